@@ -1,0 +1,5 @@
+"""The error for bad input, shared by every layer."""
+
+
+class InputError(ValueError):
+    """A shape, flag or file that cannot be used. The command line prints it as one line and exits with status 2."""

@@ -1,0 +1,31 @@
+"""Writing a file whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from npusim.errors import InputError
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a destination before any long work is spent on it."""
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path with the same file name; it becomes `path` only if the block finishes."""
+    check_writable(Path(path))
+    target = Path(path).resolve()  # write through a link, not over it
+    if target.exists() and not target.is_file():
+        yield target  # a device or pipe cannot be replaced
+        return
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".npusim-") as folder:
+        scratch = Path(folder, Path(path).name)
+        yield scratch
+        scratch.replace(target)
