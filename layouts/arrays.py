@@ -35,6 +35,11 @@ def parse_dtype(name: Any) -> np.dtype:
     return np.dtype(scalar)
 
 
+def is_nibble(dtype: np.dtype) -> bool:
+    """Whether elements take half a byte on the device. A NumPy array spends a whole byte on each."""
+    return dtype.name in ("int4", "uint4")
+
+
 def _is_torch(x: Array) -> bool:
     return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
 

@@ -8,6 +8,7 @@ from npusim.errors import InputError
 # Each spelling's axes in memory order: batch, sequence position, head, element. A packed layout is one long sequence.
 AXES = {"BSH": "BSND", "SBH": "SBND", "BSND": "BSND", "BNSD": "BNSD", "TND": "BSND", "NTD": "BNSD"}
 PACKED = ("TND", "NTD")
+BLOCK_BYTES = 32  # the unit of on-chip addresses, and the width of a fractal
 
 
 class Layout(IntEnum):

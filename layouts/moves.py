@@ -3,57 +3,86 @@
 Describing a conversion apart from running it lets one description fill an array, a mapped file or a kernel's output.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Move = tuple[np.ndarray, np.ndarray | None]  # a view of the output, and its source of the same shape (None: zeros)
-
-_PIECE_BYTES = 4 << 20  # one thread's task, and one step of a progress bar
+PIECE_BYTES = 4 << 20  # one thread's task, and one step of a progress bar
+GATHER_BYTES = 1 << 18  # a gather passes through a temporary, which should stay in the cache
 _MAX_THREADS = 8  # more only queue for the memory bus
+
+
+class Picked(NamedTuple):
+    """`array[index]`, not yet read or written: many small moves at the cost of one."""
+
+    array: np.ndarray
+    at: tuple[np.ndarray, ...]
+
+
+# A part of the output, and what it gets: a part of the source of the same shape, zeros (None), or a function's result.
+Move = tuple[np.ndarray | Picked, np.ndarray | Picked | Callable[[], Any] | None]
 
 
 class Conversion(NamedTuple):
     source: np.ndarray
     shape: tuple[int, ...]
+    dtype: np.dtype
     moves: Callable[[np.ndarray], Iterable[Move]]  # of the output, whose every element they write once
     view: np.ndarray | None = None  # the result, where the source's memory already is the result
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def result(self) -> np.ndarray:
         if self.view is not None:
             return self.view
-        out = np.empty(self.shape, self.source.dtype)
+        out = np.empty(self.shape, self.dtype)
         self.fill(out)
         return out
 
     def fill(self, out: np.ndarray, advance: Callable[[int], object] = lambda nbytes: None) -> None:
         """Write the result into a contiguous array, telling `advance` of the bytes as they are done."""
-        tasks = _tasks(self.moves(out))
-        if out.nbytes <= _PIECE_BYTES:
+        tasks = _tasks(self.moves(out) if out.size else [])
+        if out.nbytes <= PIECE_BYTES:
             for task in tasks:
-                advance(_copy(task))
+                advance(_run(task))
             return
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        with ThreadPoolExecutor(min(cores, _MAX_THREADS)) as pool:
-            for nbytes in pool.map(_copy, tasks):
-                advance(nbytes)
+        threads = min(cores, _MAX_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            running = []  # a short queue: the moves of a huge file are never all in memory, and Ctrl-C is prompt
+            for task in tasks:
+                running.append(pool.submit(_run, task))
+                if len(running) > 2 * threads:
+                    advance(running.pop(0).result())
+            for future in running:
+                advance(future.result())
 
 
 def rearranged(source: np.ndarray, arranged: np.ndarray, shape: tuple[int, ...]) -> Conversion:
     """The conversion whose result holds the elements of `arranged`, a view of `source`, in their order."""
     view = arranged.reshape(shape) if arranged.flags.c_contiguous else None
-    return Conversion(source, shape, lambda out: [(out.reshape(arranged.shape), arranged)], view)
+    return Conversion(source, shape, source.dtype, lambda out: [(out.reshape(arranged.shape), arranged)], view)
 
 
-def _pieces(dst: np.ndarray, src: np.ndarray | None) -> Iterator[Move]:
-    if dst.nbytes <= _PIECE_BYTES or dst.size == 1:
+def _nbytes(dst: np.ndarray | Picked) -> int:
+    if isinstance(dst, Picked):
+        return len(dst.at[0]) * math.prod(dst.array.shape[len(dst.at) :]) * dst.array.itemsize
+    return dst.nbytes
+
+
+def _pieces(dst: Any, src: Any) -> Iterator[Move]:
+    """Cut a plain move along the output's outermost axes. Other moves are cut by whoever describes them."""
+    if isinstance(dst, Picked) or dst.nbytes <= PIECE_BYTES or not isinstance(src, np.ndarray | None) or dst.size == 1:
         yield dst, src
         return
     axis = max(range(dst.ndim), key=lambda axis: dst.strides[axis] * (dst.shape[axis] > 1))
-    step = max(1, dst.shape[axis] * _PIECE_BYTES // dst.nbytes)
+    step = max(1, dst.shape[axis] * PIECE_BYTES // dst.nbytes)
     for start in range(0, dst.shape[axis], step):
         index = (slice(None),) * axis + (slice(start, start + step),)
         yield from _pieces(dst[index], None if src is None else src[index])
@@ -64,20 +93,40 @@ def _tasks(moves: Iterable[Move]) -> Iterator[list[Move]]:
     for move in moves:
         for piece in _pieces(*move):
             task.append(piece)
-            nbytes += piece[0].nbytes
-            if nbytes >= _PIECE_BYTES // 2:
+            nbytes += _nbytes(piece[0])
+            if nbytes >= PIECE_BYTES // 2:
                 yield task
                 task, nbytes = [], 0
     yield task
 
 
-def _copy(task: list[Move]) -> int:
+def _bits(x: np.ndarray) -> np.ndarray:
+    """Unsigned integers take NumPy's fastest loops, and no type can quieten their NaNs."""
+    return x.view(f"u{x.itemsize}") if x.itemsize in (1, 2, 4, 8) else x
+
+
+def _copy(dst: np.ndarray, src: np.ndarray) -> None:
+    size = dst.itemsize
+    if dst.size > 1 and dst.strides[-1] == src.strides[-1] == size:
+        row = f"V{dst.shape[-1] * size}"  # whole rows as elements spare NumPy its outer loop
+        dst.view(row)[...] = src.view(row)
+    elif dst.ndim > 1 and size <= 2 and src.strides[-2] == size and dst.shape[-2] > 4 * dst.shape[-1]:
+        # A transpose into short rows. Assignment would loop along those; a ufunc can be made to take the long axis.
+        np.positive(_bits(src).swapaxes(-1, -2), out=_bits(dst).swapaxes(-1, -2), order="C")
+    else:
+        _bits(dst)[...] = _bits(src)
+
+
+def _run(task: list[Move]) -> int:
     for dst, src in task:
-        if src is None:
-            dst.view(f"u{dst.itemsize}" if dst.itemsize in (1, 2, 4, 8) else dst.dtype)[...] = 0
-        elif dst.size and dst.strides[-1] == src.strides[-1] == dst.itemsize:
-            row = f"V{dst.shape[-1] * dst.itemsize}"  # whole rows as elements spare NumPy its outer loop
-            dst.view(row)[...] = src.view(row)
+        if isinstance(dst, Picked):
+            _bits(dst.array)[dst.at] = _bits(src) if isinstance(src, np.ndarray) else 0
+        elif isinstance(src, Picked):
+            _bits(dst)[...] = _bits(src.array)[src.at]
+        elif src is None:
+            _bits(dst)[...] = 0
+        elif callable(src):
+            dst[...] = src()
         else:
-            dst[...] = src
-    return sum(dst.nbytes for dst, _ in task)
+            _copy(dst, src)
+    return sum(_nbytes(dst) for dst, _ in task)

@@ -6,32 +6,11 @@ from itertools import accumulate
 import numpy as np
 
 from npusim.errors import InputError
-from npusim.layouts.arrays import Array, as_numpy, like
 from npusim.layouts.formats import AXES, PACKED, spelling
 from npusim.layouts.lengths import Lengths, plain_lengths, positive
-from npusim.layouts.moves import Conversion, Move, rearranged
+from npusim.layouts.moves import GATHER_BYTES, Conversion, Move, Picked, rearranged
 
-
-def convert(
-    x: Array,
-    source: str | int,
-    target: str | int,
-    *,
-    heads: int | None = None,
-    seq_lens: Lengths = None,
-    cu_seq_lens: Lengths = None,
-    pad_to: int | None = None,
-) -> Array:
-    """`x` in another of BSH, SBH, BSND, BNSD, TND and NTD: contiguous, and a view of `x` where no byte has to move.
-
-    `heads` splits the H of BSH and SBH; elsewhere it is checked. Packing and unpacking take `seq_lens`, plain lengths,
-    or `cu_seq_lens`, running totals. Without either, packing keeps every row. Unpacking pads with zeros to `pad_to`
-    rows, or to the longest sequence.
-    """
-    conversion = describe(
-        as_numpy(x), source, target, heads=heads, seq_lens=seq_lens, cu_seq_lens=cu_seq_lens, pad_to=pad_to
-    )
-    return like(conversion.result(), x)
+_SHORT_BYTES = 1 << 15  # below this, a move for each sequence costs more in Python than it copies
 
 
 def as_bsnd(x: np.ndarray, name: str, heads: int | None) -> np.ndarray:
@@ -47,7 +26,9 @@ def as_bsnd(x: np.ndarray, name: str, heads: int | None) -> np.ndarray:
             raise InputError(f"{heads} heads do not divide the H of {x.shape[2]} in {name} shape {x.shape}")
         x = x.reshape(*x.shape[:2], heads, x.shape[2] // heads)
     elif heads not in (None, x.shape[name.index("N")]):
-        raise InputError(f"heads is {heads}, but {name} shape {x.shape} has {x.shape[name.index('N')]}")
+        fits = [other for other in AXES if len(other) == x.ndim and "N" in other and x.shape[other.index("N")] == heads]
+        hint = f"; {' or '.join(fits)} would fit" if fits else ""
+        raise InputError(f"heads is {heads}, but {name} shape {x.shape} has {x.shape[name.index('N')]}{hint}")
     return (x[None] if name in PACKED else x).transpose([AXES[name].index(axis) for axis in "BSND"])
 
 
@@ -56,11 +37,11 @@ def shape_of(name: str, batch: int, seq: int, heads: int, head_dim: int) -> tupl
     return tuple(sizes[axis] for axis in name)
 
 
-def split_sequences(bsnd: np.ndarray, name: str, lengths: list[int]) -> list[np.ndarray]:
+def split_sequences(bsnd: np.ndarray, name: str, lengths: list[int]) -> Iterator[np.ndarray]:
     """Each sequence's [S, N, D] view, with its padding if the layout has any."""
     if name not in PACKED:
-        return list(bsnd)
-    return [bsnd[0, end - length : end] for length, end in zip(lengths, accumulate(lengths), strict=True)]
+        return iter(bsnd)
+    return (bsnd[0, end - length : end] for length, end in zip(lengths, accumulate(lengths), strict=True))
 
 
 def lengths_in(bsnd: np.ndarray, name: str, seq_lens: Lengths, cu_seq_lens: Lengths) -> list[int]:
@@ -123,10 +104,32 @@ def describe(
         return rearranged(x, bsnd[:, :rows].transpose(order), shape)
 
     def moves(out: np.ndarray) -> Iterator[Move]:
-        targets = split_sequences(as_bsnd(out, new, heads or None), new, lengths)
-        for dst, src, length in zip(targets, split_sequences(bsnd, old, lengths), lengths, strict=True):
+        result = as_bsnd(out, new, heads)
+        padded = bsnd if new in PACKED else result
+        if padded[0].nbytes < _SHORT_BYTES:
+            yield from _token_moves(result, bsnd, lengths, packing=new in PACKED)
+            return
+        sources = split_sequences(bsnd, old, lengths)
+        for dst, src, length in zip(split_sequences(result, new, lengths), sources, lengths, strict=True):
             yield dst[:length], src[:length]
             if length < len(dst):
                 yield dst[length:], None
 
-    return Conversion(x, shape, moves)
+    return Conversion(x, shape, x.dtype, moves)
+
+
+def _token_moves(dst: np.ndarray, src: np.ndarray, lengths: list[int], packing: bool) -> Iterator[Move]:
+    """Pack or unpack short sequences, many at a time."""
+    padded, packed = (src, dst[0]) if packing else (dst, src[0])
+    step, first = GATHER_BYTES // padded[0].nbytes, 0
+    for start in range(0, len(lengths), step):
+        group = padded[start : start + step]
+        used = np.arange(padded.shape[1]) < np.array(lengths[start : start + step])[:, None]
+        tokens = Picked(group, used.nonzero())
+        run = packed[first : first + len(tokens.at[0])]
+        first += len(run)
+        if packing:
+            yield run, tokens
+        else:
+            yield tokens, run
+            yield Picked(group, (~used).nonzero()), None

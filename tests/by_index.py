@@ -30,3 +30,28 @@ def lay_out(tokens, name, pad_to=None):
             out[tuple(index[axis] for axis in name)] = value
         first += len(sequence)
     return out.view(tokens[0].dtype)
+
+
+def fractals(matrices, name, c0):
+    """The flat memory of a batch of matrices, by the vendor's offset formulas."""
+    rows, cols = matrices.shape[-2:]
+    tall, wide = (-(-rows // c0), -(-cols // 16)) if name == "ZN" else (-(-rows // 16), -(-cols // c0))
+    bits = matrices.view(f"u{matrices.itemsize}").reshape(int(np.prod(matrices.shape[:-2])), rows, cols)
+    out = np.zeros((len(bits), tall * wide * 16 * c0), bits.dtype)
+    r, c = np.indices((rows, cols))
+    offset = {
+        "NZ": ((c // c0) * tall * 16 + r) * c0 + c % c0,
+        "ZZ": (((r // 16) * wide + c // c0) * 16 + r % 16) * c0 + c % c0,
+        "ZN": (((r // c0) * wide + c // 16) * 16 + c % 16) * c0 + r % c0,
+    }[name]
+    out[:, offset] = bits
+    return out.ravel()
+
+
+def paged(tokens, table, page_size, pages, page_layout):
+    """The pool that holds these sequences."""
+    pool = np.zeros((pages, page_size, *tokens[0].shape[1:]), tokens[0].dtype)
+    for b, sequence in enumerate(tokens):
+        for j, token in enumerate(sequence):
+            pool[table[b][j // page_size], j % page_size] = token
+    return lay_out(list(pool), page_layout)

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from npusim.cli import convert
 from npusim.errors import InputError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -12,6 +13,9 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 @app.callback()
 def npusim() -> None:
     """Simulate the Ascend 910B AI Core."""
+
+
+app.command()(convert.convert)
 
 
 def main() -> None:

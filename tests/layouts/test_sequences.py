@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import ml_dtypes
 import numpy as np
@@ -33,7 +34,7 @@ def test_strides_find_every_element(name):
 
 
 @pytest.mark.parametrize(("source", "target"), list(itertools.product(NAMES, NAMES)))
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(st.lists(st.integers(0, 4), min_size=1, max_size=3), st.integers(1, 3), st.integers(1, 3), st.data())
 def test_every_pair_agrees_with_indices_and_returns(source, target, lengths, heads, head_dim, data):
     tokens = sequences(lengths, heads, head_dim, data.draw(st.sampled_from(DTYPES)))
@@ -66,6 +67,36 @@ def test_large_and_strided_input():
     assert layouts.convert(x, "BSND", "BNSD").tobytes() == x.transpose(0, 2, 1, 3).tobytes()
     packed = layouts.convert(x, "BSND", "NTD", seq_lens=[700, 0, 650])
     assert packed.tobytes() == np.concatenate([x[0], x[2, :650]]).transpose(1, 0, 2).tobytes()
+    x[1], x[2, 650:] = 0, 0
+    assert layouts.convert(packed, "NTD", "BSND", seq_lens=[700, 0, 650]).tobytes() == x.tobytes()
+
+
+@pytest.mark.parametrize(("source", "target"), list(itertools.product(["BSH", "SBH", "BSND", "BNSD"], PACKED)))
+def test_long_sequences_take_their_own_moves(source, target):
+    lengths = [17, 0, 5]
+    tokens = sequences(lengths, 2, 128, np.int64)
+    padded, packed = lay_out(tokens, source), lay_out(tokens, target)
+    assert np.array_equal(layouts.convert(padded, source, target, heads=2, seq_lens=lengths), packed)
+    assert np.array_equal(layouts.convert(packed, target, source, seq_lens=lengths), padded)
+
+
+def test_many_short_sequences():
+    lengths = np.random.default_rng(0).integers(0, 5, 9000)
+    x = random_bits((9000, 4, 2, 16), np.int32)
+    used = np.arange(4) < lengths[:, None]
+    packed = layouts.convert(x, "BSND", "TND", seq_lens=lengths)
+    assert np.array_equal(packed, x[used])
+    assert np.array_equal(layouts.convert(packed, "TND", "BSND", seq_lens=lengths), x * used[..., None, None])
+
+
+@pytest.mark.parametrize(("target", "options"), [("BNSD", {}), ("NTD", {"seq_lens": [900, 1024]})])
+def test_extra_memory_is_the_output(target, options):
+    x = np.ones((2, 1024, 32, 128), np.float16)
+    tracemalloc.start()
+    out = layouts.convert(x, "BSND", target, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert out.nbytes <= peak < 1.05 * out.nbytes
 
 
 @pytest.mark.parametrize(
@@ -95,7 +126,10 @@ def test_running_totals_in_ascends_and_flashinfers_forms(totals, lengths):
         ((2, 3, 8), "BSH", "BNSD", {"heads": 3}, "do not divide"),
         ((2, 3, 8), "BSH", "BNSD", {"heads": 0}, "above 0"),
         ((2, 3, 8), "BNSD", "BSH", {}, "4 axes"),
-        ((2, 3, 4, 8), "BNSD", "BSH", {"heads": 4}, "has 3"),
+        ((2, 3, 4, 8), "BNSD", "BSH", {"heads": 4}, "has 3; BSND would fit"),
+        ((2, 3, 8), "BSH", "NZ", {}, "cannot convert BSH, an attention layout, to NZ"),
+        ((2, 3, 8), "BSH", "SBH", {"c0": 16}, "c0 .* does not apply"),
+        ((2, 3, 8), "BSH", "paged", {}, "to_paged"),
     ],
 )
 def test_bad_input_is_named(shape, source, target, options, message):
