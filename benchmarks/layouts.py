@@ -59,7 +59,8 @@ def packing_cases(nbytes: int, layout: str, batch: int, heads: int) -> Iterator[
         bsnd = wrap(x.transpose(order))
         if batch > seq:
             return bsnd[wrap(used)]
-        return library.concatenate([bsnd[b, :length] for b, length in enumerate(lengths)])
+        out = library.empty(packed.shape, dtype=library.int16)  # or the result would keep BNSD's order in memory
+        return library.concatenate([bsnd[b, :length] for b, length in enumerate(lengths)], out=out)
 
     def unpack(library: Any, wrap: Any) -> Any:
         out, tokens = library.zeros(x.shape, dtype=library.int16), wrap(packed)
@@ -140,7 +141,7 @@ def convert_file(folder: Path, seq: int) -> tuple[float, float]:
     with (folder / "in.bin").open("wb") as file:
         token = noise((HEADS, DIM)).tobytes()
         file.writelines(itertools.repeat(token, BATCH * seq))
-    options = f"--from BSND --to BNSD --shape {BATCH},{seq},{HEADS},{DIM} --dtype fp16".split()
+    options = f"--from BSND --to BNSD --shape {BATCH},{seq},{HEADS},{DIM} --dtype bf16".split()
     command = [sys.executable, "-m", "npusim", "convert", "in.bin", "out.safetensors", *options]
     start, peak = time.perf_counter(), 0
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:

@@ -3,7 +3,6 @@
 import sys
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from npusim.errors import InputError
@@ -20,24 +19,50 @@ _SHORT_NAMES = {
     "e4m3": "float8_e4m3fn",
     "e5m2": "float8_e5m2",
 }
+_FP8 = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
+_FOREIGN_BYTES = {"bfloat16": 2, "int4": 1, "uint4": 1, **{f"float8_{kind}": 1 for kind in _FP8}}  # not NumPy's own
 
 
 def parse_dtype(name: Any) -> np.dtype:
     """The element type of a name in any letter case, or of a NumPy or torch type."""
-    if isinstance(name, np.dtype | type):
-        return np.dtype(name)
+    dtype = np.dtype(name) if isinstance(name, np.dtype | type) else storage_dtype(name)
+    if not dtype.names or not is_foreign(dtype):
+        return dtype
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, type_name(dtype)))
+
+
+def storage_dtype(name: Any) -> np.dtype:
+    """Like parse_dtype, but a type that NumPy lacks is a record of its bits, with one field that bears its name.
+
+    That is enough to move it, and importing ml_dtypes can take several times as long as converting a small file.
+    """
     spelled = str(name).strip().lower().removeprefix("torch.").removesuffix("_t")
     spelled = _SHORT_NAMES.get(spelled, spelled)
-    scalar = getattr(ml_dtypes, spelled, None) if spelled.startswith(("bfloat", "float8", "int4", "uint4")) else None
-    scalar = scalar or np.sctypeDict.get(spelled)
-    if scalar is None or (np.dtype(scalar).kind not in "biufc" and scalar.__module__ != "ml_dtypes"):
+    if spelled in _FOREIGN_BYTES:
+        return np.dtype([(spelled, f"u{_FOREIGN_BYTES[spelled]}")])
+    if spelled not in np.sctypeDict or not issubclass(np.sctypeDict[spelled], np.number | np.bool_):
         raise InputError(f"unknown type {name!r}: use fp16, bf16, fp32, e4m3, e5m2 or a NumPy name such as int8")
-    return np.dtype(scalar)
+    return np.dtype(np.sctypeDict[spelled])
+
+
+def type_name(dtype: np.dtype) -> str:
+    return dtype.names[0] if dtype.names else dtype.name
+
+
+def is_foreign(dtype: np.dtype) -> bool:
+    return type_name(dtype) in _FOREIGN_BYTES
+
+
+def is_nameless(dtype: np.dtype) -> bool:
+    """Whether these are the bare bytes that NumPy saves a foreign type as."""
+    return type_name(dtype).startswith("void")
 
 
 def is_nibble(dtype: np.dtype) -> bool:
     """Whether elements take half a byte on the device. A NumPy array spends a whole byte on each."""
-    return dtype.name in ("int4", "uint4")
+    return type_name(dtype) in ("int4", "uint4")
 
 
 def _is_torch(x: Array) -> bool:
@@ -55,7 +80,7 @@ def as_numpy(x: Array) -> np.ndarray:
         raise InputError(f"the tensor is on {x.device}: move it to the CPU first")
     dtype = parse_dtype(x.dtype)
     x = x.detach().resolve_conj().resolve_neg()
-    if dtype.type.__module__ == "ml_dtypes":  # torch hands these to NumPy only as integers
+    if is_foreign(dtype):  # torch hands these to NumPy only as integers
         x = x.view(getattr(sys.modules["torch"], f"int{8 * dtype.itemsize}"))
     return x.numpy().view(dtype)
 
@@ -65,5 +90,5 @@ def like(result: np.ndarray, original: Array) -> Array:
     if not _is_torch(original):
         return result
     torch = sys.modules["torch"]
-    carrier = result.view(f"i{result.itemsize}") if result.dtype.type.__module__ == "ml_dtypes" else result
+    carrier = result.view(f"i{result.itemsize}") if is_foreign(result.dtype) else result
     return torch.from_numpy(carrier).view(getattr(torch, result.dtype.name))

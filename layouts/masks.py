@@ -18,10 +18,11 @@ import numpy as np
 from npusim.errors import InputError
 from npusim.layouts.arrays import Array, as_numpy, like, parse_dtype
 from npusim.layouts.lengths import whole_numbers
-from npusim.layouts.moves import GATHER_BYTES, Conversion, Move
+from npusim.layouts.moves import Conversion, Move
 
 FORMS = ("ASCEND", "TORCH", "ADDITIVE", "FLASHINFER", "INT8", "BITS")
 PACKED_FORMS = ("FLASHINFER", "BITS")
+_STEP = 1 << 18  # elements recoded at a time, so that the temporaries stay in the cache
 _HIDING = -1000.0  # models write -1e4, -1e9 or the type's lowest value for -inf; exp underflows for all of them
 
 
@@ -116,6 +117,7 @@ def _source_shape(x: np.ndarray, form: str, shape: Sequence[int] | None) -> tupl
 
 
 def describe(x: np.ndarray, old: str, new: str, shape: Sequence[int] | None, mask_dtype: Any) -> Conversion:
+    x = x.view(parse_dtype(x.dtype))
     shape, dtype = _source_shape(x, old, shape), _result_dtype(new, mask_dtype)
     # Work on rows that each start on a byte: FlashInfer's matrices, or else the whole mask as one row.
     rows = math.prod(shape[:-2]) if "FLASHINFER" in (old, new) else 1
@@ -135,10 +137,10 @@ def describe(x: np.ndarray, old: str, new: str, shape: Sequence[int] | None, mas
         return _encoded(_visible(values, old), new, dtype)
 
     def moves(out: np.ndarray) -> Iterator[Move]:
-        source, result, step = x.reshape(-1), out.reshape(-1), max(1, GATHER_BYTES // width)
+        source, result, step = x.reshape(-1), out.reshape(-1), max(1, _STEP // width)
         for row in range(0, rows, step):
-            for start in range(0, width, GATHER_BYTES):
-                part = (slice(row, row + step), start, min(start + GATHER_BYTES, width))
+            for start in range(0, width, _STEP):
+                part = (slice(row, row + step), start, min(start + _STEP, width))
                 yield columns(result, new, *part), partial(recoded, columns(source, old, *part), part[2] - start)
 
     return Conversion(x, (_packed_bytes(new, shape),) if new in PACKED_FORMS else shape, dtype, moves)

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 PIECE_BYTES = 4 << 20  # one thread's task, and one step of a progress bar
-GATHER_BYTES = 1 << 18  # a gather passes through a temporary, which should stay in the cache
+GATHER_BYTES = 1 << 20  # a gather passes through a temporary, which should stay in the cache
+_SHORT_ROW_BYTES = 1024
 _MAX_THREADS = 8  # more only queue for the memory bus
 
 
@@ -33,6 +34,7 @@ class Conversion(NamedTuple):
     dtype: np.dtype
     moves: Callable[[np.ndarray], Iterable[Move]]  # of the output, whose every element they write once
     view: np.ndarray | None = None  # the result, where the source's memory already is the result
+    padded: bool = False  # whether much of the result may be zeros
 
     @property
     def nbytes(self) -> int:
@@ -41,19 +43,23 @@ class Conversion(NamedTuple):
     def result(self) -> np.ndarray:
         if self.view is not None:
             return self.view
-        out = np.empty(self.shape, self.dtype)
-        self.fill(out)
+        if self.padded:  # fresh pages are zero already, and those never touched cost nothing
+            out = np.zeros(self.shape, self.dtype)
+            self._replace(moves=lambda out: (move for move in self.moves(out) if move[1] is not None)).fill(out)
+        else:
+            out = np.empty(self.shape, self.dtype)
+            self.fill(out)
         return out
 
     def fill(self, out: np.ndarray, advance: Callable[[int], object] = lambda nbytes: None) -> None:
         """Write the result into a contiguous array, telling `advance` of the bytes as they are done."""
         tasks = _tasks(self.moves(out) if out.size else [])
-        if out.nbytes <= PIECE_BYTES:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        threads = min(cores, _MAX_THREADS, out.nbytes // PIECE_BYTES)
+        if threads <= 1:
             for task in tasks:
                 advance(_run(task))
             return
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        threads = min(cores, _MAX_THREADS)
         with ThreadPoolExecutor(threads) as pool:
             running = []  # a short queue: the moves of a huge file are never all in memory, and Ctrl-C is prompt
             for task in tasks:
@@ -107,9 +113,9 @@ def _bits(x: np.ndarray) -> np.ndarray:
 
 def _copy(dst: np.ndarray, src: np.ndarray) -> None:
     size = dst.itemsize
-    if dst.size > 1 and dst.strides[-1] == src.strides[-1] == size:
-        row = f"V{dst.shape[-1] * size}"  # whole rows as elements spare NumPy its outer loop
-        dst.view(row)[...] = src.view(row)
+    row = dst.shape[-1] * size if dst.ndim > 1 and dst.strides[-1] == src.strides[-1] == size else 0
+    if 0 < row <= _SHORT_ROW_BYTES and not dst.strides[-2] == src.strides[-2] == row:
+        dst.view(f"V{row}")[...] = src.view(f"V{row}")  # short rows as single elements spare NumPy its outer loop
     elif dst.ndim > 1 and size <= 2 and src.strides[-2] == size and dst.shape[-2] > 4 * dst.shape[-1]:
         # A transpose into short rows. Assignment would loop along those; a ufunc can be made to take the long axis.
         np.positive(_bits(src).swapaxes(-1, -2), out=_bits(dst).swapaxes(-1, -2), order="C")
@@ -117,12 +123,22 @@ def _copy(dst: np.ndarray, src: np.ndarray) -> None:
         _bits(dst)[...] = _bits(src)
 
 
+def _gather(dst: np.ndarray, src: np.ndarray, at: tuple[np.ndarray, ...]) -> None:
+    if dst.flags.c_contiguous and src.flags.c_contiguous and dst.size:  # `take` then needs no temporary
+        flat = np.ravel_multi_index(at, src.shape[: len(at)])
+        src.reshape(-1, *dst.shape[1:]).take(flat, axis=0, out=dst, mode="clip")
+    else:
+        dst[...] = src[at]
+
+
 def _run(task: list[Move]) -> int:
     for dst, src in task:
         if isinstance(dst, Picked):
-            _bits(dst.array)[dst.at] = _bits(src) if isinstance(src, np.ndarray) else 0
+            _bits(dst.array)[dst.at] = (
+                _bits(src) if isinstance(src, np.ndarray) else np.zeros((), _bits(dst.array).dtype)
+            )
         elif isinstance(src, Picked):
-            _bits(dst)[...] = _bits(src.array)[src.at]
+            _gather(_bits(dst), _bits(src.array), src.at)
         elif src is None:
             _bits(dst)[...] = 0
         elif callable(src):

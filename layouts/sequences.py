@@ -8,7 +8,7 @@ import numpy as np
 from npusim.errors import InputError
 from npusim.layouts.formats import AXES, PACKED, spelling
 from npusim.layouts.lengths import Lengths, plain_lengths, positive
-from npusim.layouts.moves import GATHER_BYTES, Conversion, Move, Picked, rearranged
+from npusim.layouts.moves import GATHER_BYTES, PIECE_BYTES, Conversion, Move, Picked, rearranged
 
 _SHORT_BYTES = 1 << 15  # below this, a move for each sequence costs more in Python than it copies
 
@@ -115,13 +115,16 @@ def describe(
             if length < len(dst):
                 yield dst[length:], None
 
-    return Conversion(x, shape, x.dtype, moves)
+    return Conversion(x, shape, x.dtype, moves, padded=new not in PACKED)
 
 
 def _token_moves(dst: np.ndarray, src: np.ndarray, lengths: list[int], packing: bool) -> Iterator[Move]:
     """Pack or unpack short sequences, many at a time."""
     padded, packed = (src, dst[0]) if packing else (dst, src[0])
-    step, first = GATHER_BYTES // padded[0].nbytes, 0
+    if padded[0, 0].flags.c_contiguous and packed[:1].flags.c_contiguous:  # whole tokens as elements index faster
+        token = f"V{padded[0, 0].nbytes}"
+        padded, packed = (x.reshape(*x.shape[:-2], -1).view(token)[..., 0] for x in (padded, packed))
+    step, first = (PIECE_BYTES if padded.flags.c_contiguous else GATHER_BYTES) // padded[0].nbytes, 0
     for start in range(0, len(lengths), step):
         group = padded[start : start + step]
         used = np.arange(padded.shape[1]) < np.array(lengths[start : start + step])[:, None]

@@ -18,7 +18,7 @@ from safetensors import SafetensorError, safe_open
 
 from npusim.errors import InputError
 from npusim.files import replacing
-from npusim.layouts.arrays import is_nibble, parse_dtype
+from npusim.layouts.arrays import is_foreign, is_nameless, is_nibble, parse_dtype, storage_dtype, type_name
 from npusim.layouts.moves import PIECE_BYTES, Conversion
 
 SUFFIXES = (".npy", ".npz", ".safetensors", ".bin")
@@ -52,9 +52,9 @@ def load(
         problem = "name the tensor to read" if name is None else f"there is no tensor {name!r}"
         raise InputError(f"{path}: {problem}; it holds {', '.join(tensors) or 'none'}")
     tensor = tensors[name]
-    if tensor.dtype.type is np.void:
+    if is_nameless(tensor.dtype):
         raise InputError(f"{path} does not name its {tensor.itemsize}-byte type: give dtype (--dtype), such as bf16")
-    return tensor
+    return tensor.view(parse_dtype(tensor.dtype))
 
 
 def suffix_of(path: Path) -> str:
@@ -91,8 +91,7 @@ def read(
 
 def _stands_for(stored: np.dtype, meant: np.dtype) -> bool:
     """NumPy saves the types that it lacks as bare bytes, and people save them as unsigned integers."""
-    foreign = meant.type.__module__ == "ml_dtypes"
-    return stored.itemsize == meant.itemsize and (stored.type is np.void or (foreign and stored.kind == "u"))
+    return stored.itemsize == meant.itemsize and (is_nameless(stored) or (is_foreign(meant) and stored.kind == "u"))
 
 
 def _size(file: IO[bytes]) -> int:
@@ -148,7 +147,7 @@ def _read_safetensors(file: IO[bytes], path: Path, mode: Any) -> Contents:
     for name, entry in header.items():
         if entry["dtype"] not in _SAFETENSORS_TYPES:
             raise InputError(f"{name} in {path} has the type {entry['dtype']}, which is not supported")
-        dtype = parse_dtype(_SAFETENSORS_TYPES[entry["dtype"]])
+        dtype = storage_dtype(_SAFETENSORS_TYPES[entry["dtype"]])
         tensors[name] = _map(file, start + entry["data_offsets"][0], tuple(entry["shape"]), dtype, mode)
     return Contents(tensors, metadata)
 
@@ -173,7 +172,7 @@ def _read_bin(
     count = math.prod(shape)
     needed = -(-count // 2) if is_nibble(dtype) else count * dtype.itemsize
     if _size(file) != needed or min(shape, default=0) < 0:
-        raise InputError(f"{dtype} of shape {tuple(shape)} takes {needed:,} bytes, but {path} has {_size(file):,}")
+        raise InputError(f"{type_name(dtype)} {list(shape)} takes {needed:,} bytes, but {path} has {_size(file):,}")
     if not is_nibble(dtype):
         return _map(file, 0, shape, dtype, mode)
     with tempfile.TemporaryFile(dir=scratch) as unpacked:
@@ -223,7 +222,7 @@ def _append(file: Any, conversion: Conversion, fill: Fill) -> np.ndarray:
 
 def _write_npy(file: Any, conversion: Conversion, fill: Fill) -> None:
     dtype = conversion.dtype
-    descr = f"|V{dtype.itemsize}" if dtype.type.__module__ == "ml_dtypes" else dtype.str
+    descr = f"|V{dtype.itemsize}" if is_foreign(dtype) else dtype.str
     npy.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": conversion.shape})
     _append(file, conversion, fill)
 
@@ -248,11 +247,13 @@ def _safetensors_header(tensors: Mapping[str, Conversion], metadata: dict[str, s
     header: dict[str, Any] = {"__metadata__": metadata} if metadata else {}
     end = 0
     for name, conversion in _widest_first(tensors).items():
-        if conversion.dtype.name not in codes or not conversion.dtype.isnative:
-            hint = ": say what it is with --dtype" if conversion.dtype.type is np.void else ""
-            raise InputError(f"a safetensors file cannot hold {name}, of type {conversion.dtype}{hint}")
+        if not conversion.dtype.isnative:
+            raise InputError(f"{name} is big-endian, which a safetensors file cannot hold")
+        if type_name(conversion.dtype) not in codes:
+            hint = ": say what it is with --dtype" if is_nameless(conversion.dtype) else ""
+            raise InputError(f"a safetensors file cannot hold {name}, of type {type_name(conversion.dtype)}{hint}")
         span = [end, end := end + conversion.nbytes]
-        header[name] = {"dtype": codes[conversion.dtype.name], "shape": conversion.shape, "data_offsets": span}
+        header[name] = {"dtype": codes[type_name(conversion.dtype)], "shape": conversion.shape, "data_offsets": span}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     return len(text).to_bytes(8, "little") + text

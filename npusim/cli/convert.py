@@ -59,12 +59,12 @@ def convert(
     Masks              ascend, torch, additive, flashinfer, int8, bits
     """
     from npusim.layouts import conversions, masks, tensor_files
-    from npusim.layouts.arrays import parse_dtype
+    from npusim.layouts.arrays import storage_dtype
     from npusim.layouts.moves import rearranged
 
     old, new = conversions.format_name(source), conversions.format_name(target)
     dtype = dtype or ("uint8" if old in masks.PACKED_FORMS and tensor_files.suffix_of(input_file) == ".bin" else None)
-    element = None if dtype is None else parse_dtype(dtype)
+    element = None if dtype is None else storage_dtype(dtype)
     holds_many = tensor_files.is_container(output_file)
     _check_output(output_file, [None if in_place else input_file, page_table])
     stored_shape, held_shape = _shapes(numbers(shape, "--shape"), old, element, c0, input_file)
@@ -135,8 +135,10 @@ def _choose(names: list[str], wanted: list[str] | None, holds_many: bool, path: 
 
 
 def _as_declared(x: "np.ndarray", shape: Shape | None, dtype: "np.dtype | None") -> "np.ndarray":
+    from npusim.layouts.arrays import type_name
+
     if dtype is not None and x.dtype != dtype:
-        raise InputError(f"--dtype is {dtype}, but the file holds {x.dtype}; convert never casts")
+        raise InputError(f"--dtype is {type_name(dtype)}, but the file holds {type_name(x.dtype)}; convert never casts")
     if shape is None or shape == x.shape:
         return x
     if x.ndim != 1 or x.size != math.prod(shape):
@@ -158,6 +160,8 @@ def _progress(total: int) -> Iterator[Callable[[int], object]]:
 
 
 def _summary(name: str, conversion: "Conversion", old: str, new: str) -> str:
+    from npusim.layouts.arrays import is_nameless, type_name
+
     source, dtype = conversion.source, conversion.dtype
-    element = f"{dtype.itemsize}-byte elements" if dtype.name.startswith("void") else dtype.name
+    element = f"{dtype.itemsize}-byte elements" if is_nameless(dtype) else type_name(dtype)
     return f"{name}: {old} {list(source.shape)} -> {new} {list(conversion.shape)}, {element}"

@@ -192,8 +192,9 @@ def test_files_stream_with_progress(convert, source, target, monkeypatch):
     assert peak < big.nbytes / 2
 
 
-def test_the_simulator_is_not_loaded(convert):
-    command = [sys.executable, "-X", "importtime", "-m", "npusim", "convert", "x.npy", "y.npy", *PAIR.split()]
+def test_nothing_slow_is_imported(convert):
+    command = [sys.executable, "-X", "importtime", "-m", "npusim", "convert", "x.bin", "y.npy", *PAIR.split()]
+    command += ["--shape", "2,5,3,4", "--dtype", "bf16"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "numpy" in imported
-    assert not [name for name in ("numba", "torch", "matplotlib") if name in imported]
+    assert not [name for name in ("numba", "torch", "matplotlib", "ml_dtypes") if name in imported]
