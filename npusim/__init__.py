@@ -1,0 +1,25 @@
+"""A simulator of the Huawei Ascend AI Core. Names load on first use, so `npusim.layouts` works without numba."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from npusim.check.findings import Finding, KernelError
+    from npusim.errors import InputError
+    from npusim.runtime import Device, Run, output, placeholder, workspace
+
+__all__ = ["Device", "Finding", "InputError", "KernelError", "Run", "output", "placeholder", "workspace"]
+
+_HOMES = dict.fromkeys(__all__, "runtime") | {
+    "Finding": "check.findings",
+    "InputError": "errors",
+    "KernelError": "check.findings",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"npusim.{_HOMES[name]}"), name)
+    if name in ("asc", "kernels", "layouts", "reference", "viz"):
+        return importlib.import_module(f"npusim.{name}")
+    raise AttributeError(f"module 'npusim' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""The sanitizer, and the wording of its findings."""

@@ -1,0 +1,222 @@
+"""The cube path: loading fractals into L0A and L0B, Mmad, and Fixpipe."""
+
+from collections.abc import Callable
+from typing import Any
+
+from npusim.asc import scalars, vector
+from npusim.asc.atomics import store_mode
+from npusim.asc.copies import emit_copy, route
+from npusim.asc.dtypes import B16_B32, bfloat16, float16, float32, int4, int8, int32, uint8, uint64
+from npusim.asc.enums import CO2Layout, QuantModes
+from npusim.asc.params import (
+    FixpipeConfig,
+    FixpipeParamsV220,
+    InitConstValueParams,
+    LoadData2DParams,
+    LoadData2dTransposeParams,
+    MmadParams,
+    at_most,
+)
+from npusim.asc.tensors import LocalTensor, Tensor
+from npusim.isa.machine import BLOCK, FRACTAL, Pipe, Space
+from npusim.isa.records import COPY, FIXPIPE, LOAD_TRANSPOSED, MMAD, Fill, Initial, Op, Quant
+from npusim.runtime.core import Core, here
+from npusim.runtime.faults import Effect
+
+FROM_L1 = {(Space.L1, Space.L0A), (Space.L1, Space.L0B)}
+LOAD_ROUTES = FROM_L1 | {(Space.GM, Space.L0A), (Space.GM, Space.L0B), (Space.GM, Space.L1)}
+ACCUMULATORS = {float16: float32, bfloat16: float32, float32: float32, int8: int32, int4: int32}
+BYTES = (int8, uint8)
+# How each mode converts, from which type, and to which.
+CONVERSIONS = {
+    QuantModes.F322F16: (Quant.ROUND, float32, (float16,)),
+    QuantModes.F322BF16: (Quant.ROUND, float32, (bfloat16,)),
+    **dict.fromkeys((QuantModes.DEQF16, QuantModes.VDEQF16), (Quant.SCALE, int32, (float16,))),
+    **dict.fromkeys((QuantModes.REQ8, QuantModes.VREQ8), (Quant.SCALE, int32, BYTES)),
+    **dict.fromkeys((QuantModes.QF322B8_PRE, QuantModes.VQF322B8_PRE), (Quant.SCALE, float32, BYTES)),
+}
+
+
+def init_const_value(dst: LocalTensor, init_const_value_params: InitConstValueParams) -> None:
+    """Fill L1 in blocks, or L0A or L0B in fractals."""
+    core = here()
+    if dst.space not in (Space.L1, Space.L0A, Space.L0B):
+        core.fatal(
+            "argument",
+            f"init_const_value cannot fill {dst.space.name}",
+            "it fills L1, L0A and L0B; in UB use duplicate",
+        )
+    code = vector.require(core, "init_const_value", B16_B32, dst).code
+    pipe, unit = (Pipe.MTE2, BLOCK) if dst.space == Space.L1 else (Pipe.MTE1, FRACTAL)
+    names = "repeat_times", "block_num", "dst_gap"
+    rows, blocks, gap = (
+        at_most(core, *field, 32767) for field in zip(names, init_const_value_params._read(core), strict=True)
+    )
+    value, _ = scalars.encode(init_const_value_params.init_value, dst.dtype)
+    if core.has(pipe, dst.space) and rows and blocks:
+        shape = rows, 0, (blocks + gap) * unit, 0, 0, blocks * unit
+        core.emit(
+            pipe, COPY.pack(Op.COPY, pipe, 0, 0, code, code, dst.view.id, dst.address, 0, 0, *shape, Fill.VALUE, value)
+        )
+
+
+def load_data(dst: LocalTensor, src: Tensor, params: LoadData2DParams) -> None:
+    """Repeat r moves source fractal `start_index + r * src_stride` to fractal `r * (1 + dst_gap)`."""
+    core = here()
+    if (pipe := route(core, dst, src, LOAD_ROUTES, "load_data")) is None:
+        return
+    if not isinstance(params, LoadData2DParams):
+        raise TypeError(f"expected LoadData2DParams, not {type(params).__name__}")
+    start, repeats, stride, gap, transpose, backwards = params._read(core)
+    if backwards and dst.space != Space.L1:
+        core.fatal("argument", "only a load from GM to L1 can step backwards", "set addr_mode to 0")
+    src, pitches = (
+        src[start * FRACTAL * 8 // src.dtype.bitwidth :],
+        ((1 + gap) * FRACTAL, stride * FRACTAL * (-1 if backwards else 1)),
+    )
+    if not transpose:
+        emit_copy(core, pipe, dst, src, repeats, FRACTAL, pitches)
+    elif src.space != Space.L1 or src.dtype.bitwidth != 16:
+        message = f"load_data transposes only 16-bit types from L1, not {src.dtype} from {src.space.name}"
+        core.fatal("argument", message, "use load_data_with_transpose, from L1")
+    else:
+        _emit_transposed(core, dst, src, repeats, pitches[1], pitches[0], FRACTAL)
+
+
+def load_data_with_transpose(dst: LocalTensor, src: LocalTensor, params: LoadData2dTransposeParams) -> None:
+    """Transposes squares of one fractal (16 bits), two (8 and 32 bits) or four (4 bits)."""
+    core = here()
+    if (
+        route(core, dst, src, {(Space.L1, Space.L0B)} if dst.dtype is int4 else FROM_L1, "load_data_with_transpose")
+        is None
+    ):
+        return
+    vector.require(core, "load_data_with_transpose", (*B16_B32, *BYTES, int4), dst)
+    start, repeats, stride, gap, piece_gap, backwards = params._read(core)
+    square = FRACTAL * {16: 1, 4: 4}.get(dst.dtype.bitwidth, 2)
+    src, stride = src[start * square * 8 // src.dtype.bitwidth :], -stride if backwards else stride
+    _emit_transposed(core, dst, src, repeats, stride * square, (1 + gap) * FRACTAL, (1 + piece_gap) * FRACTAL)
+
+
+def _emit_transposed(core: Core, dst: Tensor, src: Tensor, squares: int, *pitches: int) -> None:
+    code, operands = dst.dtype.code, (dst.view.id, dst.address, src.view.id, src.address)
+    if squares:
+        core.emit(
+            Pipe.MTE1,
+            LOAD_TRANSPOSED.pack(Op.LOAD_TRANSPOSED, Pipe.MTE1, 0, 0, code, code, *operands, squares, *pitches),
+        )
+
+
+def _unit_flag(core: Core, flag: int) -> int:
+    if flag not in (0, 2, 3):
+        core.fatal("argument", f"unit_flag is {flag}", "use 0 for off, 2 to keep the flag, or 3 to flip it")
+    return flag
+
+
+def mmad(
+    dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, bias: Any = None, params: MmadParams | None = None
+) -> None:
+    """`(dst, fm, filter, params)` or `(dst, fm, filter, bias, params)`: dst = fm @ filter, plus the initial value."""
+    core = here()
+    if params is None:
+        bias, params = None, bias
+    operands = [(dst, Space.L0C), (fm, Space.L0A), (filter, Space.L0B)]
+    for tensor, space in operands:
+        if tensor.space != space:
+            fix = "dst goes in CO1, fm in A2 and filter in B2"
+            core.fatal(
+                "argument", f"`{tensor.view.name}` is in {tensor.space.name}, but mmad needs it in {space.name}", fix
+            )
+    if fm.dtype is not filter.dtype or ACCUMULATORS.get(fm.dtype) is not dst.dtype:
+        allowed = "float16, bfloat16 or float32 into float32, and int8 or int4 into int32"
+        vector.wrong_types(core, "mmad", (dst.dtype, fm.dtype, filter.dtype), allowed)
+    m, n, k, is_bias, unit_flag, from_table, clear = params._read(core)
+    m, n, k = at_most(core, "m", m, 4095), at_most(core, "n", n, 4095), at_most(core, "k", k, 4095)
+    from_table = from_table if bias is None else bias.space == Space.BT
+    initial = (
+        Initial.ZERO
+        if clear and not (is_bias and bias is None)
+        else Initial.BIAS
+        if from_table
+        else Initial.DESTINATION
+    )
+    if bias is not None and clear:
+        core.warn("argument", "the bias is ignored, because cmatrix_init_val is true", "pass cmatrix_init_val=False")
+    if not core.has(Pipe.M, Space.L0C) or not (m and n and k):
+        return
+    table = _bias_table(core, bias) if initial == Initial.BIAS else (0, 0)
+    places = [field for tensor, _ in operands for field in (tensor.view.id, tensor.address)]
+    shape = m, n, k, -(-k * fm.dtype.bitwidth // 256), _unit_flag(core, unit_flag)
+    core.emit(Pipe.M, MMAD.pack(Op.MMAD, Pipe.M, 0, initial, dst.dtype.code, fm.dtype.code, *places, *table, *shape))
+
+
+def _bias_table(core: Core, bias: LocalTensor | None) -> tuple[int, int]:
+    """Without a tensor, the bias is read from the start of the table."""
+    if bias is not None:
+        return bias.view.id, bias.address
+    for buffer in core.buffers:
+        if buffer.space == Space.BT and buffer.start == 0:
+            return core.launch.memories.view(buffer, 0, float32.code, None).id, 0
+    core.fatal(
+        "argument", "cmatrix_source asks for a bias, but nothing is in the bias table", "copy the bias to a C2 tensor"
+    )
+
+
+def fixpipe(dst: Tensor, src: LocalTensor, *rest: Any, **named: Any) -> None:
+    """`(dst, src, params, config)`, or with a tensor of quantisation words, `(dst, src, cbuf_workspace, params, config)`."""
+    with_words = "cbuf_workspace" in named or (rest and isinstance(rest[0], LocalTensor))
+    _fixpipe(here(), dst, src, *(() if with_words else (None,)), *rest, **named)
+
+
+def _fixpipe(
+    core: Core,
+    dst: Tensor,
+    src: LocalTensor,
+    cbuf_workspace: LocalTensor | None,
+    params: FixpipeParamsV220,
+    config: FixpipeConfig | Callable[[], FixpipeConfig] = FixpipeConfig.cfg_row_major,
+) -> None:
+    if src.space != Space.L0C or dst.space not in (Space.GM, Space.L1):
+        message = f"fixpipe cannot move data from {src.space.name} to {dst.space.name}"
+        core.fatal("argument", message, "it moves L0C to GM or L1; the vector cores read the result from GM")
+    mode = QuantModes(params.quant_pre)
+    quant, source, targets = CONVERSIONS.get(mode, (Quant.NONE, src.dtype, (src.dtype,)))
+    if src.dtype is not source or dst.dtype not in targets or source not in (float32, int32):
+        fits = [m.name for m, (_, a, b) in CONVERSIONS.items() if a is src.dtype and dst.dtype in b]
+        fix = f"set quant_pre to QuantModes.{' or '.join(fits)}" if fits else "use NoQuant between equal types"
+        core.fatal("type", f"quant_pre {mode.name} does not turn {src.dtype} into {dst.dtype}", fix)
+    words = cbuf_workspace if mode.name.startswith("V") else None
+    if mode.name.startswith("V") and (words is None or words.space != Space.L1 or words.dtype is not uint64):
+        core.fatal("argument", f"{mode.name} needs a word for each column", "pass them as a uint64 tensor in L1")
+    columns, rows, src_rows, dst_stride, word, matrices, src_matrix, dst_matrix, relu, unit_flag, split = params._read(
+        core
+    )
+    columns, size = at_most(core, "n_size", columns, 4095), dst.dtype.sizeof()
+    if not core.has(Pipe.FIX, Space.L0C) or not (columns and rows and matrices):
+        return
+    if (config() if callable(config) else config).layout == CO2Layout.NZ:
+        matrices, group = 1, 32 if size == 1 else 8 if split and size == 4 else 16
+        target = 0, group * size, dst_stride * BLOCK
+        if columns % min(group, 16):
+            message = f"n_size is {columns}, but fractal output needs a multiple of {min(group, 16)}"
+            core.fault("granularity", message, "round it up", effect=Effect.NONE)
+    else:
+        rows, matrices, group = at_most(core, "m_size", rows, 8192), at_most(core, "nd_num", matrices, 4095), columns
+        target = dst_matrix * size, dst_stride * size, 0
+    function, _ = store_mode(core, dst)
+    operands = (
+        dst.view.id,
+        dst.address,
+        src.view.id,
+        src.address,
+        0,
+        0,
+        *((words.view.id, words.address) if words else (0, 0)),
+    )
+    shape = matrices, rows, columns, src_rows, group, src_matrix * 1024, *target
+    extras = relu, _unit_flag(core, unit_flag), word.to_bytes(8, "little")
+    core.flags.barrier(Pipe.FIX)
+    core.emit(
+        Pipe.FIX,
+        FIXPIPE.pack(Op.FIXPIPE, Pipe.FIX, function, quant, dst.dtype.code, source.code, *operands, *shape, *extras),
+    )

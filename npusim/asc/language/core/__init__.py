@@ -1,0 +1,1 @@
+"""pyasc's module paths, for the names that it does not export at the top."""

@@ -1,0 +1,1 @@
+"""The host side, under pyasc's module paths."""

@@ -1,0 +1,310 @@
+"""Run-time numbers, which behave as on the device.
+
+In a run-time expression a plain `int` is an int32 and a plain `float` a float32, so the usual case costs little. Any
+other type, and any number with a flaw, is a Scalar. A result has the type of its left run-time operand, as in pyasc.
+"""
+
+import math
+import operator
+import struct
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from npusim.asc.dtypes import DataType, float32, float64, int32
+from npusim.check.findings import Mention
+from npusim.runtime.core import CURRENT, running
+from npusim.runtime.sites import CallSite
+
+
+@dataclass(frozen=True)
+class Wrapped:
+    """An integer that left its type. It is whole again once later steps bring it back to `exact`."""
+
+    exact: int
+    site: CallSite
+    story: str
+    signed: bool
+
+
+@dataclass(frozen=True)
+class Undefined:
+    """A number with no meaning. `origin` is one more than the index of the record that read it, if one did."""
+
+    site: CallSite
+    story: str
+    fix: str
+    origin: int = 0
+    related: tuple[Mention, ...] = ()
+
+
+Flaw = Wrapped | Undefined
+
+
+def _site() -> CallSite:
+    return running().site_of(sys._getframe(1))
+
+
+class Scalar:
+    __slots__ = ("dtype", "flaw", "value")
+
+    def __init__(self, value: Any, dtype: DataType, flaw: Flaw | None = None) -> None:
+        self.value, self.dtype, self.flaw = value, dtype, flaw
+
+    def __index__(self) -> int:
+        if self.flaw:
+            report(self.flaw, "an address, length or bound")
+        return operator.index(self.value)
+
+    def __bool__(self) -> bool:
+        if self.flaw:
+            report(self.flaw, "a branch")
+        return bool(self.value)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __repr__(self) -> str:
+        return "undefined" if isinstance(self.flaw, Undefined) else repr(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else repr(self)
+
+    def __neg__(self) -> Any:
+        return operate("mul", self, -1, False)
+
+    def __pos__(self) -> "Scalar":
+        return self
+
+    def __abs__(self) -> Any:
+        return -self if self.value < 0 else self
+
+    def __invert__(self) -> Any:
+        return operate("xor", self, self.dtype.high - (self.dtype.high + 1) * self.dtype.is_signed(), False)
+
+    def cast(self, dtype: DataType) -> Any:
+        return number(self, dtype)
+
+    def ceildiv(self, other: Any) -> Any:
+        return operate("ceildiv", self, other, False)
+
+    def logical_and(self, other: Any) -> Any:
+        return logical(False, self, other)
+
+    def logical_or(self, other: Any) -> Any:
+        return logical(True, self, other)
+
+
+def report(flaw: Flaw, use: str) -> None:
+    """A flawed number has reached a place where it matters."""
+    core, site = running(), _site()
+    if isinstance(flaw, Undefined):
+        core.site = site
+        related = [(flaw.site, flaw.story), *flaw.related, *core.launch.trace_undefined(flaw.origin)]
+        core.fault("undefined", f"an undefined value is used as {use}", flaw.fix, related)
+        return
+    used = [(site, f"uses it as {use}")]
+    core.site, previous = flaw.site, core.site
+    fix = "widen before the step that overflows, with .cast(asc.int64) on the left operand"
+    if not flaw.signed and flaw.exact < 0:
+        fix = "compare before subtracting, or use a signed type"
+    if use in ("a branch", "a stored value"):  # hashes and counters may mean it
+        core.warn("integer-width", flaw.story, fix, used)
+    else:
+        core.fault("integer-width", flaw.story, fix, used)
+    core.site = previous
+
+
+def _make(value: Any, dtype: DataType, flaw: Flaw | None) -> Any:
+    return value if flaw is None and (dtype is int32 or dtype is float32) else Scalar(value, dtype, flaw)
+
+
+def _parts(value: Any) -> tuple[Any, DataType, Flaw | None] | None:
+    if type(value) is Scalar:
+        return value.value, value.dtype, value.flaw
+    if isinstance(value, int | np.integer | np.bool_):
+        return int(value), int32, None
+    return (float(value), float32, None) if isinstance(value, float | np.floating) else None
+
+
+_FLOAT32 = struct.Struct("<f")
+
+
+def _round(value: float, dtype: DataType) -> float:
+    if dtype is float32 and abs(value) < 3e38:
+        return float(_FLOAT32.unpack(_FLOAT32.pack(value))[0])
+    with np.errstate(all="ignore"):
+        return value if dtype is float64 else float(dtype.numpy.type(value))
+
+
+def _wrap(value: int, dtype: DataType) -> int:
+    return (value - dtype.low) % (1 << dtype.bitwidth) + dtype.low
+
+
+def _convert(value: Any, dtype: DataType, flaw: Flaw | None) -> tuple[Any, Flaw | None]:
+    if dtype.is_float():
+        return _round(float(value), dtype), flaw if isinstance(flaw, Undefined) else None
+    if not math.isfinite(value):
+        return 0, flaw or Undefined(_site(), f"converts {value} to {dtype}", "clamp the number before converting it")
+    value = int(value)
+    if dtype.low <= value <= dtype.high:
+        return value, None if isinstance(flaw, Wrapped) and flaw.exact == value else flaw
+    wrapped = _wrap(value, dtype)
+    if isinstance(flaw, Wrapped) and flaw.exact == wrapped:
+        return wrapped, None
+    if flaw or CURRENT.get(None) is None:
+        return wrapped, flaw
+    return wrapped, Wrapped(
+        value, _site(), f"{value:,} does not fit {dtype}, and becomes {wrapped:,}", dtype.is_signed()
+    )
+
+
+def number(value: Any, dtype: DataType) -> Any:
+    """`value` as a run-time number of this type."""
+    if (parts := _parts(value)) is None:
+        raise TypeError(f"expected a number, not {type(value).__name__}")
+    converted, flaw = _convert(parts[0], dtype, parts[2])
+    return _make(converted, dtype, flaw)
+
+
+def undefined(dtype: DataType, story: str, fix: str, related: tuple[Mention, ...] = ()) -> Scalar:
+    """What the current call gives where the device would give anything."""
+    return Scalar(0.0 if dtype.is_float() else 0, dtype, Undefined(_site(), story, fix, 0, related))
+
+
+def boxed(value: Any) -> Any:
+    """A run-time number with pyasc's methods."""
+    return Scalar(*parts) if (parts := _parts(value)) else value
+
+
+def _divide(a: int, b: int) -> int:
+    return -(-a // b) if (a < 0) != (b < 0) else a // b
+
+
+def _divide_floats(a: float, b: float) -> float:
+    return a / b if b else math.nan if a == 0 or a != a else math.copysign(math.inf, a) * math.copysign(1, b)
+
+
+_DIVISIONS = {
+    "truediv": _divide,
+    "floordiv": _divide,
+    "mod": lambda a, b: a - b * _divide(a, b),
+    "ceildiv": lambda a, b: -(-a // b),
+}
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "lshift": "<<", "pow": "**"}
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_PYTHON: dict[str, Callable[[Any, Any], Any]] = {
+    name: getattr(operator, f"__{name}__")
+    for name in (*_SYMBOLS, "truediv", "floordiv", "mod", "rshift", "and", "or", "xor", *_COMPARISONS)
+}
+
+
+def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
+    """A binary operation of a kernel that is not two small int32."""
+    first, second = _parts(left), _parts(right)
+    if first is None or second is None:
+        return _PYTHON[name](left, right)
+    dtype = second[1] if left_is_constant and type(left) is not Scalar else first[1]
+    a, a_flaw = _convert(first[0], dtype, first[2])
+    b, b_flaw = _convert(second[0], dtype, second[2])
+    if dtype.is_int() and any(isinstance(v, float) and v % 1 for v in (first[0], second[0])) and CURRENT.get(None):
+        _warn_of_truncation(dtype)
+    flaw = a_flaw if isinstance(a_flaw, Undefined) or not b_flaw else b_flaw
+    if name in _COMPARISONS:
+        result = _PYTHON[name](a, b)
+        if isinstance(flaw, Wrapped) and result == _PYTHON[name](_exact(a, a_flaw), _exact(b, b_flaw)):
+            flaw = None
+        return result if flaw is None else Scalar(int(result), int32, flaw)
+    if dtype.is_float():
+        function = _divide_floats if name in ("truediv", "floordiv") else _PYTHON[name]
+        return _make(_round(function(a, b), dtype), dtype, flaw)
+    if (name in _DIVISIONS and b == 0) or (name.endswith("shift") and not 0 <= b < max(dtype.bitwidth, 32)):
+        story = "divides by zero" if name in _DIVISIONS else f"shifts an {dtype} by {b}"
+        return Scalar(0, dtype, flaw or Undefined(_site(), story, "test the right operand first"))
+    function = _DIVISIONS.get(name) or _PYTHON[name]
+    exact = int(function(a, b))
+    if flaw is None and dtype.low <= exact <= dtype.high:
+        return exact if dtype is int32 else Scalar(exact, dtype)
+    result = _wrap(exact, dtype)
+    if flaw is None and CURRENT.get(None):
+        story = f"{a:,} {_SYMBOLS.get(name, '/')} {b:,} is {exact:,}, which overflows {dtype} and becomes {result:,}"
+        flaw = Wrapped(exact, _site(), story, dtype.is_signed())
+    elif isinstance(flaw, Wrapped):
+        # Without bounds on its right operand, an exact shift or division might never end.
+        exact = int(function(_exact(a, a_flaw), _exact(b, b_flaw) if name in ("add", "sub", "mul") else b))
+        flaw = None if exact == result else Wrapped(_wrap_far(exact), flaw.site, flaw.story, flaw.signed)
+    return _make(result, dtype, flaw)
+
+
+def _wrap_far(exact: int) -> int:
+    """Keep a hash's exact value from growing without end, while keeping it out of range."""
+    return exact if abs(exact) < 1 << 256 else exact % (1 << 128) + (1 << 255)
+
+
+def _exact(value: int, flaw: Flaw | None) -> int:
+    return flaw.exact if isinstance(flaw, Wrapped) else value
+
+
+def _warn_of_truncation(dtype: DataType) -> None:
+    core = running()
+    core.site = core.site_of(sys._getframe(1))
+    message = f"this result has the type of its run-time operand, {dtype}, so the fraction of the other is dropped"
+    core.warn("portability", message, "convert the integer first, with .cast(asc.float32)")
+
+
+def logical(deciding: bool, left: Any, right: Any) -> Any:
+    """`or` (deciding is True) and `and`. Both sides have been evaluated: the device does not short-circuit."""
+    first, second = _parts(left), _parts(right)
+    if first is None or second is None:
+        return left if bool(left) == deciding else right
+    if any(flaw is None and bool(value) == deciding for value, _, flaw in (first, second)):
+        return deciding
+    result, flaw = (any if deciding else all)((first[0], second[0])), first[2] or second[2]
+    return result if flaw is None else Scalar(int(result), int32, flaw)
+
+
+def encode(value: Any, dtype: DataType) -> tuple[bytes, int]:
+    """The bits of an instruction's scalar, and its origin if it is undefined."""
+    if dtype is float32 and type(value) is float and abs(value) < 3e38:
+        return _FLOAT32.pack(value), 0
+    if (parts := _parts(value)) is None:
+        raise TypeError(f"expected a number, not {type(value).__name__}")
+    flaw, origin = parts[2], 0
+    if isinstance(flaw, Undefined):
+        origin = flaw.origin
+    if (isinstance(flaw, Undefined) and not origin) or (isinstance(flaw, Wrapped) and flaw.signed):
+        report(flaw, "a stored value")
+    converted, _ = _convert(parts[0], dtype, None)
+    return dtype.numpy.type(converted).tobytes(), origin
+
+
+def decode(bits: int, dtype: DataType, flaw: Flaw | None) -> Any:
+    value = np.frombuffer(bits.to_bytes(8, "little"), dtype.numpy)[0]
+    return _make(float(value) if dtype.is_float() else int(value), dtype, flaw)
+
+
+def _add_operators() -> None:
+    def method(name: str, reflected: bool) -> Callable[[Scalar, Any], Any]:
+        def apply(self: Scalar, other: Any) -> Any:
+            if _parts(other) is None:
+                return NotImplemented
+            return operate(name, other, self, True) if reflected else operate(name, self, other, False)
+
+        return apply
+
+    for name in _PYTHON:
+        setattr(Scalar, f"__{name}__", method(name, False))
+        if name not in _COMPARISONS:
+            setattr(Scalar, f"__r{name}__", method(name, True))
+
+
+_add_operators()

@@ -1,0 +1,95 @@
+"""Structs, which carry a tiling from the host to the kernel, and small arrays of the scalar unit."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Self
+
+from npusim.asc.dtypes import DataType
+from npusim.asc.scalars import number, undefined
+from npusim.errors import InputError
+from npusim.runtime.core import CURRENT, here
+
+MISSING: Any = object()
+
+
+class Field:
+    def __init__(
+        self, dtype: DataType, default: Any = MISSING, name: str | None = None, enum: str | None = None
+    ) -> None:
+        self.dtype, self.default, self.name = dtype, default, name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return self
+
+    def _at_run_time(self, value: Any) -> Any:
+        return number(value, self.dtype)
+
+
+class StructField(Field):
+    def __init__(self, struct_cls: type["Struct"], default: Any = None, name: str | None = None) -> None:
+        self.default, self.name = struct_cls() if default is None else default, name
+
+    def _at_run_time(self, value: Any) -> Any:
+        return value.create_local()
+
+
+class Struct:
+    """On the host its fields are plain numbers. Each core gets a copy in which they have their declared types."""
+
+    struct_fields: ClassVar[dict[str, Field]] = {}
+
+    def __init_subclass__(cls, pack: int = 8) -> None:
+        cls.struct_fields = cls.struct_fields | {n: f for n, f in vars(cls).items() if isinstance(f, Field)}
+
+    def __init__(self, **values: Any) -> None:
+        if unknown := values.keys() - self.struct_fields.keys():
+            raise InputError(f"{type(self).__name__} has no field {min(unknown)!r}")
+        for name, field in self.struct_fields.items():
+            value = values.get(name, field.default)
+            if value is MISSING and CURRENT.get(None) is None:
+                raise InputError(f"{type(self).__name__} needs a value for {name!r}")
+            setattr(self, name, 0 if value is MISSING else value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        field = self.struct_fields.get(name)
+        self.__dict__[name] = field._at_run_time(value) if field and CURRENT.get(None) else value
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self.struct_fields)})"
+
+    def create_local(self) -> Self:
+        local = object.__new__(type(self))
+        for name in self.struct_fields:
+            setattr(local, name, getattr(self, name))
+        return local
+
+
+class Array:
+    def __init__(self, dtype: DataType, values: Iterable[Any]) -> None:
+        self.dtype = dtype
+        self.values = [number(value, dtype) for value in values]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.values[self._within(index)]
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self.values[self._within(index)] = number(value, self.dtype)
+
+    def _within(self, index: int) -> int:
+        if not 0 <= (index := operator.index(index)) < len(self.values):
+            here().fatal("local-overrun", f"index {index} is outside an array of {len(self.values)}", "check the index")
+        return index
+
+
+def array(dtype: DataType, length_or_values: int | Iterable[Any], fill_value: Any = None) -> Array:
+    if not isinstance(length_or_values, int):
+        return Array(dtype, length_or_values)
+    if fill_value is None:
+        fill_value = undefined(dtype, "makes an array with no fill_value", "write the element before reading it")
+    return Array(dtype, [fill_value] * length_or_values)

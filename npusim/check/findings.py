@@ -1,0 +1,161 @@
+"""Findings as data and as text."""
+
+import os
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from npusim.errors import InputError
+from npusim.isa.stream import Location, Site
+
+KINDS = (
+    "race",
+    "event",
+    "cross-core-sync",
+    "cross-core-race",
+    "queue",
+    "alignment",
+    "granularity",
+    "local-overrun",
+    "capacity",
+    "global-overrun",
+    "undefined",
+    "unwritten-output",
+    "integer-width",
+    "overlap",
+    "leftover-mode",
+    "scalar-cache",
+    "type",
+    "fractal",
+    "non-finite",
+    "argument",
+    "portability",
+)
+Severity = Literal["error", "warning", "note"]
+Mention = tuple[Site | None, str]
+"""A call, and what it has to do with a finding."""
+SILENCER = re.compile(r"#\s*npusim:\s*ignore\[([^]]*)]")
+SOURCE_WIDTH = 72
+
+
+@dataclass(frozen=True)
+class Related:
+    file: str
+    line: int
+    source: str
+    note: str
+
+
+@dataclass
+class Finding:
+    kind: str
+    severity: Severity
+    message: str
+    fix: str
+    file: str
+    line: int
+    source: str = ""
+    note: str = ""
+    """What the line itself does."""
+    related: tuple[Related, ...] = ()
+    core: str = ""
+    """Where it first happened."""
+    count: int = 1
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"related": [vars(line) for line in self.related]}
+
+    def __str__(self) -> str:
+        more = f"{self.count - 1:,} more time{'s' * (self.count > 2)}" if self.count > 1 else ""
+        where = ", and ".join(filter(None, (self.core, more)))
+        headline, *details = self.message.split("\n")
+        text = [f"{self.severity}[{self.kind}]: {headline}" + (f" ({where})" if where else "")]
+        lines = [Related(self.file, self.line, self.source, self.note), *self.related] if self.file else self.related
+        places = [f"{os.path.basename(line.file)}:{line.line}" for line in lines]
+        sources = [_shorten(line.source) for line in lines]
+        for place, source, line in zip(places, sources, lines, strict=True):
+            text.append(f"  {place:{max(map(len, places))}}  {source:{max(map(len, sources))}}  {line.note}".rstrip())
+        return "\n".join([*text, *(f"  {detail}" for detail in details), f"  fix: {self.fix}"])
+
+
+def _shorten(source: str) -> str:
+    return source if len(source) <= SOURCE_WIDTH else source[: SOURCE_WIDTH - 3] + "..."
+
+
+class KernelError(Exception):
+    """A launch had a finding of severity "error". `findings` holds all of that launch's."""
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        super().__init__(list(findings))
+        self.findings = list(findings)
+
+    def __str__(self) -> str:
+        return "\n" + "\n".join(str(finding) for finding in self.findings if finding.severity == "error")
+
+
+def known_kinds(kinds: Iterable[str]) -> frozenset[str]:
+    kinds = frozenset([kinds] if isinstance(kinds, str) else kinds)
+    if unknown := sorted(kinds - set(KINDS)):
+        raise InputError(f"unknown kind of finding {unknown[0]!r}: choose from {', '.join(KINDS)}")
+    return kinds
+
+
+class Findings:
+    """Collects a launch's findings. Repeats of one fault at the same lines are folded into a count."""
+
+    def __init__(self, ignore: frozenset[str] = frozenset()) -> None:
+        self.ignore = ignore
+        self.all: list[Finding] = []
+        self._seen: dict[Hashable, Finding | None] = {}
+
+    def add(
+        self,
+        kind: str,
+        message: str,
+        fix: str,
+        mentions: Sequence[Mention],
+        *,
+        severity: Severity = "error",
+        core: object = "",
+        variety: Hashable = None,
+        count: int = 1,
+        silenceable: bool = True,
+    ) -> Finding | None:
+        """Report at the first of `mentions`. Returns None if the author has silenced it."""
+        located = [(site.locations, note) for site, note in mentions if site is not None and site.locations]
+        key = kind, severity, variety, tuple(locations[0] for locations, _ in located)
+        if key in self._seen and (silenceable or self._seen[key]):
+            if finding := self._seen[key]:
+                finding.count += count
+            return finding
+        lines = [line for locations, note in located for line in _with_callers(locations, note)]
+        if silenceable and (kind in self.ignore or any(_silences(line, kind) for line in lines)):
+            self._seen[key] = None
+            return None
+        first, *related = lines or [Related("", 0, "", "")]
+        finding = Finding(
+            kind,
+            severity,
+            message,
+            fix,
+            first.file,
+            first.line,
+            first.source,
+            first.note,
+            tuple(related),
+            str(core),
+            count,
+        )
+        self._seen[key] = finding
+        self.all.append(finding)
+        return finding
+
+
+def _with_callers(locations: tuple[Location, ...], note: str) -> list[Related]:
+    return [Related(*location, "  called from here" if i else note) for i, location in enumerate(locations)]
+
+
+def _silences(line: Related, kind: str) -> bool:
+    comment = SILENCER.search(line.source)
+    return comment is not None and kind in re.split(r"[\s,]+", comment[1])

@@ -1,0 +1,140 @@
+"""Mmad and Fixpipe, on operands in fractal order."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from npusim.engine.elements import converter, is_float, reader, unchanged
+from npusim.engine.frame import FRAME
+from npusim.engine.movement import transpose_fractal
+from npusim.isa import records
+from npusim.isa.compiling import routine
+from npusim.isa.machine import BITS, BLOCK, FRACTAL, Type
+from npusim.isa.native import call, move, pointer, struct_at
+from npusim.isa.records import Initial
+
+MMAD, FIXPIPE = records.MMAD.dtype, records.FIXPIPE.dtype
+ROWS = 4  # of C at a time: with 16 columns, eight 256-bit accumulators
+
+
+@intrinsic
+def _multiply_panels(typing: Any, out: Any, a: Any, pitch: Any, b: Any, k: Any) -> Any:
+    """out[ROWS, 16] = a[ROWS, k] @ b[k, 16], with the sums held in registers and added in order of k."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        out, a, pitch, b, k = args
+        row = ir.VectorType(context.get_value_type(signature.args[0].dtype), 16)
+        index, first = ir.IntType(64), ir.IntType(32)(0)
+        sums = [cgutils.alloca_once_value(builder, row(None)) for _ in range(ROWS)]
+        with cgutils.for_range(builder, k) as loop:
+            right = builder.load(builder.gep(builder.bitcast(b, row.as_pointer()), [loop.index]), align=4)
+            for i, total in enumerate(sums):
+                left = builder.load(builder.gep(a, [builder.add(builder.mul(pitch, index(i)), loop.index)]))
+                left = builder.insert_element(row(None), left, first)
+                left = builder.shuffle_vector(left, left, ir.VectorType(first.type, 16)(None))
+                if isinstance(row.element, ir.IntType):
+                    builder.store(builder.add(builder.mul(left, right), builder.load(total)), total)
+                else:  # products of 16-bit floats are exact, so fusing them changes nothing
+                    product = builder.fmul(left, right, flags=("contract",))
+                    builder.store(builder.fadd(product, builder.load(total), flags=("contract",)), total)
+        for i, total in enumerate(sums):
+            builder.store(builder.load(total), builder.gep(builder.bitcast(out, row.as_pointer()), [index(i)]), align=4)
+        return context.get_dummy_value()
+
+    return types.none(out, a, types.int64, b, types.int64), generate
+
+
+def widening(source: Type) -> int:
+    """The lane routine that turns an operand's elements into the accumulator's type."""
+    read, wide = reader(source), np.float32 if is_float(source) else np.int32
+
+    def lanes(out: int, a: int, n: int) -> int:
+        for i in range(n):
+            pointer(out, wide)[i] = read(a, i)
+        return 0
+
+    return routine(lanes, (source,))
+
+
+def mmad_driver(dtype: Type) -> int:
+    """`frame.lanes` is the `widening` of the operands."""
+    wide, work = (np.float32, np.float32) if is_float(dtype) else (np.int32, np.int64)
+    saturate = unchanged if is_float(dtype) else converter(Type.INT32, Type.INT64)
+
+    def mmad(address: int, frame_address: int) -> int:
+        record, frame = struct_at(address, MMAD), struct_at(frame_address, FRAME)
+        c0 = 256 // BITS[record.src_dtype]
+        m1, n1, k1 = (record.m + 15) // 16, (record.n + 15) // 16, (record.k + c0 - 1) // c0
+        pitch = k1 * c0 + 16  # of A, which is made row-major; uneven, to spread its rows over the host's cache
+        tile, turned, fractal = frame.scratch, frame.scratch + 1024, frame.scratch + 4096
+        panel = fractal + 4096
+        a = panel + 64 * pitch
+        if record.m == 1:  # matrix-vector mode reads A as a plain row
+            call(frame.lanes, (a, frame.src, record.k))
+        for i in range(0 if record.m == 1 else m1):
+            for j in range(k1):
+                call(frame.lanes, (fractal, frame.src + (i * record.a_fractals + j) * FRACTAL, 16 * c0))
+                for row in range(16):
+                    for byte in range(0, 4 * c0, BLOCK):
+                        move(a + 4 * ((16 * i + row) * pitch + j * c0) + byte, fractal + 4 * row * c0 + byte, BLOCK)
+        for i in range(n1):
+            for j in range(k1):  # 16 columns of B, k-major
+                source, target = frame.src1 + (j * n1 + i) * FRACTAL, panel + 64 * j * c0
+                if c0 == 16:
+                    transpose_fractal(turned, source, turned + FRACTAL)
+                    call(frame.lanes, (target, turned, 256))
+                    continue
+                call(frame.lanes, (fractal, source, 16 * c0))
+                for column in range(16):
+                    for k in range(c0):
+                        pointer(target, wide)[16 * k + column] = pointer(fractal, wide)[column * c0 + k]
+            for row in range(0, record.m, ROWS):
+                target = frame.dst + (16 * m1 * i + row) * 64
+                sums, c = pointer(target if record.mode == Initial.ZERO else tile, wide), pointer(target, wide)
+                _multiply_panels(sums, pointer(a + 4 * row * pitch, wide), pitch, pointer(panel, wide), record.k)
+                if record.mode == Initial.DESTINATION:
+                    for x in range(16 * ROWS):
+                        c[x] = saturate(work(c[x]) + sums[x])
+                elif record.mode == Initial.BIAS:
+                    for x in range(16 * ROWS):
+                        c[x] = saturate(work(pointer(frame.aux, wide)[16 * i + (x & 15)]) + sums[x])
+        return 0
+
+    return routine(mmad, (dtype,))
+
+
+def fixpipe(address: int, frame_address: int) -> int:
+    """`frame.lanes`, if set, converts a row, and `frame.combine` is an atomic operation."""
+    record, frame = struct_at(address, FIXPIPE), struct_at(frame_address, FRAME)
+    columns, group, size = np.int64(record.columns), np.int64(record.group), BITS[record.dtype] // 8
+    gathered, converted, words = frame.scratch, frame.scratch + (1 << 19) + 320, frame.aux
+    if frame.lanes and not record.aux_view:
+        words = frame.scratch + (1 << 20)
+        for i in range(columns):
+            pointer(words, np.uint64)[i] = record.scalar
+    src_group, infinity = record.src_rows * 64, 0x7F800000 if record.src_dtype == Type.FLOAT32 else 0x7FFFFFFF
+    for matrix in range(record.matrices):
+        for row in range(record.rows):
+            src, result = frame.src + matrix * record.src_matrix + row * 64, gathered
+            for i in range((columns + 15) // 16):
+                move(gathered + 64 * i, src + i * src_group, 64)
+            if record.relu:
+                bits = pointer(gathered, np.int32)
+                for i in range(columns):
+                    bits[i] = 0 if bits[i] < 0 and bits[i] & 0x7FFFFFFF <= infinity else bits[i]
+            if frame.lanes:
+                call(frame.lanes, (converted, gathered, words, words, columns, 0))
+                result = converted
+            for first in range(0, columns, group):
+                n = min(group, columns - first)
+                dst = frame.dst + matrix * record.dst_matrix + first // group * record.dst_group
+                dst += row * (record.dst_pitch if n == group else n * size)
+                if frame.combine:
+                    call(frame.combine, (dst, result + first * size, dst, dst, n, 0))
+                else:
+                    move(dst, result + first * size, n * size)
+    return 0

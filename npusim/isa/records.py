@@ -1,0 +1,235 @@
+"""Instruction records: opcodes, and the fields of each form.
+
+Every record has `SIZE` bytes and is complete in itself: sticky state such as the vector mask or the atomic mode is
+already resolved into its fields. Lengths, pitches and addresses are in bytes unless a comment says otherwise.
+"""
+
+import struct
+from enum import IntEnum
+
+import numpy as np
+
+SIZE = 128
+
+
+class Op(IntEnum):
+    COPY = 0
+    ND2NZ = 1
+    LOAD_TRANSPOSED = 2
+    MMAD = 3
+    FIXPIPE = 4
+    VECTOR = 5
+    COMPARE = 6
+    REDUCE = 7
+    BRCB = 8
+    GATHER = 9
+    SCALAR_READ = 10
+    SCALAR_WRITE = 11
+    CACHE_CLEAN = 12
+    # Those from here on touch no bytes.
+    SET_FLAG = 26
+    WAIT_FLAG = 27
+    BARRIER = 28
+    CROSS_SET = 29
+    CROSS_WAIT = 30
+    MARK = 31  # no instruction: only a step in the life of a buffer or a core
+
+
+class Function(IntEnum):
+    """What is done to each element. Where the second source is absent, the record's scalar stands in."""
+
+    MOVE = 0
+    ADD = 1
+    SUB = 2
+    MUL = 3
+    DIV = 4
+    MAX = 5
+    MIN = 6
+    AND = 7
+    OR = 8
+    ADD_RELU = 9
+    SUB_RELU = 10
+    LEAKY_RELU = 11
+    SHIFT_LEFT = 12
+    SHIFT_RIGHT = 13
+    SHIFT_RIGHT_ROUNDED = 14
+    EXP = 15
+    LN = 16
+    SQRT = 17
+    RSQRT = 18
+    RECIPROCAL = 19
+    ABS = 20
+    RELU = 21
+    NOT = 22
+    CAST = 23
+    CAST_SCALED = 24
+    DUPLICATE = 25
+    INDEX = 26
+    SELECT = 27
+    # Those from here on read the destination too.
+    MUL_ADD_DST = 29
+    FUSED_MUL_ADD = 30
+    FUSED_MUL_ADD_RELU = 31
+
+
+class Rounding(IntEnum):
+    NONE = 0
+    RINT = 1
+    FLOOR = 2
+    CEIL = 3
+    ROUND = 4
+    TRUNC = 5
+    ODD = 6
+
+
+class Comparison(IntEnum):
+    LT = 0
+    GT = 1
+    EQ = 2
+    LE = 3
+    GE = 4
+    NE = 5
+
+
+class Selection(IntEnum):
+    """Which bits a Select reads."""
+
+    REUSED = 0  # the first repeat's, for every repeat
+    ADVANCING = 1
+
+
+class Reduction(IntEnum):
+    """Which lanes make one result, and what is stored of it."""
+
+    VALUE_INDEX = 0
+    INDEX_VALUE = 1
+    VALUE = 2
+    INDEX = 3
+    BLOCK = 4
+    PAIR = 5
+    TOTAL = 6  # every repeat, added in order
+
+
+class Fill(IntEnum):
+    """What a copy writes either side of a row."""
+
+    VALUE = 0
+    FIRST_ELEMENT = 1
+    UNDEFINED = 2
+
+
+class Initial(IntEnum):
+    """What an Mmad adds its product to."""
+
+    ZERO = 0
+    DESTINATION = 1
+    BIAS = 2
+
+
+class Quant(IntEnum):
+    """How a Fixpipe converts."""
+
+    NONE = 0
+    ROUND = 1
+    SCALE = 2  # by the record's word, or by a word for each column from `aux`
+
+
+class Step(IntEnum):
+    """A step in the life of a buffer or a core, which rides on a flag or a MARK."""
+
+    NONE = 0
+    RESERVE = 1
+    ALLOC = 2
+    ENQUE = 3
+    DEQUE = 4
+    FREE = 5
+    RESET = 6  # every buffer of the core's TPipe is given up
+    END = 7  # the core has finished
+
+
+_STAMP = {"site": "i", "core": "i"}
+_KIND = {"op": "B", "pipe": "B", "function": "B", "mode": "B", "dtype": "B", "src_dtype": "B"}
+OPERANDS = ("dst", "src", "src1", "aux")
+DST, SRC, SRC1, AUX = range(4)
+
+
+class Form:
+    """One layout of a record. `dtype` reads it, and `pack` writes all that follows the stamp, in field order.
+
+    Each of the first `operands` operands is a view (0 for none) and an address in that view's memory.
+    """
+
+    def __init__(self, operands: int, /, **fields: str) -> None:
+        layout = _STAMP | _KIND
+        for name in OPERANDS[:operands]:
+            layout |= {f"{name}_view": "i", name: "q"}
+        layout |= {"_absent": f"{12 * (len(OPERANDS) - operands)}x"} | fields
+        codes = list(layout.values())
+        offsets = {name: struct.calcsize("<" + "".join(codes[:i])) for i, name in enumerate(layout)}
+        del offsets["_absent"]
+        self.offsets = offsets
+        formats = ["<u8" if layout[name] == "8s" else "<" + layout[name] for name in offsets]
+        self.dtype = np.dtype(
+            {"names": list(offsets), "formats": formats, "offsets": list(offsets.values()), "itemsize": SIZE}
+        )
+        spare = SIZE - struct.calcsize("<" + "".join(codes))
+        self.pack = struct.Struct(f"<{''.join(codes[len(_STAMP) :])}{spare}x").pack
+
+
+ANY = Form(4)
+
+# A copy with no source fills. `function` is MOVE, an atomic operation, or CAST into the bias table.
+COPY = Form(2, rows="i", length="q", dst_pitch="q", src_pitch="q", left="B", right="q", fill="B", scalar="8s")
+ND2NZ = Form(
+    2, matrices="i", rows="i", length="i", src_matrix="q", src_pitch="q", dst_matrix="q", dst_column="q", dst_pitch="q"
+)
+# `dst_piece` is the distance between the fractals of one square.
+LOAD_TRANSPOSED = Form(2, squares="i", src_pitch="q", dst_pitch="q", dst_piece="q")
+# m, n and k count elements, and `a_fractals` the fractals in one row of A. `mode` is an Initial, and `aux` the bias.
+MMAD = Form(4, m="i", n="i", k="i", a_fractals="i", unit_flag="B")
+# `group` columns lie together in the destination, `dst_group` bytes from the next; `src_rows` is the pitch in L0C.
+FIXPIPE = Form(
+    4,
+    matrices="H",
+    rows="H",
+    columns="H",
+    src_rows="H",
+    group="H",
+    src_matrix="q",
+    dst_matrix="q",
+    dst_pitch="q",
+    dst_group="q",
+    relu="B",
+    unit_flag="B",
+    scalar="8s",
+)
+# Strides count blocks, but `dst_repeat` of a reduction counts results. Each repeat works on the lanes of the mask, and
+# the last only on those below `tail`, unless that is 0. `counted` tells that the unit was in counter mode.
+# `origin` is 0, or one more than the index of the read that gave an undefined scalar.
+# A gather adds `scalar` to the offsets in `src1`. Once they are known, `reach` bytes from `src + first` cover them.
+VECTOR = Form(
+    4,
+    repeats="i",
+    mask_low="Q",
+    mask_high="Q",
+    tail="B",
+    counted="B",
+    dst_block="H",
+    src_block="H",
+    src1_block="H",
+    dst_repeat="H",
+    src_repeat="H",
+    src1_repeat="H",
+    scalar="8s",
+    origin="i",
+    first="q",
+    reach="q",
+)
+# A read leaves its result in `scalar`. In GM, the access goes through the cached line of `line_length` bytes at `line`.
+# `cache_set` picks its place in the cache. A CACHE_CLEAN with no operand covers the whole cache.
+SCALAR = Form(2, line="q", line_length="B", cache_set="H", scalar="8s", origin="i")
+# A flag joins `pipe` to `peer`; `step` happens to the buffer behind `view`.
+FLAG = Form(0, peer="B", event_id="B", step="B", view="i")
+# The sets that together raise a counter, `parties` in all, share a `signal` with the waits that they release.
+# `slot` is a small number that no two live signals share.
+CROSS = Form(0, flag_id="B", signal="q", parties="i", slot="i")

@@ -1,0 +1,100 @@
+"""Host tensors as kernel arguments."""
+
+import math
+import operator
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from npusim.errors import InputError
+from npusim.isa.machine import Type
+
+LARGEST = 1 << 40  # bytes in a placeholder: far more than any card holds
+
+
+@dataclass(frozen=True, eq=False)
+class Argument:
+    """A tensor with what the caller says about it. `array` is None for a placeholder."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    array: np.ndarray | None = None
+    role: str = ""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+def output(tensor: Any) -> Argument:
+    """Mark an argument as an output, every byte of which the kernel must write."""
+    return replace(as_argument(tensor), role="output")
+
+
+def workspace(tensor: Any) -> Argument:
+    """Mark an argument as scratch memory, which may be left holding undefined bytes."""
+    return replace(as_argument(tensor), role="workspace")
+
+
+def placeholder(shape: int | Sequence[int], dtype: Any) -> Argument:
+    """A tensor with no storage, for timing and for huge offsets. It reads as zeros."""
+    try:
+        sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+        named = not isinstance(dtype, type | np.dtype)
+        tensor = Argument(sizes, np.dtype(str(dtype).removeprefix("torch.") if named else dtype))
+    except TypeError as error:
+        raise InputError(f"a placeholder needs a shape of integers and an element type: {error}") from None
+    if min(sizes, default=0) < 0 or tensor.nbytes > LARGEST:
+        raise InputError(f"a placeholder has sizes from 0 and at most {LARGEST:,} bytes, not shape {sizes}")
+    return tensor
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, np.ndarray | Argument) or _is_torch(value)
+
+
+def as_argument(tensor: Any) -> Argument:
+    if isinstance(tensor, Argument):
+        return tensor
+    array = as_array(tensor)
+    return Argument(array.shape, array.dtype, array)
+
+
+def as_array(tensor: Any) -> np.ndarray:
+    """A NumPy view of an array or a torch CPU tensor."""
+    if isinstance(tensor, np.ndarray):
+        return tensor
+    if not _is_torch(tensor):
+        raise InputError(f"expected a NumPy array or a torch tensor, not {type(tensor).__name__}")
+    if tensor.device.type != "cpu":
+        raise InputError(f"the simulator needs tensors on the CPU, not on {tensor.device}")
+    torch, name = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
+    if name.startswith(("bfloat", "float8")):
+        bits = tensor.detach().view(torch.int16 if tensor.element_size() == 2 else torch.uint8)
+        return bits.numpy().view(getattr(ml_dtypes, name))
+    return tensor.detach().numpy()
+
+
+def _is_torch(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def element_type(dtype: np.dtype, name: str) -> Type:
+    """The type that a kernel sees. The chip has no booleans or 8-bit floats, so those arrive as bytes."""
+    if dtype.name == "bool" or dtype.name.startswith("float8"):
+        return Type.UINT8
+    if dtype.name.upper() not in Type.__members__ or not dtype.isnative or dtype.name == "int4":
+        raise InputError(f"`{name}` has the element type {dtype}, which a kernel cannot take")
+    return Type[dtype.name.upper()]

@@ -1,0 +1,163 @@
+"""Runs batches of records, and deals with whatever makes the numba loop come back."""
+
+import ctypes
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from npusim.check import bounds, wording
+from npusim.engine import routines
+from npusim.engine.frame import FRAME, scratch_bytes
+from npusim.isa import records
+from npusim.isa.compiling import routine
+from npusim.isa.footprint import ACCESS, MAX_ACCESSES, footprint_routine
+from npusim.isa.machine import BLOCK, PIPES, SPACES, Pipe, Space
+from npusim.isa.records import Op
+from npusim.isa.validation import validation_routine
+from npusim.runtime.faults import Effect
+from npusim.runtime.replay import MACHINE, Stop, replay
+
+if TYPE_CHECKING:
+    from npusim.runtime.launch import Launch
+
+BATCH_BYTES = 1024 * records.SIZE
+LARGEST_WINDOW = 1 << 28  # bytes; an access that strays over more than this ends the launch
+
+
+class Executor:
+    def __init__(self, launch: "Launch") -> None:
+        self.launch, self.stream, self.memories = launch, launch.stream, launch.memories
+        self.pending = bytearray()
+        """Records that have not run yet. Cores append to it, and flush when it has BATCH_BYTES."""
+        self.batch = np.zeros(BATCH_BYTES // records.SIZE, records.ANY.dtype)
+        self.accesses = np.empty(MAX_ACCESSES, ACCESS)
+        self.frame = np.zeros(1, FRAME)
+        self._bytes = self.batch.view(np.uint8).data
+        self._scratch = np.zeros(scratch_bytes(launch.device.chip.memory["L0A"]), np.uint8)
+        self._counts = np.zeros(PIPES + SPACES * SPACES, np.int64)
+        self._replay = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(routine(replay))
+        self.frame["scratch"] = -(-self._scratch.ctypes.data // 64) * 64
+        fields = [(name, ctypes.c_int64) for name in MACHINE.names or ()]
+        self.machine: Any = type("Machine", (ctypes.Structure,), {"_fields_": fields})(
+            batch=self.batch.ctypes.data,
+            memories=self.memories.table.ctypes.data,
+            cores=len(self.stream.cores),
+            accesses=self.accesses.ctypes.data,
+            frame=self.frame.ctypes.data,
+            counts=self._counts.ctypes.data,
+            well_formed=validation_routine(),
+            footprint=footprint_routine(),
+            routine_index=routines.VALUES.index.ctypes.data,
+            routines=routines.VALUES.rows.ctypes.data,
+            values=launch.device.values,
+            excused=-1,
+        )
+
+    def flush(self) -> None:
+        """Run the pending records. Afterwards they are in `batch`, with the results of scalar reads."""
+        if not self.pending:
+            return
+        machine, count = self.machine, len(self.pending) // records.SIZE
+        self._bytes[: len(self.pending)] = self.pending
+        self.pending.clear()
+        if machine.view_count != len(self.stream.views):
+            machine.views, machine.view_count = self.memories.views.ctypes.data, len(self.stream.views)
+        machine.base, machine.next = len(self.stream), 0
+        try:
+            self._run_until(count)
+        finally:
+            self.stream.extend(self.batch[: machine.next])
+        self.launch.report_progress()
+
+    @property
+    def last(self) -> Any:
+        """The record that ran last."""
+        return self.batch[self.machine.next - 1]
+
+    def _run_until(self, end: int) -> None:
+        machine = self.machine
+        while machine.next < end:
+            machine.end = end
+            if stop := self._replay(ctypes.addressof(machine)):
+                self._handle(Stop(stop), self.batch[machine.next])
+
+    def _handle(self, stop: Stop, record: Any) -> None:
+        if stop == Stop.UNCOMPILED:
+            routines.VALUES.add(record)
+            return
+        if stop == Stop.MALFORMED:
+            known = 0 <= record["site"] < len(self.stream.sites)
+            mentions = [(self.stream.sites[record["site"]] if known else None, "")]
+            fix = "check the sizes, strides and offsets of this call"
+            self.launch.fault("argument", "no instruction can have these fields", fix, mentions, effect=Effect.FATAL)
+        operand = bounds.Operand(self.stream, record, self.accesses[self.machine.access])
+        name = operand.view.name
+        if stop == Stop.OVERRUN:
+            self._overrun(record)
+        elif stop == Stop.MISALIGNED:
+            self._report(record, bounds.misaligned(operand, self.machine.boundary), Effect.FATAL)
+        elif stop == Stop.MISALIGNED_OFFSET:
+            message, fix = "a gather's offset is not a multiple of the element size", "give the offsets in bytes"
+            self._report(record, bounds.Fault("alignment", message, fix, [operand.mention]), Effect.FATAL)
+        elif stop == Stop.READ_ONLY:
+            message, fix = f"`{operand.buffer.name}` is a read-only array", "pass an array that can be written"
+            self._report(record, bounds.Fault("argument", message, fix, [operand.mention]), Effect.FATAL)
+        else:
+            message = f"`{name}` is in {operand.buffer.space.name}, which this instruction on this core cannot reach"
+            fix = "vector instructions work on UB (VECIN, VECOUT, VECCALC): copy the data there first"
+            self._report(record, bounds.Fault("argument", message, fix, [operand.mention]), Effect.FATAL)
+
+    def _report(self, record: Any, fault: bounds.Fault, effect: Effect, **options: Any) -> None:
+        core = self.stream.cores[record["core"]]
+        self.launch.fault(*fault[:4], effect=effect, core=core, variety=fault.variety, **options)
+
+    def _overrun(self, record: Any) -> None:
+        """Report every operand that leaves its buffer; then, if the launch goes on, run the record all the same."""
+        machine, stray = self.machine, None
+        for operand in self._whole_operands(record):
+            buffer = operand.buffer
+            if buffer.space == Space.GM:
+                if operand.start < buffer.start or operand.end > buffer.end:
+                    self._global_overrun(record, operand)
+                    stray = operand
+                continue
+            capacity = self.launch.device.chip.memory[buffer.space.name]
+            outside = operand.start < 0 or operand.end > capacity
+            if outside or operand.start < buffer.start or operand.end > buffer.end:
+                fault = bounds.local_overrun(operand, self.launch.buffers_of(record["core"], buffer.space), capacity)
+                self._report(record, fault, Effect.FATAL if outside else Effect.MISBEHAVES)
+        machine.excused = machine.base + machine.next
+        if stray is not None:
+            with self.memories.window(stray.buffer.memory, stray.start, stray.end, stray.buffer):
+                self._run_until(machine.next + 1)
+
+    def _whole_operands(self, record: Any) -> list[bounds.Operand]:
+        operands: dict[int, bounds.Operand] = {}
+        accesses = self.accesses[: self.machine.access_count]
+        for number in dict.fromkeys(accesses["operand"].tolist()):
+            parts = accesses[accesses["operand"] == number]
+            whole = parts[-1].copy()
+            whole["address"], whole["end"] = parts["address"].min(), parts["end"].max()
+            operands[number] = bounds.Operand(self.stream, record, whole)
+        return list(operands.values())
+
+    def _global_overrun(self, record: Any, operand: bounds.Operand) -> None:
+        fault, buffer = bounds.global_overrun(operand), operand.buffer
+        rounded_up = buffer.start <= operand.start < buffer.end and operand.end - buffer.end < BLOCK
+        if operand.end - operand.start > LARGEST_WINDOW:
+            self._report(record, fault, Effect.FATAL)
+        elif rounded_up and not operand.write and record["op"] != Op.SCALAR_READ:
+            # The excess is undefined, so it is an error only if it is used.
+            fix = f"use data_copy_pad, which reads just the {wording.counted(buffer.end - operand.start, 'byte')} left"
+            self._report(record, fault._replace(fix=fix), Effect.NONE, severity="warning")
+        else:
+            self._report(record, fault, Effect.STOPS)
+
+    @property
+    def instructions(self) -> dict[str, int]:
+        return {pipe.name: int(self._counts[pipe]) for pipe in Pipe if self._counts[pipe]}
+
+    @property
+    def bytes_moved(self) -> dict[str, int]:
+        routes = self._counts[PIPES:].reshape(SPACES, SPACES)
+        return {f"{a.name}->{b.name}": int(routes[a, b]) for a in Space for b in Space if routes[a, b]}

@@ -1,0 +1,203 @@
+"""One launch of a kernel: its cores, its memory and its findings."""
+
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from types import CodeType
+
+import numpy as np
+
+from npusim.check.findings import Findings, KernelError, Mention, Severity
+from npusim.isa.machine import Space
+from npusim.isa.stream import Buffer, CoreName, Stream, View
+from npusim.runtime.arguments import Argument, element_type
+from npusim.runtime.core import CURRENT, Core
+from npusim.runtime.cross import Counters
+from npusim.runtime.device import Device
+from npusim.runtime.executor import Executor
+from npusim.runtime.faults import Effect, Halt
+from npusim.runtime.memory import Memories
+from npusim.runtime.run import Run
+from npusim.runtime.scheduler import Scheduler
+from npusim.runtime.sites import CallSite
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Which cores a launch has, and what the compiler did for them."""
+
+    blocks: int
+    cubes_per_block: int
+    vectors_per_block: int
+    hardware_sync: bool | None
+    """Whether cross-core flags work; None if the author left the kind of kernel open."""
+    auto_sync: bool
+
+    def names(self) -> list[CoreName]:
+        names = []
+        for block in range(self.blocks):
+            names += [CoreName(True, block, block)] * self.cubes_per_block
+            names += [CoreName(False, block, block * self.vectors_per_block + i) for i in range(self.vectors_per_block)]
+        return names
+
+
+class Launch:
+    def __init__(self, device: Device, name: str, code: CodeType, grid: Grid, tensors: Mapping[str, Argument]) -> None:
+        self.device, self.name, self.grid, self.tensors = device, name, grid, tensors
+        self.has_cubes, self.vectors_per_block = grid.cubes_per_block, grid.vectors_per_block
+        self.stream = Stream(grid.names())
+        self.root = CallSite(self.stream.sites, None, None, 0)
+        self.definition = CallSite(self.stream.sites, None, code, 0)
+        self.findings = Findings(device.ignore)
+        self.memories = Memories(device.chip, self.stream, (), len(tensors))
+        self.executor = Executor(self)
+        self.counters = Counters(self)
+        self.cores: dict[int, Core] = {}
+        """Those that have started and not finished."""
+        self.spinning_at: dict[int, CallSite] = {}
+        self._peak = dict.fromkeys(list(Space)[1:], 0)
+        self._copies: list[tuple[np.ndarray, np.ndarray]] = []
+        self.arguments = self._bind(tensors)
+
+    def _bind(self, tensors: Mapping[str, Argument]) -> dict[str, View]:
+        """Put the tensors into GM, in place. Those that overlap on the host overlap there too."""
+        types = {name: element_type(tensor.dtype, name) for name, tensor in tensors.items()}
+        places, groups = {}, list[tuple[int, int, list[str]]]()
+        hosts = {name: self._bytes_of(t.array) for name, t in tensors.items() if t.array is not None and t.nbytes}
+        for name in sorted(hosts, key=lambda name: hosts[name].ctypes.data):
+            start, end = hosts[name].ctypes.data, hosts[name].ctypes.data + len(hosts[name])
+            if groups and start < groups[-1][1]:
+                first, last, names = groups.pop()
+                groups.append((first, max(last, end), [*names, name]))
+            else:
+                groups.append((start, end, [name]))
+        for start, end, names in groups:
+            writeable = all(hosts[name].flags.writeable for name in names)
+            whole = np.lib.stride_tricks.as_strided(hosts[names[0]], (end - start,), (1,), writeable=writeable)
+            row = self.memories.add_allocation(end - start, whole)
+            places |= {name: (row, hosts[name].ctypes.data - start) for name in names}
+        views = {}
+        for name, tensor in tensors.items():
+            row, start = places.get(name) or (self.memories.add_allocation(tensor.nbytes, None), 0)
+            make = functools.partial(
+                Buffer, space=Space.GM, start=start, end=start + tensor.nbytes, site=None, label=name, memory=row
+            )
+            views[name] = self.memories.view(self.memories.buffer((name,), make), start, types[name], None)
+        return views
+
+    def _bytes_of(self, array: np.ndarray) -> np.ndarray:
+        """A kernel sees an array's elements in order, so one with gaps is copied in, and back out afterwards."""
+        if not array.flags.c_contiguous:
+            copy = np.ascontiguousarray(array)
+            copy.flags.writeable = array.flags.writeable
+            self._copies.append((array, copy))
+            array = copy
+        return np.asarray(array).reshape(-1).view(np.uint8)
+
+    def run(self, kernel: Callable[[Core], None]) -> Run:
+        """Run `kernel` on every core. Raises KernelError after an error, unless the Device keeps going."""
+        self.scheduler = Scheduler(len(self.stream.cores), functools.partial(self._run_core, kernel))
+        finished = False
+        try:
+            try:
+                if not self.scheduler.run():
+                    self.executor.flush()
+                    self._report_deadlock()
+            except Exception:
+                self.executor.flush()  # a fault in what was already issued may be the cause
+                raise
+            self.counters.report_leftovers()
+            finished = True
+        except Halt:
+            pass
+        finally:
+            run = self._conclude(finished)
+        if run.errors and not self.device.keep_going:
+            raise KernelError(run.findings)
+        return run
+
+    def _run_core(self, kernel: Callable[[Core], None], number: int) -> None:
+        core = self.cores[number] = Core(self, number, self.stream.cores[number])
+        CURRENT.set(core)
+        kernel(core)
+        core.finish()
+        self.executor.flush()
+        self.note_peak(self.cores.pop(number))
+        self.memories.close(number)
+
+    def _report_deadlock(self) -> None:
+        for core in self.scheduler.spinning:
+            message = "this loop never ends: nothing that it depends on changes any more"
+            fix = "check its condition; a loop that polls GM must invalidate the scalar cache before each read"
+            mentions = [(self.spinning_at[core], "")]
+            self.fault("cross-core-sync", message, fix, mentions, effect=Effect.FATAL, core=self.stream.cores[core])
+        self.counters.report_deadlock()
+
+    def _conclude(self, finished: bool) -> Run:
+        for array, copy in self._copies:
+            if array.flags.writeable:
+                array[...] = copy
+        for core in self.cores.values():
+            self.note_peak(core)
+        self.stream.close()
+        self.memories.release()
+        run = Run(
+            self.name,
+            self.device.chip,
+            self.findings.all,
+            self.executor.instructions,
+            self.executor.bytes_moved,
+            {space.name: peak for space, peak in self._peak.items() if peak},
+            finished,
+            self.stream,
+        )
+        self.device._keep(run)
+        return run
+
+    def fault(
+        self,
+        kind: str,
+        message: str,
+        fix: str,
+        mentions: Sequence[Mention],
+        *,
+        effect: Effect = Effect.NONE,
+        severity: Severity = "error",
+        core: object = "",
+        variety: Hashable = None,
+    ) -> None:
+        if not self.device.check and effect in (Effect.NONE, Effect.MISBEHAVES):
+            return
+        fatal = effect == Effect.FATAL
+        if not any(site and site.locations for site, _ in mentions):
+            mentions = [(self.definition, "")]
+        finding = self.findings.add(
+            kind, message, fix, mentions, severity=severity, core=core, variety=variety, silenceable=not fatal
+        )
+        if fatal or (finding and effect != Effect.NONE and not self.device.keep_going):
+            self.executor.pending.clear()
+            raise Halt
+
+    def trace_undefined(self, origin: int) -> list[Mention]:
+        return []
+
+    @functools.cached_property
+    def _kinds(self) -> dict[bool, tuple[int, ...]]:
+        return {cube: tuple(i for i, n in enumerate(self.stream.cores) if n.cube == cube) for cube in (False, True)}
+
+    def cores_of_kind(self, cube: bool) -> tuple[int, ...]:
+        return self._kinds[cube]
+
+    def buffers_of(self, core: int, space: Space) -> list[Buffer]:
+        return [buffer for buffer in self.cores[core].buffers if buffer.space == space]
+
+    def note_peak(self, core: Core) -> None:
+        reserved, reach = dict.fromkeys(self._peak, 0), dict.fromkeys(self._peak, 0)
+        for buffer in sorted(core.buffers, key=lambda buffer: buffer.start):
+            reserved[buffer.space] += max(0, buffer.end - max(buffer.start, reach[buffer.space]))
+            reach[buffer.space] = max(reach[buffer.space], buffer.end)
+        self._peak = {space: max(peak, reserved[space]) for space, peak in self._peak.items()}
+
+    def report_progress(self) -> None:
+        if self.device.progress:
+            self.device.progress(self.name, len(self.scheduler.finished), len(self.stream.cores), len(self.stream))

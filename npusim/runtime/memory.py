@@ -1,0 +1,148 @@
+"""The host storage behind GM and the on-chip memories, and the tables that tell numba where it is."""
+
+import functools
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from npusim.chips import Chip
+from npusim.engine.frame import SLACK
+from npusim.engine.scalar import CACHE_BYTES
+from npusim.isa.machine import BLOCK, SPACES, Space, Type
+from npusim.isa.stream import Buffer, Site, Stream, View
+from npusim.isa.tables import MEMORY, VIEW, Plane
+
+SPARSE_FROM = 1 << 30  # bytes from which a plane lies in a sparse file, since the host may refuse that much memory
+VALUES = Plane("values", np.uint8, 1, None)
+
+
+@functools.cache
+def _junk() -> np.ndarray:
+    """Seeded noise. A quarter of its words are NaN in every floating-point type."""
+    generator = np.random.default_rng(910)
+    words = generator.integers(1, 256, 1 << 18, dtype=np.uint8).view(np.uint32)
+    words[generator.random(len(words)) < 0.25] |= 0x7FC07FC0
+    return words.view(np.uint8)
+
+
+def _refresh(array: np.ndarray, plane: Plane) -> None:
+    if plane.fresh is not None:
+        array[:] = plane.fresh
+        return
+    for start in range(0, len(array), len(_junk())):
+        part = array[start : start + len(_junk())]
+        part[:] = _junk()[: len(part)]
+
+
+def _zeros(count: int, dtype: type) -> np.ndarray:
+    """Zeros that take up memory only where they are touched."""
+    if count * np.dtype(dtype).itemsize < SPARSE_FROM:
+        return np.zeros(count, dtype)
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=count))
+
+
+class Memories:
+    def __init__(self, chip: Chip, stream: Stream, planes: Sequence[Plane], tensors: int) -> None:
+        self.chip, self.stream, self.planes = chip, stream, [VALUES, *planes]
+        self.table = np.zeros(len(stream.cores) * SPACES + tensors, MEMORY)
+        self.views = np.zeros(256, VIEW)
+        self.storage: dict[int, dict[str, np.ndarray]] = {}
+        """By row of the table and name of plane; element 0 is address 0."""
+        self._next_row = len(stream.cores) * SPACES
+        self._spare: dict[int, list[dict[str, np.ndarray]]] = defaultdict(list)
+        self._buffers: dict[tuple[object, ...], Buffer] = {}
+        self._named: dict[tuple[object, ...], View] = {}
+
+    def add_allocation(self, size: int, host: np.ndarray | None) -> int:
+        """Put `size` bytes into GM, which are those of `host` if there is one."""
+        row, self._next_row = self._next_row, self._next_row + 1
+        planes = {
+            plane.name: _zeros(size // plane.grain + BLOCK, plane.dtype) for plane in self.planes[host is not None :]
+        }
+        self._install(row, planes if host is None else planes | {"values": host}, 0, size)
+        self.table[row]["read_only"] = host is not None and not host.flags.writeable
+        return row
+
+    def open(self, core: int, space: Space) -> None:
+        """Give a core one of its memories; for GM, its scalar cache."""
+        row = core * SPACES + space
+        if row in self.storage:
+            return
+        if space == Space.GM:
+            self._install(row, {"values": np.zeros(CACHE_BYTES, np.uint8)}, 0, 0)
+            return
+        size = self.chip.memory[space.name]
+        spare = self._spare[space]
+        whole = (
+            spare.pop() if spare else {p.name: np.empty((size + 2 * SLACK) // p.grain, p.dtype) for p in self.planes}
+        )
+        for plane in self.planes:
+            _refresh(whole[plane.name], plane)
+        self._install(row, {plane.name: whole[plane.name][SLACK // plane.grain :] for plane in self.planes}, 0, size)
+
+    def close(self, core: int) -> None:
+        for space in range(SPACES):
+            planes = self.storage.pop(core * SPACES + space, None)
+            if planes and space != Space.GM:
+                self._spare[space].append(
+                    {name: array.base for name, array in planes.items() if array.base is not None}
+                )
+        self.table[core * SPACES : (core + 1) * SPACES] = 0
+
+    def release(self) -> None:
+        """Let go of all storage now, not at the next garbage collection."""
+        self.storage.clear()
+        self._spare.clear()
+
+    def _install(self, row: int, planes: dict[str, np.ndarray], low: int, high: int, origin: int = 0) -> None:
+        self.storage[row] = planes
+        entry = self.table[row]
+        entry["low"], entry["high"] = low, high
+        for plane in self.planes:
+            if (array := planes.get(plane.name)) is not None:
+                entry[plane.name] = array.ctypes.data - origin // plane.grain * array.itemsize
+
+    @contextmanager
+    def window(self, row: int, low: int, high: int, inside: Buffer) -> Iterator[None]:
+        """For one access that leaves its argument: outside it, reads meet junk and writes are dropped."""
+        real, size, origin = self.storage[row], int(self.table[row]["high"]), low // BLOCK * BLOCK
+        temporary, shared = {}, []
+        for plane in self.planes:
+            grain, array = plane.grain, np.empty((high - origin) // plane.grain + BLOCK, plane.dtype)
+            _refresh(array, plane)
+            first, last = max(origin, inside.start) // grain, -(-min(high, inside.end) // grain)
+            if first < last:
+                copy, original = array[first - origin // grain : last - origin // grain], real[plane.name][first:last]
+                copy[:] = original | plane.fresh if plane.summary else original
+                shared.append((original, copy))
+            temporary[plane.name] = array
+        self._install(row, temporary, low, high, origin)
+        try:
+            yield
+        finally:
+            for original, copy in shared:
+                if original.flags.writeable:
+                    original[:] = copy
+            self._install(row, real, 0, size)
+
+    def buffer(self, key: tuple[object, ...], make: Callable[[int], Buffer]) -> Buffer:
+        """Cores that lay out their memory alike share one entry for each buffer."""
+        if key not in self._buffers:
+            self._buffers[key] = make(len(self.stream.buffers))
+            self.stream.buffers.append(self._buffers[key])
+        return self._buffers[key]
+
+    def view(self, buffer: Buffer, start: int, dtype: Type, site: Site | None) -> View:
+        key = buffer, start, dtype, site
+        if (view := self._named.get(key)) is None:
+            view = self._named[key] = View(len(self.stream.views), buffer, start, dtype, site)
+            self.stream.views.append(view)
+            if view.id == len(self.views):
+                self.views = np.concatenate([self.views, np.zeros_like(self.views)])
+            row = buffer.space, buffer.id, buffer.start, buffer.end, buffer.memory, buffer.queued, buffer.generation
+            self.views[view.id] = *row, dtype
+        return view

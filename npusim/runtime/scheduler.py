@@ -1,0 +1,62 @@
+"""Takes turns between cores, each a greenlet. The order is fixed: simulated time plays no part in it."""
+
+import contextvars
+from collections import deque
+from collections.abc import Callable
+
+from greenlet import getcurrent, greenlet
+
+
+class Scheduler:
+    def __init__(self, cores: int, run: Callable[[int], None]) -> None:
+        self._run = run
+        self._main = getcurrent()
+        self._ready = deque(range(cores))
+        self._started: dict[int, greenlet] = {}
+        self._current = 0
+        self._turns = 0
+        self.finished: list[int] = []
+        self.spinning: dict[int, int] = {}
+        """Cores whose loop repeats itself exactly, with the number of useful turns taken when that was seen."""
+
+    def run(self) -> bool:
+        """Run until no core can go on. True if all have finished."""
+        try:
+            while self._ready or self._retry_spinning():
+                core = self._current = self._ready.popleft()
+                if core not in self._started:
+                    self._started[core] = greenlet(lambda core=core: self._run(core), self._main)
+                    self._started[core].gr_context = contextvars.copy_context()
+                self._started[core].switch()
+                self._turns += core not in self.spinning
+                if self._started[core].dead:
+                    del self._started[core]
+                    self.finished.append(core)
+            return not self._started
+        finally:
+            for unfinished in self._started.values():
+                unfinished.throw()
+
+    def _retry_spinning(self) -> bool:
+        """What a spinning core polls may have changed since."""
+        self._ready.extend(core for core, turns in self.spinning.items() if turns != self._turns)
+        for core in self._ready:
+            del self.spinning[core]
+        return bool(self._ready)
+
+    def block(self) -> None:
+        """Stop the current core until it is woken."""
+        self._main.switch()
+
+    def wake(self, core: int) -> None:
+        self._ready.appendleft(core)  # first, so that a block's cores run together while their data is in cache
+
+    def pause(self) -> None:
+        """Let every other core have a turn."""
+        self._ready.append(self._current)
+        self._main.switch()
+
+    def spin(self) -> None:
+        """The current core can get nowhere until another does something."""
+        self.spinning[self._current] = self._turns
+        self._main.switch()

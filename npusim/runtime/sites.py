@@ -1,0 +1,89 @@
+"""Where in the author's source an instruction came from. Only the frame is looked at until someone asks."""
+
+import ast
+import functools
+import itertools
+import linecache
+import os
+from pathlib import Path
+from types import CodeType
+
+from npusim.isa.stream import Location, Site
+
+_OURS = tuple(str(Path(__file__).parents[1] / layer) + os.sep for layer in ("asc", "runtime"))
+
+
+class CallSite(Site):
+    def __init__(self, sites: list[Site], caller: "CallSite | None", code: CodeType | None, offset: int) -> None:
+        self.id = len(sites)
+        self.stamp = self.id.to_bytes(4, "little")
+        self.caller, self.code, self.offset = caller, code, offset
+        self.callees: dict[int, Calls] = {}  # by the identity of their code, which is slow to hash
+        sites.append(self)
+
+    @property
+    def _authored(self) -> bool:
+        return self.code is not None and not self.code.co_filename.startswith(_OURS)
+
+    @functools.cached_property
+    def _position(self) -> tuple[int | None, ...]:
+        assert self.code is not None
+        return next(itertools.islice(self.code.co_positions(), max(self.offset, 0) // 2, None))
+
+    @functools.cached_property
+    def locations(self) -> tuple[Location, ...]:
+        callers = self.caller.locations if self.caller else ()
+        if self.code is None or not self._authored:
+            return callers
+        file, first, last = self.code.co_filename, self._position[0] or self.code.co_firstlineno, self._position[1]
+        lines = range(first, (last or first) + 1 if self.offset > 0 else first + 1)
+        return Location(file, first, " ".join(linecache.getline(file, line).strip() for line in lines)), *callers
+
+    @functools.cached_property
+    def subject(self) -> str:
+        if self.code is not None and self._authored:
+            name = _subjects("".join(linecache.getlines(self.code.co_filename))).get(self._position[1::2], "")
+            if name is not None:
+                return name
+        return self.caller.subject if self.caller else ""
+
+
+class Calls(dict[int, CallSite]):
+    """The sites in one function, called from one place, by their offset in its bytecode."""
+
+    def __init__(self, sites: list[Site], caller: CallSite, code: CodeType) -> None:
+        self.sites, self.caller, self.code = sites, caller, code
+
+    def __missing__(self, offset: int) -> CallSite:
+        self[offset] = CallSite(self.sites, self.caller, self.code, offset)
+        return self[offset]
+
+
+@functools.lru_cache(maxsize=64)
+def _subjects(source: str) -> dict[tuple[int | None, ...], str | None]:
+    """The name that goes with each call in a file, by where the call ends. None: the result is returned."""
+    names: dict[tuple[int | None, ...], str | None] = {}
+
+    def name(call: ast.expr | None, subject: ast.expr | None) -> None:
+        if isinstance(call, ast.Tuple) and isinstance(subject, ast.Tuple):
+            for pair in zip(call.elts, subject.elts, strict=False):
+                name(*pair)
+        elif isinstance(call, ast.Call):
+            names[call.end_lineno, call.end_col_offset] = subject and ast.unparse(subject)
+
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except SyntaxError:  # the file has changed since it was imported
+        return names
+    for node in nodes:
+        match node:
+            case ast.Assign(targets=[target, *_], value=value) | ast.AnnAssign(target=target, value=value):
+                name(value, target)
+            case ast.Return(value=value):
+                name(value, None)
+            case ast.Call(func=ast.Attribute(attr="set_global_buffer", value=target)):
+                name(node, target)
+            case ast.Call(func=ast.Attribute(attr="init_buffer" | "init_buf_pool"), args=args, keywords=keywords):
+                owners = [keyword.value for keyword in keywords if keyword.arg in ("que", "buf", "buf_pool")]
+                name(node, next(iter(args + owners), None))
+    return names
