@@ -1,10 +1,11 @@
 """The `npusim` command. Each command has a file, which imports the simulator only when it runs."""
 
+import importlib
+import importlib.util
 import sys
 
 import typer
 
-from npusim.cli import convert
 from npusim.errors import InputError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -15,7 +16,9 @@ def npusim() -> None:
     """Simulate the Ascend 910B AI Core."""
 
 
-app.command()(convert.convert)
+for name in ("attention", "run", "convert", "explain", "tune", "sweep", "export", "chips"):
+    if importlib.util.find_spec(f"npusim.cli.{name}"):
+        importlib.import_module(f"npusim.cli.{name}").register(app)
 
 
 def main() -> None:

@@ -165,3 +165,7 @@ def _summary(name: str, conversion: "Conversion", old: str, new: str) -> str:
     source, dtype = conversion.source, conversion.dtype
     element = f"{dtype.itemsize}-byte elements" if is_nameless(dtype) else type_name(dtype)
     return f"{name}: {old} {list(source.shape)} -> {new} {list(conversion.shape)}, {element}"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(convert)

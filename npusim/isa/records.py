@@ -228,8 +228,8 @@ VECTOR = Form(
 # A read leaves its result in `scalar`. In GM, the access goes through the cached line of `line_length` bytes at `line`.
 # `cache_set` picks its place in the cache. A CACHE_CLEAN with no operand covers the whole cache.
 SCALAR = Form(2, line="q", line_length="B", cache_set="H", scalar="8s", origin="i")
-# A flag joins `pipe` to `peer`; `step` happens to the buffer behind `view`.
-FLAG = Form(0, peer="B", event_id="B", step="B", view="i")
+# A flag joins `pipe` to `peer`; `step` happens to the buffer behind `buffer_view`.
+FLAG = Form(0, peer="B", event_id="B", step="B", buffer_view="i")
 # The sets that together raise a counter, `parties` in all, share a `signal` with the waits that they release.
 # `slot` is a small number that no two live signals share.
 CROSS = Form(0, flag_id="B", signal="q", parties="i", slot="i")

@@ -118,6 +118,5 @@ def _well_formed(address: int, views: int, cores: int) -> int:
         cross = struct_at(address, CROSS)
         return cross.flag_id <= CROSS_FLAGS and 0 <= cross.slot < 1 << 20
     flag = struct_at(address, FLAG)
-    return (
-        Op.SET_FLAG <= flag.op <= Op.MARK and flag.peer < PIPES and flag.event_id < EVENT_IDS and 0 <= flag.view < views
-    )
+    known = Op.SET_FLAG <= flag.op <= Op.MARK and flag.peer < PIPES and flag.event_id < EVENT_IDS
+    return known and 0 <= flag.buffer_view < views
