@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from npusim.cli.lists import numbers
 from npusim.errors import InputError
@@ -167,5 +167,5 @@ def _summary(name: str, conversion: "Conversion", old: str, new: str) -> str:
     return f"{name}: {old} {list(source.shape)} -> {new} {list(conversion.shape)}, {element}"
 
 
-def register(app: typer.Typer) -> None:
+def register(app: Typer) -> None:
     app.command()(convert)

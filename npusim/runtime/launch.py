@@ -150,6 +150,7 @@ class Launch:
             {space.name: peak for space, peak in self._peak.items() if peak},
             finished,
             self.stream,
+            self.device.timing,
         )
         self.device._keep(run)
         return run

@@ -22,6 +22,8 @@ class Run:
     finished: bool
     """False if a fault or an exception ended the launch early."""
     _stream: Stream = field(repr=False)
+    _timed: bool = field(repr=False)
+    """Whether the Device asks for simulated time."""
     time_us: float | None = None
 
     @property
