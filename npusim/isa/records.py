@@ -176,7 +176,7 @@ class Form:
         self.pack = struct.Struct(f"<{''.join(codes[len(_STAMP) :])}{spare}x").pack
 
 
-ANY = Form(4)
+ANY = Form(4, rest="B")  # without a field of its own, numba would take the other forms for subtypes of this one
 
 # A copy with no source fills. `function` is MOVE, an atomic operation, or CAST into the bias table.
 COPY = Form(2, rows="i", length="q", dst_pitch="q", src_pitch="q", left="B", right="q", fill="B", scalar="8s")
