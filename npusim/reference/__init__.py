@@ -1,0 +1,22 @@
+"""Attention in plain NumPy, and the comparison. Nothing here loads the simulator or shares code with a kernel."""
+
+from npusim.reference.cases import Case, load_case
+from npusim.reference.comparison import Comparison, assert_close, compare
+from npusim.reference.fusion import fusion_attention
+from npusim.reference.plain import attention, ck_attention, flashinfer_attention
+from npusim.reference.qd8 import qd8_attention
+from npusim.reference.xqa import xqa_attention
+
+__all__ = [
+    "Case",
+    "Comparison",
+    "assert_close",
+    "attention",
+    "ck_attention",
+    "compare",
+    "flashinfer_attention",
+    "fusion_attention",
+    "load_case",
+    "qd8_attention",
+    "xqa_attention",
+]
