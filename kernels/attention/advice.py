@@ -1,0 +1,44 @@
+"""Calls that are legal but suspicious. Each gets a Python warning, and a finding in the launch's Run."""
+
+import inspect
+import linecache
+import warnings
+
+import numpy as np
+
+from npusim.check.findings import Finding
+from npusim.kernels.attention.problem import Problem
+from npusim.runtime import current_device
+from npusim.runtime.arguments import Argument
+
+
+class AttentionWarning(UserWarning):
+    """An attention call that the device would run, but probably not as its author meant."""
+
+
+def report_advice(problem: Problem) -> list[Finding]:
+    """Warn at the line that called into npusim, and return the same as findings."""
+    if not problem.advice or "argument" in current_device().ignore:
+        return []
+    frame, level = inspect.currentframe(), 1
+    assert frame
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("npusim.kernels."):
+        frame, level = frame.f_back, level + 1
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    for message, fix in problem.advice:
+        warnings.warn(f"{message}; {fix}", AttentionWarning, stacklevel=level)
+    source = linecache.getline(file, line).strip()
+    return [Finding("argument", "warning", message, fix, file, line, source) for message, fix in problem.advice]
+
+
+def advise_on_mask(problem: Problem, mask: Argument, name: str) -> None:
+    """A mask that hides the whole diagonal and the whole last row looks like a causal mask of the other polarity."""
+    if mask.array is None or mask.ndim < 2 or min(mask.shape[-2:]) < 2 or not mask.size:
+        return
+    if (
+        np.diagonal(mask.array, 0, -2, -1).all()
+        and mask.array[..., -1, : mask.shape[-2]].all()
+        and not mask.array.all()
+    ):
+        message = f"{name} hides the whole diagonal and the last row, so it may be inverted"
+        problem.advice.append((message, "pass true for the keys to leave out"))

@@ -1,0 +1,92 @@
+"""From a Problem to a launch of the kernel."""
+
+import inspect
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from npusim.kernels.attention import kernel, params
+from npusim.kernels.attention.advice import report_advice
+from npusim.kernels.attention.params import Mask, TilingData
+from npusim.kernels.attention.problem import UNLIMITED, Problem
+from npusim.kernels.attention.schedule import schedule
+from npusim.kernels.attention.tiling import Tile, Tiling, choose_sizes
+from npusim.runtime import current_device
+from npusim.runtime.arguments import workspace
+
+_OPERAND_NAMES = {
+    params.QUERY: "q",
+    params.KEY: "k",
+    params.VALUE: "v",
+    params.OUT: "out",
+    params.STATS: "softmax_max",
+    params.QUERY_ROPE: "q_rope",
+    params.KEY_ROPE: "k_rope",
+    params.BIAS: "bias",
+    params.SLOPES: "slopes",
+    params.MASK: "mask",
+}
+_CONSTANTS = {
+    **{"run": UNLIMITED, "page_size": 0, "max_pages": 0, "history": 0, "page_stride": 0, "bit_count": 0},
+    **{"bias_scale": 1.0, "slope_scale": 1.0, "distance_shift": 0, "cap": 0.0, "cap_scale": 0.0, "out_scale": 1.0},
+}
+
+
+def launch(problem: Problem, tile: Tile) -> None:
+    tiling = Tiling.of(tile)
+    findings = report_advice(problem)
+    if problem.q_lens.any():
+        cores, arguments = plan(problem, tiling)
+        kernel.flash_attention[cores](*arguments).findings.extend(findings)
+
+
+def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
+    """The number of blocks, and the kernel's arguments."""
+    chip = current_device().chip
+    sizes = choose_sizes(problem, tiling, chip)
+    work = schedule(problem, sizes, min(tiling.cores or chip.cube_cores, chip.cube_cores), tiling.splits)
+    variant = replace(problem.variant, split=work.parts > 0)
+
+    given = {name: problem.operands[index].data for index, name in _OPERAND_NAMES.items() if index in problem.operands}
+    given |= problem.tensors
+    constants = _CONSTANTS | problem.constants
+    expanded = constants["bit_count"] + params.LANES if variant.expands_bits else 0
+    mask_size = expanded if variant.mask is Mask.BITS else given["mask"].size if "mask" in given else 0
+    fields = {name: value for name, value in asdict(sizes).items() if name != "tile_cols"}
+    tiling_data = TilingData(
+        group=problem.heads // problem.kv_heads,
+        head_dim=problem.head_dim,
+        rope_dim=problem.rope_dim,
+        value_dim=problem.value_dim,
+        mask_size=mask_size,
+        **fields,
+        **constants,
+    )
+
+    rows_in_flight = work.cores * (sizes.ahead + 1) * sizes.tile_rows
+    workspaces = {
+        "scores_workspace": (rows_in_flight * sizes.tile_pitch, np.float32),
+        "probs_workspace": (rows_in_flight * sizes.tile_pitch, problem.dtype),
+        "product_workspace": (rows_in_flight * sizes.value_pitch, np.float32),
+        "cache_workspace": (work.cores * (2 * sizes.ahead + 1) * 2 * sizes.cache_slot, problem.dtype),
+        "mask_workspace": (expanded, np.uint8),
+        "parts_workspace": (work.parts * 2 * sizes.share * (2 + sizes.value_pitch), np.float32),
+    }
+    given |= {name: workspace(np.empty(size, dtype)) for name, (size, dtype) in workspaces.items()}
+    given |= {"starts": work.starts, "tasks": work.tasks, "views": _views(problem)}
+    given |= {"tiling": tiling_data, "variant": variant}
+
+    types = {"page_table": np.int32, "cache_indir": np.int32, "mask": np.uint8, "bits": np.uint8}
+    names = inspect.signature(kernel.flash_attention.fn).parameters
+    return work.cores, [given.get(name, np.empty(0, types.get(name, np.float32))) for name in names]
+
+
+def _views(problem: Problem) -> np.ndarray:
+    views = np.zeros((problem.batch, params.VIEWS, 3), np.int64)
+    for index, operand in problem.operands.items():
+        for word, value in enumerate((operand.origin, operand.head_stride, operand.row_stride)):
+            views[:, index, word] = value
+    views[:, params.BAND] = problem.band()
+    views[:, params.SHORT_BIAS, 0], views[:, params.SHORT_BIAS, 1] = problem.q_lens - problem.bias_rows, problem.kv_lens
+    return views

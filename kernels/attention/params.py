@@ -1,0 +1,239 @@
+"""What the host tells the kernel: the variant it is built for, its sizes, and the tables of tasks and views."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from npusim import asc
+from npusim.asc.language.core.struct import Field, Struct
+from npusim.kernels.arithmetic import larger, smaller
+
+LANES = 64  # float32 values in one vector repeat
+FLT_MAX = 3.4028234663852886e38
+
+# Cross-core flags. Each says that one more task's slot in a GM workspace is full.
+SCORES_READY, PROBS_READY, PRODUCT_READY, CACHE_READY = 0, 1, 2, 3
+WITHIN_BLOCK = 2  # the flag mode between a cube core and its two vector cores
+
+# The view table has, for each sequence and operand, an origin, a head stride and a row stride.
+QUERY, KEY, VALUE, OUT, STATS, BIAS, MASK, DROPOUT, SLOPES, QUERY_ROPE, KEY_ROPE = range(11)
+BAND = 11  # no operand, but (left, right, prefix): row i sees left <= j - i <= right, and j < prefix
+SHORT_BIAS = 12  # nor this: (rows missing from the top of the bias, keys, 0)
+VIEWS = 13
+
+# A row of the task table is (sequence, head, heads, row, rows, col, cols, flags, part).
+TASK_WORDS = 9
+FIRST, LAST, MASKED = 1, 2, 4
+
+
+class Mask(Enum):
+    NONE = 0
+    BYTES = 1  # a byte for each score, 1 hides
+    DRAFT = 2  # a byte for each score, 1 shows
+    BITS = 3  # a bit for each score, 1 shows
+    COMPRESSED = 4  # the band, cut from the operator's constant triangle
+
+
+class Dropout(Enum):
+    NONE = 0
+    ALIGNED = 1  # every row starts on a byte, so the bits are used as they are
+    EXPANDED = 2
+
+
+class Distance(Enum):
+    """What a head's slope multiplies."""
+
+    NONE = 0
+    SIGNED = 1
+    ABSOLUTE = 2
+    ROOT = 3
+
+
+class Cache(Enum):
+    PLAIN = 0
+    INT8 = 1
+    FP8 = 2
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The parts that a kernel is built from. These are compile-time constants, so an unused part costs nothing."""
+
+    # Where K and V come from.
+    cache: Cache = Cache.PLAIN
+    paged: bool = False
+    beams: bool = False
+    rope: bool = False
+    # How scores change.
+    bias: bool = False
+    short_bias: bool = False
+    distance: Distance = Distance.NONE
+    soft_cap: bool = False
+    score_change: Callable[..., None] | None = None
+    # What is visible.
+    band: bool = False
+    prefix: bool = False
+    mask: Mask = Mask.NONE
+    dropout: Dropout = Dropout.NONE
+    # How a row ends.
+    sink: bool = False
+    zero_empty_rows: bool = True
+    stats: bool = False
+    split: bool = False
+
+    @property
+    def changes_scores(self) -> bool:
+        return self.bias or self.distance is not Distance.NONE or self.soft_cap or self.score_change is not None
+
+    @property
+    def hides_scores(self) -> bool:
+        return self.band or self.mask is not Mask.NONE
+
+    @property
+    def expands_bits(self) -> bool:
+        return self.mask is Mask.BITS or self.dropout is Dropout.EXPANDED
+
+    @property
+    def needs_ramp(self) -> bool:
+        return self.band or self.distance is not Distance.NONE
+
+
+if TYPE_CHECKING:
+    ConstVariant = Variant
+else:
+    ConstVariant = asc.ConstExpr[Variant]
+
+
+class TilingData(Struct):
+    """Sizes in elements, unless named as bytes."""
+
+    group = Field(asc.int32)  # query heads for each key/value head
+    head_dim = Field(asc.int32)
+    rope_dim = Field(asc.int32)
+    value_dim = Field(asc.int32)
+    value_pitch = Field(asc.int32)
+
+    tile_rows = Field(asc.int32)
+    tile_pitch = Field(asc.int32)
+    ahead = Field(asc.int32)  # tasks by which the first product leads the second
+    # Cube cores: one Mmad makes `span` columns from `depth` terms.
+    span = Field(asc.int32)
+    depth = Field(asc.int32)
+    query_bytes = Field(asc.int32)
+    probs_bytes = Field(asc.int32)
+    kv_buffers = Field(asc.int32)
+    # Vector cores: each owns up to `share` rows of a tile, and works on `slice` scores at a time.
+    share = Field(asc.int32)
+    slice = Field(asc.int32)
+    vector_buffers = Field(asc.int32)
+    extras_bytes = Field(asc.int32)
+    scratch_bytes = Field(asc.int32)
+
+    cache_slot = Field(asc.int32)  # room for one tile of decoded keys or values; 0 for a plain cache
+    run = Field(asc.int32)  # tokens that are sure to lie at one stride in the cache
+    page_size = Field(asc.int32)
+    max_pages = Field(asc.int32)
+    history = Field(asc.int32)  # row length of cache_indir
+    page_stride = Field(asc.int64)
+    bit_count = Field(asc.int64)
+    mask_size = Field(asc.int64)
+
+    scale = Field(asc.float32)
+    bias_scale = Field(asc.float32)
+    slope_scale = Field(asc.float32)
+    distance_shift = Field(asc.int32)
+    cap = Field(asc.float32)
+    cap_scale = Field(asc.float32)
+    out_scale = Field(asc.float32)
+
+
+class Task(Struct):
+    """One tile of scores: `rows` queries of each of `heads` heads, stacked head by head, against `cols` keys."""
+
+    sequence = Field(asc.int32)
+    head = Field(asc.int32)
+    heads = Field(asc.int32)
+    row = Field(asc.int32)
+    rows = Field(asc.int32)
+    col = Field(asc.int32)
+    cols = Field(asc.int32)
+    flags = Field(asc.int32)  # FIRST or LAST tile of these queries; MASKED if some score may be hidden
+    pitch = Field(asc.int32)  # cols in whole repeats
+    start = Field(asc.int32)  # this core works on `count` of the stacked rows, from `start`
+    count = Field(asc.int32)
+
+
+class Block(Struct):
+    """The float32 scores of one head that lie in UB: [rows, pitch], for queries from `row` and keys from `col`."""
+
+    sequence = Field(asc.int32)
+    head = Field(asc.int32)
+    row = Field(asc.int32)
+    rows = Field(asc.int32)
+    col = Field(asc.int32)
+    cols = Field(asc.int32)
+    pitch = Field(asc.int32)
+
+
+@asc.jit
+def read_task(tasks: asc.GlobalTensor, index: int, sharer: int, sharers: int) -> Task:
+    """A task as one of the `sharers` cores that divide its rows sees it."""
+    at = index * TASK_WORDS
+    heads, rows, cols = tasks.get_value(at + 2), tasks.get_value(at + 4), tasks.get_value(at + 6)
+    share = (heads * rows + sharers - 1) // sharers
+    return Task(
+        sequence=tasks.get_value(at),
+        head=tasks.get_value(at + 1),
+        heads=heads,
+        row=tasks.get_value(at + 3),
+        rows=rows,
+        col=tasks.get_value(at + 5),
+        cols=cols,
+        flags=tasks.get_value(at + 7),
+        pitch=(cols + LANES - 1) // LANES * LANES,
+        start=sharer * share,
+        count=smaller(share, heads * rows - sharer * share),
+    )
+
+
+@asc.jit
+def read_part(tasks: asc.GlobalTensor, index: int) -> int:
+    """Where a task's partial result goes if its keys were split over cores, else -1."""
+    return tasks.get_value(index * TASK_WORDS + 8)
+
+
+@asc.jit
+def heads_among(task: Task, top: int, rows: int) -> tuple[int, int]:
+    """The range of the task's heads that `rows` of this core's rows, from `top`, belong to."""
+    return (task.start + top) // task.rows, (task.start + top + rows - 1) // task.rows + 1
+
+
+@asc.jit
+def block_of(task: Task, head: int, top: int, rows: int) -> tuple[Block, int]:
+    """One head's part of those rows, and how many of them come before it."""
+    first = larger(task.start + top, head * task.rows)
+    end = smaller(task.start + top + rows, (head + 1) * task.rows)
+    block = Block(
+        sequence=task.sequence,
+        head=task.head + head,
+        row=task.row + first - head * task.rows,
+        rows=end - first,
+        col=task.col,
+        cols=task.cols,
+        pitch=task.pitch,
+    )
+    return block, first - task.start - top
+
+
+@asc.jit
+def read_view(views: asc.GlobalTensor, sequence: int, operand: int) -> tuple[int, int, int]:
+    at = (sequence * VIEWS + operand) * 3
+    return views.get_value(at), views.get_value(at + 1), views.get_value(at + 2)
+
+
+@asc.jit
+def locate(views: asc.GlobalTensor, sequence: int, operand: int, head: int, row: int) -> tuple[int, int]:
+    """The offset of a row and the stride to the next, both in 64 bits. Every layout comes down to this."""
+    origin, head_stride, row_stride = read_view(views, sequence, operand)
+    return origin + head_stride * head + row_stride * row, row_stride
