@@ -146,7 +146,7 @@ def mmad(
         return
     table = _bias_table(core, bias) if initial == Initial.BIAS else (0, 0)
     places = [field for tensor, _ in operands for field in (tensor.view.id, tensor.address)]
-    shape = m, n, k, -(-k * fm.dtype.bitwidth // 256), _unit_flag(core, unit_flag)
+    shape = m, n, k, -(-k * fm.dtype.bitwidth // 256), _unit_flag(core, unit_flag), 0
     core.emit(Pipe.M, MMAD.pack(Op.MMAD, Pipe.M, 0, initial, dst.dtype.code, fm.dtype.code, *places, *table, *shape))
 
 

@@ -1,1 +1,1 @@
-"""Executes records. Each is run by a *driver*, which walks its operands, and *lane routines*, which do the arithmetic."""
+"""Executes records. A *driver* walks the operands of each, and *lane routines* do the arithmetic."""

@@ -12,12 +12,13 @@ from npusim.engine.elements import converter, is_float, reader, unchanged
 from npusim.engine.frame import FRAME
 from npusim.engine.movement import transpose_fractal
 from npusim.isa import records
-from npusim.isa.compiling import routine
+from npusim.isa.compiling import inline, routine
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Type
 from npusim.isa.native import call, move, pointer, struct_at
-from npusim.isa.records import Initial
+from npusim.isa.records import Hf32, Initial
 
 MMAD, FIXPIPE = records.MMAD.dtype, records.FIXPIPE.dtype
+HF32_LOSS = 13  # bits of a float32's mantissa
 ROWS = 4  # of C at a time: with 16 columns, eight 256-bit accumulators
 
 
@@ -60,6 +61,16 @@ def widening(source: Type) -> int:
     return routine(lanes, (source,))
 
 
+@inline
+def _shorten(address: int, n: int, mode: int) -> None:
+    """Round float32 to HF32."""
+    words = pointer(address, np.int32)
+    for i in range(n):
+        tie = words[i] >> HF32_LOSS & 1 if mode == Hf32.TO_EVEN else 0
+        if words[i] & 0x7FFFFFFF < 0x7F800000:
+            words[i] = words[i] + (1 << HF32_LOSS - 1) - 1 + tie >> HF32_LOSS << HF32_LOSS
+
+
 def mmad_driver(dtype: Type) -> int:
     """`frame.lanes` is the `widening` of the operands."""
     wide, work = (np.float32, np.float32) if is_float(dtype) else (np.int32, np.int64)
@@ -81,6 +92,8 @@ def mmad_driver(dtype: Type) -> int:
                 for row in range(16):
                     for byte in range(0, 4 * c0, BLOCK):
                         move(a + 4 * ((16 * i + row) * pitch + j * c0) + byte, fractal + 4 * row * c0 + byte, BLOCK)
+        if record.hf32:
+            _shorten(a, record.m * pitch, record.hf32)
         for i in range(n1):
             for j in range(k1):  # 16 columns of B, k-major
                 source, target = frame.src1 + (j * n1 + i) * FRACTAL, panel + 64 * j * c0
@@ -92,6 +105,8 @@ def mmad_driver(dtype: Type) -> int:
                 for column in range(16):
                     for k in range(c0):
                         pointer(target, wide)[16 * k + column] = pointer(fractal, wide)[column * c0 + k]
+            if record.hf32:
+                _shorten(panel, 16 * record.k, record.hf32)
             for row in range(0, record.m, ROWS):
                 target = frame.dst + (16 * m1 * i + row) * 64
                 sums, c = pointer(target if record.mode == Initial.ZERO else tile, wide), pointer(target, wide)

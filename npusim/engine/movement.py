@@ -1,18 +1,27 @@
 """Drivers that move bytes without looking at them."""
 
+from typing import Any
+
 import numpy as np
 
 from npusim.engine.frame import FRAME
 from npusim.engine.vector import VECTOR, spread
-from npusim.isa import records
 from npusim.isa.compiling import inline
-from npusim.isa.footprint import square_fractals
-from npusim.isa.lanes import lane_limit, lanes_of, unmasked
+from npusim.isa.footprint import (
+    BLOCKS,
+    COPY,
+    LOAD_TRANSPOSED,
+    ND2NZ,
+    TRANSPOSE,
+    WINDOW,
+    block_offset,
+    square_fractals,
+    window_fractals,
+)
+from npusim.isa.lanes import lane_limit, lane_offset, lanes_of, unmasked
 from npusim.isa.machine import BITS, BLOCK, FRACTAL
 from npusim.isa.native import call, move, pointer, set_bytes, struct_at
-from npusim.isa.records import Fill
-
-COPY, ND2NZ, LOAD_TRANSPOSED = records.COPY.dtype, records.ND2NZ.dtype, records.LOAD_TRANSPOSED.dtype
+from npusim.isa.records import DST, SRC, Arrangement, Fill, Gathering
 
 
 @inline
@@ -72,6 +81,15 @@ def transpose_fractal(dst: int, src: int, work: int) -> None:
         src = work + turn % 2 * FRACTAL
 
 
+@inline
+def _turn_words(dst: int, src: int) -> None:
+    """Transpose a square of two fractals of 32-bit elements, each 8 columns wide, side by side."""
+    for i in range(256):
+        row, column = i >> 4, i & 15
+        element = pointer(src, np.uint32)[(column >> 3) * 128 + row * 8 + (column & 7)]
+        pointer(dst, np.uint32)[(row >> 3) * 128 + column * 8 + (row & 7)] = element
+
+
 def load_transposed(address: int, frame_address: int) -> int:
     record, frame = struct_at(address, LOAD_TRANSPOSED), struct_at(frame_address, FRAME)
     bits, turned = BITS[record.dtype], frame.scratch
@@ -81,11 +99,8 @@ def load_transposed(address: int, frame_address: int) -> int:
             transpose_fractal(dst, src, frame.scratch)
             continue
         out, source = pointer(turned, np.uint8), pointer(src, np.uint8)
-        if bits == 32:  # two fractals of 8 columns, side by side
-            for i in range(256):
-                row, column = i >> 4, i & 15
-                element = pointer(src, np.uint32)[(column >> 3) * 128 + row * 8 + (column & 7)]
-                pointer(turned, np.uint32)[(row >> 3) * 128 + column * 8 + (row & 7)] = element
+        if bits == 32:
+            _turn_words(turned, src)
         elif bits == 8:
             for i in range(1024):
                 out[(i & 31) * 32 + (i >> 5)] = source[i]
@@ -95,6 +110,81 @@ def load_transposed(address: int, frame_address: int) -> int:
                 out[i] = source[at] >> shift & 15 | (source[at + 32] >> shift & 15) << 4
         for piece in range(square_fractals(bits)):
             move(dst + piece * record.dst_piece, turned + piece * FRACTAL, FRACTAL)
+    return 0
+
+
+@inline
+def _unroll(dst: int, src: int, record: Any, stripe: int, block: int) -> None:
+    """One fractal of a window: 16 rows of a block. What lies outside the window or the map is padding."""
+    padding = spread(record.scalar, max(BITS[record.dtype], 8))
+    plane, tap = divmod(record.first_block + block, np.int64(record.filter_h) * record.filter_w)
+    down, right = divmod(tap, np.int64(record.filter_w))
+    line, place = divmod(record.first_row + 16 * stripe, np.int64(record.across))
+    rows = min(np.int64(record.rows), record.places - record.first_row) - 16 * stripe if block < record.blocks else 0
+    for row in range(16):
+        y = line * record.stride_h + down * record.dilation_h - record.top
+        x = place * record.stride_w + right * record.dilation_w - record.left
+        if row < rows and 0 <= y < record.height and 0 <= x < record.width:
+            move(dst + row * BLOCK, src + ((plane * record.height + y) * record.width + x) * BLOCK, BLOCK)
+        else:
+            _fill(dst + row * BLOCK, padding, BLOCK)
+        line, place = (line + 1, 0) if place + 1 == record.across else (line, place + 1)
+
+
+def load_window(address: int, frame_address: int) -> int:
+    record, frame = struct_at(address, WINDOW), struct_at(frame_address, FRAME)
+    (rows, columns), turns = window_fractals(record), record.mode != Arrangement.ZZ
+    pieces, square, turned = BITS[record.dtype] // 16 if turns else 1, frame.scratch, frame.scratch + 2 * FRACTAL
+    for stripe in range((record.rows + 15) // 16):
+        for i in range((record.blocks + pieces - 1) // pieces):
+            for piece in range(pieces):
+                target = square + piece * FRACTAL if turns else frame.dst + (stripe * columns + i) * FRACTAL
+                _unroll(target, frame.src, record, stripe, i * pieces + piece)
+            if not turns:
+                continue
+            if pieces == 1:
+                transpose_fractal(turned, square, turned + FRACTAL)
+            else:
+                _turn_words(turned, square)
+            for piece in range(pieces):
+                j = stripe * pieces + piece
+                row, column = (j, i) if record.mode == Arrangement.ZN else (i, j)
+                if row < rows:
+                    move(frame.dst + (row * columns + column) * FRACTAL, turned + piece * FRACTAL, FRACTAL)
+    return 0
+
+
+def transpose(address: int, frame_address: int) -> int:
+    record, frame = struct_at(address, TRANSPOSE), struct_at(frame_address, FRAME)
+    rows, columns, size = np.int64(record.rows), np.int64(record.columns), BITS[record.dtype] // 8
+    for matrix in range(record.matrices):
+        dst, src = frame.dst + matrix * rows * columns * size, frame.src + matrix * rows * columns * size
+        if rows == 16 and columns == 16 and size == 2:  # the one shape that may be turned in place
+            transpose_fractal(dst, src, frame.scratch)
+            continue
+        for row in range(rows):
+            for column in range(columns):
+                _move_element(dst + (column * rows + row) * size, src + (row * columns + column) * size, size)
+    return 0
+
+
+def transpose_blocks(address: int, frame_address: int) -> int:
+    record, frame = struct_at(address, BLOCKS), struct_at(frame_address, FRAME)
+    size, source, turned = BITS[record.dtype] // 8, frame.scratch, frame.scratch + FRACTAL
+    length = 16 if size == 1 else BLOCK
+    for repeat in range(record.repeats):
+        src = frame.src + repeat * record.src_repeat * BLOCK + (record.mode & 1) * (BLOCK - length)
+        dst = frame.dst + repeat * record.dst_repeat * BLOCK + (record.mode >> 1 & 1) * (BLOCK - length)
+        for i in range(16):
+            move(source + i * BLOCK, src + block_offset(record, SRC, i), length)
+        if size == 2:
+            transpose_fractal(turned, source, turned + FRACTAL)
+        else:
+            for i in range(16):
+                for j in range(length // size):
+                    _move_element(turned + (16 * j + i) * size, source + i * BLOCK + j * size, size)
+        for i in range(16):
+            move(dst + block_offset(record, DST, i), turned + i * length, length)
     return 0
 
 
@@ -109,29 +199,73 @@ def brcb(address: int, frame_address: int) -> int:
     return 0
 
 
+@inline
+def _move_element(dst: int, src: int, size: int) -> None:
+    if size == 2:
+        move(dst, src, 2)
+    elif size == 4:
+        move(dst, src, 4)
+    else:
+        move(dst, src, size)
+
+
+@inline
+def _is_chosen(record: Any, pattern: int, repeat: int, lane: int) -> bool:
+    if not record.src1_view:
+        return record.scalar >> np.uint64(lane & 63) & np.uint64(1) != 0
+    return pointer(pattern + repeat * record.src1_repeat * BLOCK, np.uint8)[lane >> 3] >> (lane & 7) & 1 != 0
+
+
+@inline
+def _pack(record: Any, frame: Any) -> None:
+    bits, written = BITS[record.dtype], 0
+    for repeat in range(record.repeats):
+        src = frame.src + repeat * record.src_repeat * BLOCK
+        for lane in range(record.first):
+            if _is_chosen(record, frame.src1, repeat, lane) and written + bits // 8 <= record.reach:
+                _move_element(frame.dst + written, src + lane_offset(lane, bits, record.src_block), bits // 8)
+                written += bits // 8
+
+
+@inline
+def _pieces(record: Any) -> tuple[int, int]:
+    """How many offsets a repeat of a gather has, and the bytes that each fetches."""
+    return (8, BLOCK) if record.mode == Gathering.BLOCKS else (lanes_of(record), BITS[record.dtype] // 8)
+
+
 def gather(address: int, frame_address: int) -> int:
     record, frame = struct_at(address, VECTOR), struct_at(frame_address, FRAME)
-    lanes, size, offsets = lanes_of(record), BITS[record.dtype] // 8, pointer(frame.src1, np.uint32)
+    if record.mode == Gathering.PACKED:
+        _pack(record, frame)
+        return 0
+    (count, size), offsets = _pieces(record), pointer(frame.src1, np.uint32)
+    # The reach was validated, but a gather that overlaps its own offsets can change them.
+    base, low, high = np.int64(np.uint32(record.scalar)), record.first, record.first + record.reach - size
     for repeat in range(record.repeats):
-        for lane in range(lane_limit(record, repeat)):
-            offset = (
-                np.int64(offsets[repeat * lanes + lane] + np.uint32(record.scalar)) if unmasked(record, lane) else -1
-            )
-            # The reach was validated, but a gather that overlaps its own offsets can change them.
-            if record.first <= offset <= record.first + record.reach - size:
-                move(frame.dst + repeat * record.dst_repeat * BLOCK + lane * size, frame.src + offset, size)
+        dst = frame.dst + repeat * record.dst_repeat * BLOCK
+        for i in range(min(count, lane_limit(record, repeat))):
+            offset = offsets[repeat * count + i] + base if unmasked(record, i) else -1
+            if low <= offset <= high:
+                _move_element(dst + lane_offset(i, 8 * size, record.dst_block), frame.src + offset, size)
     return 0
 
 
 def measure_gather(address: int, offsets_address: int) -> int:
-    """Note in the record which bytes its offsets reach. Returns the low bits of all offsets, joined."""
+    """Note in the record how far its offsets or its bits reach. Returns the low bits of all offsets, joined."""
     record, offsets = struct_at(address, VECTOR), pointer(offsets_address, np.uint32)
-    low, high, joined = 1 << 33, -1, 0
+    count, size = _pieces(record)
+    if record.mode == Gathering.PACKED:
+        chosen = 0
+        for repeat in range(record.repeats):
+            for lane in range(record.first):
+                chosen += _is_chosen(record, offsets_address, repeat, lane)
+        record.reach = chosen * size
+        return 0
+    base, low, high, joined = np.int64(np.uint32(record.scalar)), 1 << 33, -1, 0
     for repeat in range(record.repeats):
-        for lane in range(lane_limit(record, repeat)):
-            if unmasked(record, lane):
-                offset = np.int64(offsets[repeat * lanes_of(record) + lane] + np.uint32(record.scalar))
+        for i in range(min(count, lane_limit(record, repeat))):
+            if unmasked(record, i):
+                offset = offsets[repeat * count + i] + base
                 low, high, joined = min(low, offset), max(high, offset), joined | offset
-    size = BITS[record.dtype] // 8
     record.first, record.reach = low, max(0, high + size - low)
     return joined % size

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.engine import arithmetic, cube, movement, reduction, scalar, vector
+from npusim.engine import arithmetic, cube, movement, reduction, scalar, sorting, vector
 from npusim.isa.compiling import inline, routine
 from npusim.isa.machine import Type
 from npusim.isa.records import Comparison, Function, Op, Quant
@@ -55,11 +55,17 @@ DRIVERS = {
     Op.COPY: movement.copy,
     Op.ND2NZ: movement.nd2nz,
     Op.LOAD_TRANSPOSED: movement.load_transposed,
+    Op.LOAD_WINDOW: movement.load_window,
     Op.FIXPIPE: cube.fixpipe,
     Op.VECTOR: vector.vector,
     Op.COMPARE: vector.vector,
     Op.REDUCE: reduction.reduce,
     Op.BRCB: movement.brcb,
+    Op.DEQUANTISE: vector.dequantise,
+    Op.SORT: sorting.sort,
+    Op.MERGE: sorting.merge,
+    Op.TRANSPOSE: movement.transpose,
+    Op.TRANSPOSE_BLOCKS: movement.transpose_blocks,
     Op.GATHER: movement.gather,
     Op.SCALAR_READ: scalar.scalar,
     Op.SCALAR_WRITE: scalar.scalar,
@@ -78,6 +84,8 @@ def _build(kind: Kind) -> Routines:
         return Routines(driver, arithmetic.comparison(Comparison(mode), source))
     if op == Op.REDUCE:
         return Routines(driver, reduction.tree(function, dtype))
+    if op == Op.DEQUANTISE:
+        return Routines(driver, arithmetic.scaling(dtype, source))
     if op == Op.GATHER:
         return Routines(driver, routine(movement.measure_gather))
     if op == Op.FIXPIPE:

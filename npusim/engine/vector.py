@@ -10,7 +10,8 @@ import numpy as np
 from npusim.engine.frame import FRAME
 from npusim.isa import records
 from npusim.isa.compiling import inline, internal
-from npusim.isa.lanes import lane_limit, lanes_of, leading_lanes, unmasked
+from npusim.isa.footprint import half_block_offset
+from npusim.isa.lanes import lane_limit, lane_offset, lanes_of, leading_lanes, unmasked
 from npusim.isa.machine import BITS, BLOCK, REPEAT
 from npusim.isa.native import call, move, pointer, set_bytes, struct_at
 from npusim.isa.records import Function, Op, Selection
@@ -147,4 +148,24 @@ def vector(address: int, frame_address: int) -> int:
         elif not direct:
             _store(record, dst, out_area, n, blocks, mask, full)
         first += n
+    return 0
+
+
+def dequantise(address: int, frame_address: int) -> int:
+    """`frame.lanes` scales the lanes, each by a word of its own."""
+    record, frame = struct_at(address, VECTOR), struct_at(frame_address, FRAME)
+    source, results, words = frame.scratch, frame.scratch + AREA, frame.scratch + 2 * AREA
+    for lane in range(128):
+        pointer(words, np.uint64)[lane] = pointer(frame.aux, np.uint64)[lane & 15] if record.aux_view else record.scalar
+    for repeat in range(record.repeats):
+        limit, src = lane_limit(record, repeat), frame.src + repeat * record.src_repeat * BLOCK
+        for lane in range(limit):
+            if unmasked(record, lane):
+                move(source + 2 * lane, src + lane_offset(lane, 16, record.src_block), 2)
+        call(frame.lanes, (results, source, words, words, limit, 0))
+        for lane in range(limit):
+            if unmasked(record, lane):
+                move(
+                    frame.dst + repeat * record.dst_repeat * BLOCK + half_block_offset(record, lane), results + lane, 1
+                )
     return 0

@@ -6,6 +6,7 @@ is keyed on the sources that a function can reach, and lies in the user's cache 
 
 import functools
 import hashlib
+import importlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +17,6 @@ import numpy as np
 import platformdirs
 from numba.core import caching, ccallback, sigutils
 
-PACKAGE = Path(__file__).parents[1]
 # Without numba's runtime nothing allocates, and arrays pass between functions free of reference counts.
 OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -61,7 +61,7 @@ _ROUTINES: dict[object, Any] = {}  # keeps the machine code alive
 def _folder(layer: str) -> Path:
     digest = hashlib.sha256(f"{numba.__version__} {np.__version__}".encode())
     for name in sorted({"isa", layer} | ({"engine"} if layer == "check" else set())):
-        for path in sorted((PACKAGE / name).rglob("*.py")):
+        for path in sorted(Path(importlib.import_module(f"npusim.{name}").__path__[0]).rglob("*.py")):
             source = path.read_bytes()
             if name == "isa" or b"isa.compiling" in source:
                 digest.update(source)

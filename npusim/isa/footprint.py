@@ -8,9 +8,9 @@ import numpy as np
 from npusim.isa import records
 from npusim.isa.compiling import inline, internal, routine
 from npusim.isa.lanes import lane_limit, lane_offset, lanes_of, leading_lanes, reduction_shape, unmasked
-from npusim.isa.machine import BITS, BLOCK, FRACTAL, REPEAT
+from npusim.isa.machine import BITS, BLOCK, FRACTAL, REPEAT, Pipe
 from npusim.isa.native import address_of, pointer, struct_at
-from npusim.isa.records import AUX, DST, SRC, SRC1, Function, Initial, Op, Reduction, Selection
+from npusim.isa.records import AUX, DST, SRC, SRC1, Arrangement, Function, Gathering, Initial, Op, Reduction, Selection
 
 # `length` bytes at `address + i * stride + j * outer_stride`, for i < count and j < outer_count, all below `end`.
 ACCESS = np.dtype(
@@ -23,6 +23,10 @@ MAX_MATRICES = 4095
 MAX_ACCESSES = 2 * MAX_MATRICES + 2
 ANY, COPY, ND2NZ, VECTOR = records.ANY.dtype, records.COPY.dtype, records.ND2NZ.dtype, records.VECTOR.dtype
 LOAD_TRANSPOSED, MMAD, FIXPIPE = records.LOAD_TRANSPOSED.dtype, records.MMAD.dtype, records.FIXPIPE.dtype
+WINDOW, MERGE = records.WINDOW.dtype, records.MERGE.dtype
+TRANSPOSE, BLOCKS = records.TRANSPOSE.dtype, records.BLOCKS.dtype
+_OTHERS = records.BLOCKS.offsets["dst_others"]
+_STARTS, _LENGTHS = records.MERGE.offsets["start0"], records.MERGE.offsets["length0"]
 _FIRST_OPERAND = records.ANY.offsets["dst_view"]
 ACCESS_SIZE = ACCESS.itemsize
 READ_DST = 4  # in place of an operand: the destination, read before it is written
@@ -116,8 +120,13 @@ def _lanes(out: int, record: Any, operand: int, bits: int, block_stride: int, re
 @inline
 def _vector(out: int, record: Any) -> int:
     bits, src_bits, lanes = BITS[record.dtype], BITS[record.src_dtype], lanes_of(record)
+    if record.op == Op.GATHER and record.mode == Gathering.PACKED:
+        return _packed(out, record)
     if record.op == Op.GATHER:
-        out = _lanes(out, record, np.int64(SRC1), np.int64(32), np.int64(1), lanes // 8)
+        if record.mode == Gathering.BLOCKS:
+            out = _add(out, SRC1, record.src1, record.repeats * BLOCK)
+        else:
+            out = _lanes(out, record, np.int64(SRC1), np.int64(32), np.int64(1), lanes // 8)
         out = _add(out, SRC, record.src + record.first, record.reach)
     else:
         if record.src_view:
@@ -129,6 +138,8 @@ def _vector(out: int, record: Any) -> int:
         return _add(out, DST, record.dst, record.repeats * lanes // 8)
     if record.op == Op.REDUCE:
         return _results(out, record)
+    if record.op == Op.DEQUANTISE:
+        return _half_blocks(out, record)
     if record.function == Function.SELECT:
         last = lane_limit(record, record.repeats - 1)
         if leading_lanes(record) >= 0:
@@ -157,6 +168,101 @@ def _results(out: int, record: Any) -> int:
                 done = lane // group
                 out = _add(out, DST, start + done * stored, stored, (repeats, pitch))
     return out
+
+
+@inline
+def _packed(out: int, record: Any) -> int:
+    length, jump = record.first * BITS[record.dtype] // 8, record.src_block * BLOCK
+    repeats = record.repeats, record.src_repeat * BLOCK
+    out = _add(out, SRC, record.src, BLOCK, (length >> 5, jump), repeats)
+    out = _add(out, SRC, record.src + (length >> 5) * jump, length & 31, repeats)
+    if record.src1_view:
+        out = _add(out, SRC1, record.src1, (record.first + 7) >> 3, (record.repeats, record.src1_repeat * BLOCK))
+    return _add(out, DST, record.dst, record.reach)
+
+
+@inline
+def half_block_offset(record: Any, lane: int) -> int:
+    """The byte, inside its repeat, of a DEQUANTISE's result."""
+    return (lane >> 4) * record.dst_block * BLOCK + 16 * record.mode + (lane & 15)
+
+
+@inline
+def _half_blocks(out: int, record: Any) -> int:
+    out = _add(out, AUX, record.aux, 128 if record.aux_view else 0)
+    pitch, whole = record.dst_repeat * BLOCK, record.repeats - (record.tail > 0)
+    for first, repeats in ((0, whole), (whole, record.repeats - whole)):
+        run, limit = 0, lane_limit(record, first)
+        for lane in range(limit):
+            run = run + 1 if unmasked(record, lane) else 0
+            if run and (lane + 1 == limit or lane & 15 == 15 or not unmasked(record, lane + 1)):
+                start = record.dst + first * pitch + half_block_offset(record, lane + 1 - run)
+                out, run = _add(out, DST, start, run, (repeats, pitch)), 0
+    return out
+
+
+@inline
+def merge_list(record: Any, number: int) -> tuple[int, int]:
+    """Where one list of a MERGE starts, from `src`, and how many entries it has."""
+    start = pointer(address_of(record) + _STARTS, np.int32)[number]
+    return np.int64(start), np.int64(pointer(address_of(record) + _LENGTHS, np.uint16)[number])
+
+
+@inline
+def merge_bytes(record: Any) -> int:
+    """The size of one repeat's result, which is also the step from one repeat's lists to the next's."""
+    return 8 * (np.int64(record.length0) + record.length1 + record.length2 + record.length3)
+
+
+@inline
+def _merge(out: int, record: Any) -> int:
+    for number in range(4):
+        start, length = merge_list(record, number)
+        out = _add(out, SRC, record.src + start, 8 * length, (record.repeats, merge_bytes(record)))
+    return _add(out, DST, record.dst, record.repeats * merge_bytes(record))
+
+
+@inline
+def block_offset(record: Any, operand: int, number: int) -> int:
+    """Where one of the 16 blocks of a TRANSPOSE_BLOCKS starts, from its operand."""
+    return pointer(address_of(record) + _OTHERS + 30 * operand, np.int16)[number - 1] * BLOCK if number else 0
+
+
+@inline
+def _blocks(out: int, record: Any) -> int:
+    length = 16 if BITS[record.dtype] == 8 else BLOCK
+    for i in range(32):
+        operand = SRC if i < 16 else DST
+        half, stride = (record.mode & 1, record.src_repeat) if i < 16 else (record.mode >> 1 & 1, record.dst_repeat)
+        start = operand_address(record, operand) + block_offset(record, operand, i & 15) + half * (BLOCK - length)
+        out = _add(out, operand, start, length, (record.repeats, stride * BLOCK))
+    return out
+
+
+@inline
+def window_fractals(record: Any) -> tuple[int, int]:
+    """Rows and columns of fractals in what a LOAD_WINDOW writes."""
+    stripes, blocks, pieces = (record.rows + 15) // 16, np.int64(record.blocks), max(BITS[record.dtype] // 16, 1)
+    if record.mode == Arrangement.ZZ:
+        return stripes, blocks
+    if record.mode == Arrangement.ZZ_TRANSPOSED:
+        return (blocks + pieces - 1) // pieces, stripes * pieces
+    return (record.rows * pieces + 15) // 16, (blocks + pieces - 1) // pieces
+
+
+@inline
+def _window(out: int, record: Any) -> int:
+    taps, pixels = np.int64(record.filter_h) * record.filter_w, np.int64(record.height) * record.width
+    plane, last = record.first_block // taps, (np.int64(record.first_block) + record.blocks - 1) // taps
+    first, count = 0, pixels
+    if taps == 1 and record.places == pixels and record.across == record.width and record.top + record.left == 0:
+        if record.stride_h == 1 and record.stride_w == 1:  # a plain matrix
+            first, count = np.int64(record.first_row), min(np.int64(record.rows), pixels - record.first_row)
+    out = _add(
+        out, SRC, record.src + (plane * pixels + first) * BLOCK, count * BLOCK, (last - plane + 1, pixels * BLOCK)
+    )
+    rows, columns = window_fractals(record)
+    return _add(out, DST, record.dst, rows * columns * FRACTAL)
 
 
 @inline
@@ -231,6 +337,8 @@ def _footprint(address: int, first: int) -> int:
         out = _nd2nz(out, struct_at(address, ND2NZ))
     elif record.op == Op.LOAD_TRANSPOSED:
         out = _load_transposed(out, struct_at(address, LOAD_TRANSPOSED))
+    elif record.op == Op.LOAD_WINDOW:
+        out = _window(out, struct_at(address, WINDOW))
     elif record.op == Op.MMAD:
         out = _mmad(out, struct_at(address, MMAD))
     elif record.op == Op.FIXPIPE:
@@ -239,6 +347,18 @@ def _footprint(address: int, first: int) -> int:
         brcb = struct_at(address, VECTOR)
         out = _add(out, SRC, brcb.src, brcb.repeats * BITS[brcb.dtype])
         out = _add(out, DST, brcb.dst, BLOCK, (8, brcb.dst_block * BLOCK), (brcb.repeats, brcb.dst_repeat * BLOCK))
+    elif record.op == Op.SORT:
+        scores = 32 * struct_at(address, VECTOR).repeats
+        out = _add(out, SRC, record.src, scores * BITS[record.dtype] // 8)
+        out = _add(_add(out, SRC1, record.src1, scores * 4), DST, record.dst, scores * 8)
+    elif record.op == Op.MERGE:
+        out = _merge(out, struct_at(address, MERGE))
+    elif record.op == Op.TRANSPOSE:
+        shape = struct_at(address, TRANSPOSE)
+        length = np.int64(shape.matrices) * shape.rows * shape.columns * BITS[record.dtype] // 8
+        out = _add(_add(out, SRC, record.src, length), DST, record.dst, length)
+    elif record.op == Op.TRANSPOSE_BLOCKS:
+        out = _blocks(out, struct_at(address, BLOCKS))
     elif record.op == Op.SCALAR_READ:
         out = _add(out, SRC, record.src, BITS[record.dtype] // 8)
     elif record.op == Op.SCALAR_WRITE:
@@ -253,6 +373,10 @@ def alignment(record: Any, operand: int, usual: int) -> int:
     """The boundary that an operand must start on, where `usual` is that of its memory."""
     if record.op == Op.SCALAR_READ or record.op == Op.SCALAR_WRITE:
         return 1
+    if operand == SRC and record.op == Op.MERGE:
+        return 8
+    if record.op == Op.COPY and record.pipe == Pipe.V and struct_at(address_of(record), COPY).length == 16:
+        return 16  # to or from the compare-mask register
     if operand == DST and record.op == Op.MMAD:
         return 1024
     if operand == DST and record.op == Op.FIXPIPE and struct_at(address_of(record), FIXPIPE).dst_group:

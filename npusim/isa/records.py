@@ -16,16 +16,23 @@ class Op(IntEnum):
     COPY = 0
     ND2NZ = 1
     LOAD_TRANSPOSED = 2
-    MMAD = 3
-    FIXPIPE = 4
-    VECTOR = 5
-    COMPARE = 6
-    REDUCE = 7
-    BRCB = 8
-    GATHER = 9
-    SCALAR_READ = 10
-    SCALAR_WRITE = 11
-    CACHE_CLEAN = 12
+    LOAD_WINDOW = 3
+    MMAD = 4
+    FIXPIPE = 5
+    # From here to GATHER, the vector unit works in UB.
+    VECTOR = 6
+    COMPARE = 7
+    REDUCE = 8
+    BRCB = 9
+    DEQUANTISE = 10
+    SORT = 11
+    MERGE = 12
+    TRANSPOSE = 13
+    TRANSPOSE_BLOCKS = 14
+    GATHER = 15
+    SCALAR_READ = 16
+    SCALAR_WRITE = 17
+    CACHE_CLEAN = 18
     # Those from here on touch no bytes.
     SET_FLAG = 26
     WAIT_FLAG = 27
@@ -110,6 +117,30 @@ class Reduction(IntEnum):
     TOTAL = 6  # every repeat, added in order
 
 
+class Gathering(IntEnum):
+    """What a gather fetches, and what `src1` holds for it."""
+
+    ELEMENTS = 0  # an offset for each
+    BLOCKS = 1  # an offset for each
+    PACKED = 2  # a bit for each lane; those whose bit is set are stored end to end
+
+
+class Arrangement(IntEnum):
+    """How a window of a feature map lands in L0."""
+
+    ZZ = 0
+    ZZ_TRANSPOSED = 1
+    ZN = 2
+
+
+class Hf32(IntEnum):
+    """Whether an Mmad shortens its float32 operands, and where ties go."""
+
+    OFF = 0
+    TO_EVEN = 1
+    TO_ZERO = 2
+
+
 class Fill(IntEnum):
     """What a copy writes either side of a row."""
 
@@ -149,6 +180,7 @@ class Step(IntEnum):
 
 _STAMP = {"site": "i", "core": "i"}
 _KIND = {"op": "B", "pipe": "B", "function": "B", "mode": "B", "dtype": "B", "src_dtype": "B"}
+_NUMPY = {"8s": "<u8", "30s": "S30"}
 OPERANDS = ("dst", "src", "src1", "aux")
 DST, SRC, SRC1, AUX = range(4)
 
@@ -168,7 +200,7 @@ class Form:
         offsets = {name: struct.calcsize("<" + "".join(codes[:i])) for i, name in enumerate(layout)}
         del offsets["_absent"]
         self.offsets = offsets
-        formats = ["<u8" if layout[name] == "8s" else "<" + layout[name] for name in offsets]
+        formats = [_NUMPY.get(layout[name], "<" + layout[name]) for name in offsets]
         self.dtype = np.dtype(
             {"names": list(offsets), "formats": formats, "offsets": list(offsets.values()), "itemsize": SIZE}
         )
@@ -185,8 +217,19 @@ ND2NZ = Form(
 )
 # `dst_piece` is the distance between the fractals of one square.
 LOAD_TRANSPOSED = Form(2, squares="i", src_pitch="q", dst_pitch="q", dst_piece="q")
+# A feature map of `height` x `width` pixels, a plane of blocks for each block of channels, is unrolled into a matrix:
+# a row for each of the filter's `places`, `across` to a line, and a block for each plane and tap. `rows` rows from
+# `first_row`, by `blocks` blocks from `first_block`, are loaded. `mode` is an Arrangement, and `scalar` the padding.
+WINDOW = Form(
+    2,
+    **dict.fromkeys(("height", "width", "first_row", "rows", "first_block", "blocks"), "H"),
+    **dict.fromkeys(("filter_h", "filter_w", "stride_h", "stride_w", "dilation_h", "dilation_w", "top", "left"), "H"),
+    across="i",
+    places="q",
+    scalar="8s",
+)
 # m, n and k count elements, and `a_fractals` the fractals in one row of A. `mode` is an Initial, and `aux` the bias.
-MMAD = Form(4, m="i", n="i", k="i", a_fractals="i", unit_flag="B")
+MMAD = Form(4, m="i", n="i", k="i", a_fractals="i", unit_flag="B", hf32="B")
 # `group` columns lie together in the destination, `dst_group` bytes from the next; `src_rows` is the pitch in L0C.
 FIXPIPE = Form(
     4,
@@ -207,6 +250,9 @@ FIXPIPE = Form(
 # the last only on those below `tail`, unless that is 0. `counted` tells that the unit was in counter mode.
 # `origin` is 0, or one more than the index of the read that gave an undefined scalar.
 # A gather adds `scalar` to the offsets in `src1`. Once they are known, `reach` bytes from `src + first` cover them.
+# A PACKED one has `first` lanes in each repeat, writes `reach` bytes, and without `src1` repeats the bits of `scalar`.
+# A DEQUANTISE writes half `mode` of each block, by the word in `scalar`, or by 16 words from `aux`.
+# A SORT takes 32 scores from `src` and 32 indices from `src1` in each repeat.
 VECTOR = Form(
     4,
     repeats="i",
@@ -225,6 +271,20 @@ VECTOR = Form(
     first="q",
     reach="q",
 )
+# Four lists of 8-byte entries lie `start0`... bytes from `src`. It `suspends` when one runs out; `taken` is then left
+# holding how many came from each, in 16 bits apiece.
+MERGE = Form(
+    2,
+    repeats="i",
+    **{f"start{i}": "i" for i in range(4)},
+    **{f"length{i}": "H" for i in range(4)},
+    suspends="B",
+    taken="Q",
+)
+TRANSPOSE = Form(2, matrices="i", rows="i", columns="i")
+# Sixteen blocks each side: one at the operand, and 15 more at signed 16-bit distances from it. Distances and strides
+# count blocks. For bytes, bit 0 of `mode` picks the half of each source block, and bit 1 that of each destination.
+BLOCKS = Form(2, repeats="B", dst_repeat="H", src_repeat="H", dst_others="30s", src_others="30s")
 # A read leaves its result in `scalar`. In GM, the access goes through the cached line of `line_length` bytes at `line`.
 # `cache_set` picks its place in the cache. A CACHE_CLEAN with no operand covers the whole cache.
 SCALAR = Form(2, line="q", line_length="B", cache_set="H", scalar="8s", origin="i")

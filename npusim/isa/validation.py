@@ -5,20 +5,24 @@ from typing import Any
 from npusim.isa import records
 from npusim.isa.compiling import inline, routine
 from npusim.isa.footprint import (
+    BLOCKS,
     COPY,
     FIXPIPE,
     LOAD_TRANSPOSED,
     MAX_MATRICES,
+    MERGE,
     MMAD,
     ND2NZ,
+    TRANSPOSE,
     VECTOR,
+    WINDOW,
     operand_address,
     operand_view,
 )
 from npusim.isa.lanes import lanes_of
 from npusim.isa.machine import BITS, CACHE_LINE, CROSS_FLAGS, EVENT_IDS, PIPES, Type
 from npusim.isa.native import struct_at
-from npusim.isa.records import Fill, Function, Initial, Op, Quant, Reduction
+from npusim.isa.records import Arrangement, Fill, Function, Gathering, Initial, Op, Quant, Reduction
 
 ANY, SCALAR, FLAG, CROSS = records.ANY.dtype, records.SCALAR.dtype, records.FLAG.dtype, records.CROSS.dtype
 FAR = 1 << 60  # no address is further from 0, so that sums cannot wrap
@@ -71,13 +75,26 @@ def _fixpipe(fixpipe: Any) -> bool:
 def _vector(vector: Any) -> bool:
     bits, src_bits = BITS[vector.dtype], BITS[vector.src_dtype]
     fits = 0 < vector.repeats and vector.tail < lanes_of(vector) and _within(WIDE, (vector.first, vector.reach))
+    if vector.op == Op.DEQUANTISE:
+        return fits and bits == 8 and src_bits == 16 and vector.mode < 2 and vector.src_view != 0
+    if vector.op == Op.GATHER:
+        fits &= vector.mode <= Gathering.PACKED and (vector.mode != Gathering.PACKED or vector.first < 1 << 24)
     if vector.op != Op.VECTOR or vector.function in (Function.MOVE, Function.DUPLICATE, Function.SELECT):
         fits &= bits == src_bits and 16 <= bits <= 32
     if vector.op == Op.REDUCE:
         fits &= vector.mode <= Reduction.TOTAL and vector.src_view != 0
-    if vector.op == Op.COMPARE or vector.op == Op.BRCB:
+    if vector.op == Op.COMPARE or vector.op == Op.BRCB or (vector.op == Op.GATHER and vector.mode):
         fits &= vector.tail == 0 and not ~(vector.mask_low & vector.mask_high) and vector.function == Function.MOVE
     return fits and (vector.function != Function.CAST_SCALED or src_bits == 32)
+
+
+@inline
+def _window(window: Any) -> bool:
+    bits = BITS[window.dtype]
+    sized = min(window.rows, window.blocks, window.filter_h, window.filter_w) > 0 and window.across > 0
+    typed = bits <= 32 and (window.mode == Arrangement.ZZ or (bits >= 16 and window.mode <= Arrangement.ZN))
+    # Only places that exist are read; a window of a plain matrix starts inside it.
+    return sized and typed and window.first_row < window.places and max(window.height, window.width) <= 32767
 
 
 @inline
@@ -106,6 +123,15 @@ def _well_formed(address: int, views: int, cores: int) -> int:
         load = struct_at(address, LOAD_TRANSPOSED)
         sized = _within(WIDE, (abs(load.src_pitch), load.dst_pitch, load.dst_piece)) and 0 <= load.squares <= 255
         return sized and BITS[load.dtype] <= 32
+    if record.op == Op.LOAD_WINDOW:
+        return _window(struct_at(address, WINDOW))
+    if record.op == Op.MERGE:
+        return 0 < struct_at(address, MERGE).repeats <= 255 and 16 <= BITS[record.dtype] <= 32
+    if record.op == Op.TRANSPOSE:
+        shape = struct_at(address, TRANSPOSE)
+        return _within(0xFFFF, (shape.matrices, shape.rows, shape.columns)) and 8 <= BITS[record.dtype] <= 32
+    if record.op == Op.TRANSPOSE_BLOCKS:
+        return struct_at(address, BLOCKS).repeats > 0 and 8 <= BITS[record.dtype] <= 32
     if record.op == Op.MMAD:
         return _mmad(struct_at(address, MMAD))
     if record.op == Op.FIXPIPE:
