@@ -19,6 +19,8 @@ RESERVED_IDS = 6  # from here on: 6 belongs to the library, and 7 to the compile
 def _flag(core: Core, event: HardEvent, event_id: int) -> Flag | None:
     """None where this kind of core has no such pipes, and the call compiles to nothing."""
     source, target = EVENTS[event]
+    if core.erases_sync:
+        return None
     if type(event_id) is not int or not 0 <= event_id < RESERVED_IDS:
         event_id = narrow(core, "event_id", event_id, EVENT_IDS.bit_length() - 1)
         if event_id >= RESERVED_IDS and not (core.tpipe and core.tpipe._ids(source, target).taken >> event_id & 1):
@@ -52,7 +54,7 @@ def pipe_barrier(pipe: PipeID) -> None:
     core = here()
     if PIPES.get(pipe, Pipe.S) is Pipe.S:
         core.fault("argument", f"there is no barrier for {pipe!r}", "the scalar unit needs none: remove the call")
-    elif PIPES[pipe] in core.pipes:
+    elif PIPES[pipe] in core.pipes and not core.erases_sync:
         core.flags.barrier(PIPES[pipe])
 
 

@@ -55,6 +55,12 @@ class Core:
         self.resets = 0
         self.uses_cache = False
         self.tpipe: Any = None
+        self.registers: dict[str, Any] = {}
+        """Sticky state that few kernels use, by name."""
+        self.library: dict[object, Any] = {}
+        """What the high-level library keeps on this core."""
+        self.erases_sync = False
+        """pyasc's `insert_sync` drops the author's flags and barriers."""
         self.at_exit: list[Callable[[], None]] = []
         self.site = launch.root
         """The call that is being made."""

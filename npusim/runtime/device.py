@@ -19,6 +19,7 @@ class Device:
     keep_going: collect errors instead of raising KernelError, and go on where the device would.
     ignore: kinds of finding to leave out.
     progress: called now and then with the kernel's name, the cores finished, all cores, and the instructions so far.
+    on_run: called with each Run as its launch ends. A Device inside another takes over both calls unless it has its own.
     """
 
     def __init__(
@@ -31,17 +32,20 @@ class Device:
         keep_going: bool = False,
         ignore: Iterable[str] = (),
         progress: Callable[[str, int, int, int], None] | None = None,
+        on_run: Callable[[Run], None] | None = None,
     ) -> None:
         self.chip = chips.load(chips.DEFAULT if chip is None else chip)
         self.check, self.timing, self.values, self.keep_going = check, timing, values, keep_going
         self.ignore = known_kinds(ignore)
-        self.progress = progress
+        self.progress, self.on_run = progress, on_run
         self.runs: list[Run] = []
         """Every launch so far, failed ones included."""
         self._chip_chosen = chip is not None
         self._tokens: list[Token[Device]] = []
 
     def __enter__(self) -> "Device":
+        if outer := _CURRENT.get(None):
+            self.progress, self.on_run = self.progress or outer.progress, self.on_run or outer.on_run
         self._tokens.append(_CURRENT.set(self))
         return self
 
@@ -59,6 +63,8 @@ class Device:
     def _keep(self, run: Run) -> None:
         if self._tokens:
             self.runs.append(run)
+        if self.on_run:
+            self.on_run(run)
 
 
 _CURRENT: ContextVar[Device] = ContextVar("device")

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from types import CodeType
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,8 @@ class Launch:
         self.cores: dict[int, Core] = {}
         """Those that have started and not finished."""
         self.spinning_at: dict[int, CallSite] = {}
+        self.mailboxes: dict[Hashable, Any] = {}
+        """Words of GM through which cores signal to each other in software."""
         self._peak = dict.fromkeys(list(Space)[1:], 0)
         self._copies: list[tuple[np.ndarray, np.ndarray]] = []
         self.arguments = self._bind(tensors)
