@@ -99,7 +99,8 @@ def fusion_attention(
     """The operator, with a choice of tile and the NTD_TND layout besides."""
     inputs = Inputs.of(query, key, value, input_layout, whole(head_num, "head_num"))
     if inputs.packed:
-        problem, out = inputs.problem(*_packed_lengths(inputs, actual_seq_qlen, actual_seq_kvlen))
+        q_lens, kv_lens = _packed_lengths(inputs, actual_seq_qlen, actual_seq_kvlen)
+        problem, out = inputs.problem(q_lens, kv_lens)
     else:
         problem, out = inputs.problem()
         if actual_seq_qlen is not None or actual_seq_kvlen is not None:

@@ -48,7 +48,9 @@ def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
     work = schedule(problem, sizes, min(tiling.cores or chip.cube_cores, chip.cube_cores), tiling.splits)
     variant = replace(problem.variant, split=work.parts > 0)
 
-    given = {name: problem.operands[index].data for index, name in _OPERAND_NAMES.items() if index in problem.operands}
+    given: dict[str, Any] = {
+        name: problem.operands[index].data for index, name in _OPERAND_NAMES.items() if index in problem.operands
+    }
     given |= problem.tensors
     constants = _CONSTANTS | problem.constants
     expanded = constants["bit_count"] + params.LANES if variant.expands_bits else 0

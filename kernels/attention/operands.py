@@ -42,7 +42,7 @@ class Strided:
     def by_batch(self, batch: int) -> Operand:
         return Operand(self.data, np.arange(batch) * self.strides[0], self.strides[1], self.strides[2])
 
-    def by_lengths(self, lengths: Sequence[int]) -> Operand:
+    def by_lengths(self, lengths: np.ndarray) -> Operand:
         """Sequences that lie end to end along the rows."""
         return Operand(self.data, starts_of(lengths) * self.strides[2], self.strides[1], self.strides[2])
 

@@ -77,8 +77,8 @@ def _set_band(problem: Problem, layout: str, mode: int, pre: int, following: int
         banded = banded[-1:] if mode == 7 else banded[:1]
         for length, shift in zip(keys[banded], delta[banded], strict=True):
             if pre < length or following < -shift or (mode == 7 and following > 0):
-                limit = f"from {-shift} to 0" if mode == 7 else f"of at least {-shift}"
-                needs = f"pre_tockens of at least {length} and next_tockens {limit}"
+                reach = f"from {-shift} to 0" if mode == 7 else f"of at least {-shift}"
+                needs = f"pre_tockens of at least {length} and next_tockens {reach}"
                 raise InputError(f"sparse_mode {mode} needs {needs} for its split sequence, not {counts}")
         corner = delta
     problem.left[banded], problem.right[banded] = corner[banded] - pre, corner[banded] + following

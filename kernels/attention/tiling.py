@@ -48,11 +48,14 @@ class Tiling:
     def of(cls, tile: "Tile") -> "Tiling":
         if tile is None or isinstance(tile, Tiling):
             return tile or cls()
-        if isinstance(tile, str) and (match := re.fullmatch(r"\s*([0-9]{1,9})\s*[xX×,]\s*([0-9]{1,9})\s*", tile)):
-            return cls(int(match[1]), int(match[2]))
+        if isinstance(tile, str):
+            text = re.sub(r"^(\d+)[x×,](\d+)", r"rows=\1,cols=\2", tile.replace(" ", "").lower())
+            settings = [re.fullmatch(rf"({'|'.join(_ALLOWED)})=(\d{{1,9}})", item) for item in text.split(",")]
+            if all(settings):
+                return cls(**{match[1]: int(match[2]) for match in settings if match})
         if isinstance(tile, tuple | list) and len(tile) == 2:
             return cls(*tile)
-        raise InputError(f"a tile is queries by keys, such as 128x512, not {tile!r}")
+        raise InputError(f"a tile is queries by keys, such as 128x512 or 128x512,ahead=3, not {tile!r}")
 
 
 Tile = Tiling | Sequence[int] | str | None

@@ -128,8 +128,8 @@ def _check_tokens(
         )
     if pages is not None and len(tokens):
         used = pages[owners, :, tokens // capacity]
-        if (bad := np.argwhere((used < 0) | (used >= slots))).size:
-            token, side = bad[0]
+        if (outside := np.argwhere((used < 0) | (used >= slots))).size:
+            token, side = outside[0]
             entry = f"page_table[{owners[token]}, {side}, {tokens[token] // capacity}]"
             raise InputError(f"{entry} is {used[token, side]}, but the pool has {slots} pages")
 

@@ -5,6 +5,7 @@ from npusim.reference.comparison import Comparison, assert_close, compare
 from npusim.reference.fusion import fusion_attention
 from npusim.reference.plain import attention, ck_attention, flashinfer_attention
 from npusim.reference.qd8 import qd8_attention
+from npusim.reference.verdicts import judge, reference_results
 from npusim.reference.xqa import xqa_attention
 
 __all__ = [
@@ -16,7 +17,9 @@ __all__ = [
     "compare",
     "flashinfer_attention",
     "fusion_attention",
+    "judge",
     "load_case",
     "qd8_attention",
+    "reference_results",
     "xqa_attention",
 ]

@@ -73,7 +73,7 @@ def _case(params: dict[str, Any], arrays: dict[str, np.ndarray]) -> Case:
     needed, optional, passed = (names.split() for names in _FAMILIES[family])
     if unknown := {name for name in arrays if name.startswith("in_")} - {f"in_{name}" for name in needed + optional}:
         raise ValueError(f"the {family} family has no input {min(unknown)}")
-    arguments = {name: arrays[f"in_{name}"] for name in needed}
+    arguments: dict[str, Any] = {name: arrays[f"in_{name}"] for name in needed}
     arguments |= {name: arrays[f"in_{name}"] for name in optional if f"in_{name}" in arrays}
     arguments |= {name: args[name] for name in passed if name in args}
     if family == "fusion":

@@ -71,8 +71,9 @@ def compare(
 ) -> Comparison:
     """Check |actual - expected| <= atol + rtol |expected| everywhere.
 
-    Both bounds default to 2^-9 for a float16 result, 2^-6 for bfloat16 and 2e-5 otherwise. The default atol grows with
-    results beyond 4, since the error of a weighted sum follows its largest terms.
+    rtol defaults to 2^-9 for a float16 result, 2^-6 for bfloat16 and 2e-5 otherwise. atol defaults to rtol, and grows
+    with results beyond 4, since the error of a weighted sum follows its largest terms. In float32, where large scores
+    cost more than the last rounding does, it is at least four times the baseline's error.
     equal_nan: let NaN pass where NaN is expected.
     baseline: plain attention in the result's type, for the error ratio.
     layout, heads, seq_lens, tile_rows: to name the place of a wrong element.
@@ -80,27 +81,24 @@ def compare(
     got, want = array(actual), array(expected)
     if got.shape != want.shape:
         raise InputError(f"cannot compare a result of shape {got.shape} with one of shape {want.shape}")
-    unit = TOLERANCES.get(got.dtype.name, TOLERANCES["float32"])
-    rtol = unit if rtol is None else rtol
+    plain_error = 0.0 if baseline is None else _largest(array(baseline) - want)
+    rtol = TOLERANCES.get(got.dtype.name, TOLERANCES["float32"]) if rtol is None else rtol
     if atol is None:
-        atol = unit * max(1.0, float(np.abs(want).max(initial=0, where=np.isfinite(want))) / 4)
-    flat = [x.reshape(-1) for x in (got, want, *([] if baseline is None else [array(baseline)]))]
+        atol = max(rtol * max(1.0, _largest(want) / 4), 4 * plain_error * (got.dtype == np.float32))
 
-    wrong, first, largest, largest_plain = 0, None, 0.0, 0.0
+    flat, wrong, first, largest = (got.reshape(-1), want.reshape(-1)), 0, None, 0.0
     for start in range(0, got.size, PIECE):
-        a, b, *plain = (x[start : start + PIECE].astype(np.float64) for x in flat)
+        a, b = (x[start : start + PIECE].astype(np.float64) for x in flat)
         with np.errstate(invalid="ignore"):
             same = (a == b) | (equal_nan & np.isnan(a) & np.isnan(b))
             error = np.where(same, 0, np.abs(a - b))
             bad = ~(same | ((error <= atol + rtol * np.abs(b)) & np.isfinite(b)))
             largest = float(np.maximum(largest, error.max()))
-            if plain:
-                largest_plain = float(np.fmax.reduce(np.abs(plain[0] - b), initial=largest_plain))
         if first is None and bad.any():
             first = start + int(bad.argmax())
         wrong += int(bad.sum())
 
-    ratio = largest / largest_plain if 0 < largest_plain < math.inf else None
+    ratio = largest / plain_error if plain_error else None
     if first is None:
         return Comparison(got.size, 0, largest, atol, rtol, ratio)
     index = tuple(map(int, np.unravel_index(first, got.shape)))
@@ -116,6 +114,10 @@ def assert_close(actual: Tensor, expected: Tensor, **options: Any) -> None:
     """As `compare`, but a mismatch raises AssertionError."""
     if not (comparison := compare(actual, expected, **options)):
         raise AssertionError(str(comparison))
+
+
+def _largest(x: np.ndarray) -> float:
+    return float(np.abs(x).max(initial=0, where=np.isfinite(x)))
 
 
 def _place(

@@ -25,7 +25,7 @@ def fusion_attention(
     A fully masked row is always repaired, whatever `inner_precise` says, since it has no other defined result.
     """
     packed = layout_name(input_layout) in ("TND", "NTD")
-    lengths = [_lengths(totals) if packed else None for totals in (actual_seq_qlen, actual_seq_kvlen)]
+    lengths = [plain_lengths(totals) if packed else None for totals in (actual_seq_qlen, actual_seq_kvlen)]
     batch = Batch(query, key, value, input_layout, head_num, lengths[0], lengths[1], precision)
     if query_rope is not None:
         rope = Batch(query_rope, key_rope, key_rope, input_layout, head_num, lengths[0], lengths[1], precision)
@@ -79,7 +79,7 @@ def fusion_attention(
     return batch.result, both[0], both[1]
 
 
-def _lengths(totals: Lengths) -> Lengths:
+def plain_lengths(totals: Lengths) -> Lengths:
     return None if totals is None else np.diff([0, *np.trim_zeros(array(totals), "b")]).tolist()
 
 

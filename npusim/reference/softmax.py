@@ -68,7 +68,8 @@ def attend(
             q = batch.q[sequence][head].astype(wide)
             k, v = (x[sequence][head // group].astype(wide) for x in (batch.k, batch.v))
             for top in range(0, queries, step):
-                place = Place(sequence, head, *np.ogrid[top : min(top + step, queries), :keys], queries, keys)
+                i, j = np.ogrid[top : min(top + step, queries), :keys]
+                place = Place(sequence, head, i, j, queries, keys)
                 with np.errstate(all="ignore"):  # what is not finite shows in the result
                     z = rounded(logits(q[place.rows] @ k.T, place))
                     row_max = z.max(axis=1, keepdims=True, initial=-np.inf if sink is None else sink[head])

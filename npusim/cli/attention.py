@@ -1,0 +1,85 @@
+"""`npusim attention`: run flash attention, and compare it with a reference."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option, Typer
+
+from npusim.cli.session import Options, simulating, with_options
+from npusim.cli.workload import Workload, with_workload
+from npusim.errors import InputError
+from npusim.files import check_writable, replacing
+
+if TYPE_CHECKING:
+    from npusim.reference import Case, Comparison
+    from npusim.runtime import Run
+
+_AGAINST = {"reference": "the reference", "expected": "the case's expected values"}
+
+
+@with_options
+@with_workload
+def attention(
+    workload: Workload,
+    options: Options,
+    tile: Annotated[
+        str | None, Option(metavar="MxN", help="Queries by keys of a tile; settings may follow, as 128x512,ahead=3.")
+    ] = None,
+    output: Annotated[Path | None, Option(metavar="OUT.npz", help="Write the kernel's results, as float32.")] = None,
+) -> None:
+    """Run flash attention on the simulated chip, and compare it with a reference."""
+    if output is not None:
+        check_writable(output)
+        if options.timing_only:
+            raise InputError("--timing-only computes no values, so there is nothing for --output")
+        if output.resolve() in [path.resolve() for path in workload.files if path]:
+            raise InputError(f"--output would replace the input {output}")
+    from npusim.cli.inputs import make_case
+    from npusim.kernels.attention.families import run_family
+    from npusim.kernels.attention.tiling import Tiling
+
+    tiling, case, verdict = Tiling.of(tile), make_case(workload, values=not options.timing_only), []
+    with simulating(options, [*workload.files, output]) as session:
+        results = run_family(case.family, case.arguments, tiling)
+        if output is not None:
+            _save(output, results)
+        if not options.timing_only:
+            comparisons = _compare(case, results, tiling.rows)
+            session.comparison = _to_json(comparisons)
+            verdict = _verdict(comparisons, results, session.runs)
+    for line in verdict:
+        print(line)
+    raise Exit(session.status)
+
+
+def _save(path: Path, results: dict[str, Any]) -> None:
+    import numpy as np
+
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, **{name: result.astype(np.float32) for name, result in results.items()})
+
+
+def _compare(case: "Case", results: dict[str, Any], tile_rows: int | None) -> dict[tuple[str, str], "Comparison"]:
+    from rich.console import Console
+
+    from npusim.reference import judge
+
+    with Console(stderr=True).status("comparing with the reference"):
+        return judge(case, results, tile_rows)
+
+
+def _to_json(comparisons: dict[tuple[str, str], "Comparison"]) -> dict[str, Any]:
+    """The figures of the output against the reference, with a verdict over all the comparisons."""
+    details = [{"result": name, "against": source, **each.to_json()} for (name, source), each in comparisons.items()]
+    return comparisons["out", "reference"].to_json() | {"passed": all(comparisons.values()), "details": details}
+
+
+def _verdict(comparisons: dict[tuple[str, str], "Comparison"], results: dict[str, Any], runs: list["Run"]) -> list[str]:
+    return [
+        f"{name} {'matches' if comparison else 'DIFFERS from'} {_AGAINST[source]}: {comparison}"
+        for (name, source), comparison in comparisons.items()
+    ]
+
+
+def register(app: Typer) -> None:
+    app.command()(attention)
