@@ -1,30 +1,29 @@
 """`jit`, and launching a kernel."""
 
+import ast
 import functools
 import inspect
 import linecache
 import operator
-import struct
-import traceback
-from collections.abc import Callable
-from pathlib import Path
-from types import FunctionType
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass, fields
+from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, overload
 
 import numpy as np
 
-from npusim.asc import rewrite
+from npusim.asc import automatic, rewrite, tracebacks
 from npusim.asc.dtypes import DataType, float32, int8, int32
-from npusim.asc.runtime.config import KernelType
-from npusim.asc.scalars import number
+from npusim.asc.options import CodegenOptions, CompileOptions, grid_of
+from npusim.asc.scalars import argument
 from npusim.asc.structs import Struct
 from npusim.asc.tensors import GlobalAddress
 from npusim.errors import InputError
 from npusim.runtime import Run, current_device
 from npusim.runtime.arguments import as_argument, is_tensor
 from npusim.runtime.core import CURRENT, Core
-from npusim.runtime.faults import Effect
-from npusim.runtime.launch import Grid, Launch
+from npusim.runtime.launch import Launch
 
 T = TypeVar("T")
 if TYPE_CHECKING:
@@ -44,22 +43,25 @@ else:
 
 
 MOST_BLOCKS = 65535
-# Cube cores and vector cores in a block, and whether cross-core flags work.
-BLOCKS = {
-    None: (0, 1, None),
-    KernelType.AIV_ONLY: (0, 1, False),
-    KernelType.AIC_ONLY: (1, 0, False),
-    KernelType.MIX_AIV_HARD_SYNC: (0, 1, True),
-    KernelType.MIX_AIC_HARD_SYNC: (1, 0, True),
-    KernelType.MIX_AIV_1_0: (0, 1, True),
-    KernelType.MIX_AIC_1_0: (1, 0, True),
-    KernelType.MIX_AIC_1_1: (1, 1, True),
-    KernelType.MIX_AIC_1_2: (1, 2, True),
-}
-OPTIONS = {"kernel_type", "auto_sync", "insert_sync", "matmul_cube_only"}
-# These steer pyasc's compiler and change nothing that a kernel does.
-OPTIONS |= {"always_compile", "auto_sync_log", "bisheng_options", "capture_exceptions", "debug", "ir_multithreading"}
-OPTIONS |= {"opt_level", "print_ir_before_all", "run_passes", "strip_loc", "verify_sync"}
+OPTIONS = {field.name for options in (CodegenOptions, CompileOptions) for field in fields(options)}
+
+
+class Return(BaseException):
+    """Ends the kernel on this core, as a `return` inside one of the vendor's macros does."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A launch as its author wrote it."""
+
+    kernel: "JITFunction"
+    blocks: int
+    arguments: dict[str, Any]
+    options: dict[str, Any]
+
+
+AROUND_LAUNCH: ContextVar[Callable[[Call, Callable[[], Run]], Run]] = ContextVar("around_launch")
+"""If set, it is given each launch, with the function that runs it."""
 
 
 class JITFunction:
@@ -72,15 +74,21 @@ class JITFunction:
             raise InputError(f"asc.jit has no option {min(unknown)!r}")
         functools.update_wrapper(self, function)
         self.fn, self.options = function, options
+        self.constants = {name for name, hint in function.__annotations__.items() if "ConstExpr" in str(hint)}
+        linecache.checkcache(function.__code__.co_filename)  # the module may have been edited and reloaded
         self._source = "".join(linecache.getlines(function.__code__.co_filename, function.__globals__))
         self._signature = inspect.signature(function)
-        self._constants = {name for name, hint in function.__annotations__.items() if "ConstExpr" in str(hint)}
+
+    @functools.cached_property
+    def definition(self) -> ast.FunctionDef | None:
+        return rewrite.find_definition(self.fn, self._source)
 
     @functools.cached_property
     def _compiled(self) -> FunctionType:
         """Made on first use, when the globals that the function names exist."""
-        definition = rewrite.find_definition(self.fn, self._source)
-        compiled = rewrite.recompile(self.fn, definition, self._constants, _at_run_time) if definition else self.fn
+        if self.definition is None:
+            return self.fn
+        compiled = rewrite.recompile(self.fn, self.definition, self.constants, _at_run_time)
         # From now on a call goes straight to the function, with no frame of ours between.
         self.__class__ = type("JITFunction", (JITFunction,), {"__call__": staticmethod(compiled)})
         return compiled
@@ -90,70 +98,92 @@ class JITFunction:
 
     def __getitem__(self, where: int | tuple[Any, ...]) -> Callable[..., Run]:
         """`kernel[blocks]` or `kernel[blocks, stream]`."""
-        blocks = where[0] if isinstance(where, tuple) and where else where
-        if not isinstance(blocks, int | np.integer) or not 1 <= blocks <= MOST_BLOCKS:
-            raise InputError(f"a launch has 1 to {MOST_BLOCKS} blocks, not {blocks!r}")
-        return functools.partial(self._launch, operator.index(blocks))
+        return functools.partial(self._launch, where[0] if isinstance(where, tuple) and where else where)
 
-    def _launch(self, blocks: int, /, *args: Any, **kwargs: Any) -> Run:
+    def _launch(self, blocks: Any, /, *args: Any, **kwargs: Any) -> Run:
+        try:
+            call = self._call(blocks, args, kwargs)
+            around = AROUND_LAUNCH.get(None)
+            return around(call, lambda: self._run(call)) if around else self._run(call)
+        except BaseException as error:
+            tracebacks.trim(error)
+            raise
+
+    def _call(self, blocks: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         name = self.fn.__name__
-        options = self.options | {
-            key: kwargs.pop(key) for key in (kwargs.keys() & OPTIONS) - self._signature.parameters.keys()
-        }
         if CURRENT.get(None):
             raise InputError(f"a kernel cannot launch {name}: call it as a helper, without [...]")
-        if options.get("kernel_type") not in BLOCKS:
-            raise InputError(f"kernel_type must be a KernelType, not {options['kernel_type']!r}")
-        if options.get("insert_sync"):
-            raise InputError("npusim does not support insert_sync: write the kernel's queues or flags out")
+        if not isinstance(blocks, int | np.integer) or not 1 <= blocks <= MOST_BLOCKS:
+            raise InputError(f"a launch has 1 to {MOST_BLOCKS:,} blocks, not {blocks!r}")
+        given = {key: kwargs.pop(key) for key in (kwargs.keys() & OPTIONS) - self._signature.parameters.keys()}
         try:
-            bound = self._signature.bind(*args, **kwargs)
+            arguments = self._signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise InputError(f"cannot launch {name}: {error}") from None
+        return Call(self, operator.index(blocks), dict(arguments), self.options | given)
+
+    def _run(self, call: Call) -> Run:
+        bound = inspect.BoundArguments(self._signature, dict(call.arguments))  # type: ignore[arg-type]
         bound.apply_defaults()
-        values = {key: value for key, value in bound.arguments.items() if key not in self._constants}
+        values = {key: value for key, value in bound.arguments.items() if key not in self.constants}
         tensors = {key: as_argument(value) for key, value in values.items() if is_tensor(value)}
-        numbers = {
-            key: _number_type(key, v) for key, v in values.items() if not (key in tensors or isinstance(v, Struct))
-        }
-        grid = Grid(blocks, *BLOCKS[options.get("kernel_type")], auto_sync=options.get("auto_sync", True) is not False)
-        launch, compiled = Launch(current_device(), name, self.fn.__code__, grid, tensors), self._compiled
+        structs = {key: value for key, value in values.items() if isinstance(value, Struct)}
+        numbers = {key: _number_type(key, v) for key, v in values.items() if key not in tensors | structs}
+        names = _names_used([self, *(bound.arguments[key] for key in self.constants & bound.arguments.keys())])
+        grid = grid_of(call.blocks, call.options, "register_matmul" in names)
+        insert_sync = call.options.get("insert_sync")
+        launch, compiled = Launch(current_device(), self.fn.__name__, self.fn.__code__, grid, tensors), self._compiled
         if compiled is self.fn:
             message = "this kernel's source cannot be found, so its integers behave as in Python, not as on the device"
             launch.fault("portability", message, "put the kernel in a file, as pyasc needs too", [], severity="note")
 
         def run_core(core: Core) -> None:
-            for key, value in values.items():
-                if key in tensors:
-                    bound.arguments[key] = GlobalAddress(launch.arguments[key], launch.arguments[key].start)
-                else:
-                    bound.arguments[key] = number(value, numbers[key]) if key in numbers else value.create_local()
+            bound.arguments |= {key: GlobalAddress(view, view.start) for key, view in launch.arguments.items()}
+            bound.arguments |= {key: value.create_local() for key, value in structs.items()}
+            bound.arguments |= {key: argument(key, values[key], dtype) for key, dtype in numbers.items()}
+            if "LocalTensorAuto" in names if insert_sync is None else insert_sync:
+                automatic.insert_sync(core)
             try:
                 compiled(*bound.args, **bound.kwargs)
-            except (TypeError, AttributeError, KeyError, struct.error) as error:
-                _blame_call(core, error)
+            except Return:
+                pass
+            except Exception as error:
+                tracebacks.blame_call(core, error)
                 raise
 
         return launch.run(run_core)
 
 
-def _blame_call(core: Core, error: Exception) -> None:
-    """An instruction that chokes on its arguments is the caller's fault, so name the author's line, not ours."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    if Path(frames[-1].f_code.co_filename).is_relative_to(Path(__file__).parent) and len(frames) > 2:
-        ours = next(frame for frame in frames[1:] if frame.f_globals.get("__name__", "").startswith("npusim.asc"))
-        core.site = core.site_of_traceback(error.__traceback__)
-        message = f"the arguments do not fit this call: {error}"
-        core.fault(
-            "argument", message, f"check their order and types against `{ours.f_code.co_name}`", effect=Effect.FATAL
-        )
+def _names_used(roots: Iterable[Any]) -> set[str]:
+    """The names in a kernel and its helpers. pyasc picks the kind of kernel from what they call."""
+    names: set[str] = set()
+    todo = [part for root in roots for part in (root, *getattr(root, "__dict__", {}).values())]
+    seen = set()
+    while todo:
+        function = todo.pop()
+        function = function.fn if isinstance(function, JITFunction) else function
+        if not isinstance(function, FunctionType) or function in seen:
+            continue
+        seen.add(function)
+        own = function.__code__.co_names
+        names.update(own)
+        found = [function.__globals__.get(name) for name in own]
+        found += [cell.cell_contents for cell in function.__closure__ or () if rewrite.is_filled(cell)]
+        found += [vars(module).get(name) for module in found if isinstance(module, ModuleType) for name in own]
+        for value in found:
+            if isinstance(value, FunctionType | type) and _is_ours(value):
+                names.add(value.__name__)
+            elif isinstance(value, JITFunction) or getattr(value, "__globals__", None) is function.__globals__:
+                todo.append(value)
+    return names
 
 
 def _number_type(name: str, value: Any) -> DataType:
     if isinstance(value, bool | np.bool_):
         return int8
-    if isinstance(value, np.integer | np.floating):
-        return DataType(value.dtype.name)
+    if isinstance(value, np.integer | np.float16 | np.float32 | np.float64):
+        # pyasc tests for float first, and np.float64 is one.
+        return float32 if isinstance(value, float) else DataType(value.dtype.name)
     if isinstance(value, int | float):
         return int32 if isinstance(value, int) else float32
     raise InputError(
@@ -162,19 +192,24 @@ def _number_type(name: str, value: Any) -> DataType:
     )
 
 
+def _is_ours(callee: Any) -> bool:
+    return str(getattr(callee, "__module__", "")).startswith("npusim.asc")
+
+
 def _at_run_time(callee: Any) -> bool:
-    ours = str(getattr(callee, "__module__", "")).startswith("npusim.asc")
-    pure = callee in (ceildiv, ConstExpr, DataType) or isinstance(getattr(callee, "__self__", None), DataType)
-    return isinstance(callee, JITFunction) or (ours and not pure)
+    if isinstance(callee, JITFunction):
+        return True
+    pure = any(callee is function for function in (ceildiv, ConstExpr, DataType))
+    return _is_ours(callee) and not (pure or isinstance(getattr(callee, "__self__", None), DataType))
 
 
 @overload
-def jit(function: Callable[..., Any], /) -> JITFunction: ...
+def jit(fn: Callable[..., Any]) -> JITFunction: ...
 @overload
 def jit(**options: Any) -> Callable[[Callable[..., Any]], JITFunction]: ...
-def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Make a kernel, or a helper for kernels. Options can also be given at the launch."""
-    return functools.partial(JITFunction, options=options) if function is None else JITFunction(function, options)
+    return functools.partial(JITFunction, options=options) if fn is None else JITFunction(fn, options)
 
 
 def ceildiv(x: Any, y: Any) -> Any:

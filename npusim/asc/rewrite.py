@@ -24,7 +24,7 @@ HELPERS = {
     ".range": loops.range,
     ".Watch": loops.Watch,
 }
-OPERATORS = {
+OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
     **{
         ast.LShift: "lshift",
@@ -75,6 +75,10 @@ def recompile(
     return result
 
 
+def is_filled(cell: CellType) -> bool:
+    return cell != CellType()
+
+
 def _code_named(parent: CodeType, name: str) -> CodeType:
     return next(code for code in parent.co_consts if isinstance(code, CodeType) and code.co_name == name)
 
@@ -119,7 +123,7 @@ class _Rewriter(ast.NodeTransformer):
         if not isinstance(node, ast.Name) or node.id in self.locals:
             return UNKNOWN
         if node.id in self.cells:
-            return UNKNOWN if self.cells[node.id] == CellType() else self.cells[node.id].cell_contents
+            return self.cells[node.id].cell_contents if is_filled(self.cells[node.id]) else UNKNOWN
         return self.globals.get(node.id, getattr(builtins, node.id, UNKNOWN))
 
     def constant(self, node: ast.AST) -> bool:
@@ -148,7 +152,7 @@ class _Rewriter(ast.NodeTransformer):
                 self.bind(part, constant)
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> ast.AST:
-        bindings = []
+        bindings: list[tuple[ast.expr, bool]] = []
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
                 bindings += zip(target.elts, map(self.constant, node.value.elts), strict=False)
@@ -203,6 +207,15 @@ class _Rewriter(ast.NodeTransformer):
         node.body, node.orelse = self.block(node.body), self.block(node.orelse)
         self.constants &= entering
         return [ast.copy_location(ast.Assign([ast.Name(watch, ast.Store())], _call(".Watch")), node.test), node]
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        """`with matmul.iterate() as count:` is a loop."""
+        match node.items:
+            case [ast.withitem(ast.Call(func=ast.Attribute(attr="iterate")) as turns, count)]:
+                loop = ast.For(count or ast.Name(".count", ast.Store()), turns, node.body, [])
+                return self.visit_For(ast.copy_location(loop, node))
+        self.constants -= _assigned(node.items)
+        return self.generic_visit(node)
 
     def visit_scope(self, node: ast.AST) -> ast.AST:
         """pyasc has no inner scopes. Here they work, with every name taken for a run-time one."""

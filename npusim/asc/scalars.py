@@ -9,7 +9,7 @@ import operator
 import struct
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Wrapped:
     site: CallSite
     story: str
     signed: bool
+    fix: str = "widen before the step that overflows, with .cast(asc.int64) on the left operand"
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,15 @@ class Undefined:
 Flaw = Wrapped | Undefined
 
 
+def in_kernel() -> bool:
+    return CURRENT.get(None) is not None
+
+
 def _site() -> CallSite:
-    return running().site_of(sys._getframe(1))
+    """The author's line; while the arguments are being passed, that of the kernel's definition."""
+    core = running()
+    site = core.site_of(sys._getframe(1))
+    return site if site.locations else core.launch.definition
 
 
 class Scalar:
@@ -114,9 +122,7 @@ def report(flaw: Flaw, use: str) -> None:
         return
     used = [(site, f"uses it as {use}")]
     core.site, previous = flaw.site, core.site
-    fix = "widen before the step that overflows, with .cast(asc.int64) on the left operand"
-    if not flaw.signed and flaw.exact < 0:
-        fix = "compare before subtracting, or use a signed type"
+    fix = "compare before subtracting, or use a signed type" if not flaw.signed and flaw.exact < 0 else flaw.fix
     if use in ("a branch", "a stored value"):  # hashes and counters may mean it
         core.warn("integer-width", flaw.story, fix, used)
     else:
@@ -161,7 +167,7 @@ def _convert(value: Any, dtype: DataType, flaw: Flaw | None) -> tuple[Any, Flaw 
     wrapped = _wrap(value, dtype)
     if isinstance(flaw, Wrapped) and flaw.exact == wrapped:
         return wrapped, None
-    if flaw or CURRENT.get(None) is None:
+    if flaw or not in_kernel():
         return wrapped, flaw
     return wrapped, Wrapped(
         value, _site(), f"{value:,} does not fit {dtype}, and becomes {wrapped:,}", dtype.is_signed()
@@ -174,6 +180,14 @@ def number(value: Any, dtype: DataType) -> Any:
         raise TypeError(f"expected a number, not {type(value).__name__}")
     converted, flaw = _convert(parts[0], dtype, parts[2])
     return _make(converted, dtype, flaw)
+
+
+def argument(name: str, value: Any, dtype: DataType, fix: str = "pass it as np.int64") -> Any:
+    """The number that a launch argument or a struct's field holds."""
+    result = number(value, dtype)
+    if type(result) is Scalar and isinstance(flaw := result.flaw, Wrapped) and type(value) is not Scalar:
+        result.flaw = replace(flaw, story=f"`{name}`: {flaw.story}", fix=fix)
+    return result
 
 
 def undefined(dtype: DataType, story: str, fix: str, related: tuple[Mention, ...] = ()) -> Scalar:
@@ -216,7 +230,7 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     dtype = second[1] if left_is_constant and type(left) is not Scalar else first[1]
     a, a_flaw = _convert(first[0], dtype, first[2])
     b, b_flaw = _convert(second[0], dtype, second[2])
-    if dtype.is_int() and any(isinstance(v, float) and v % 1 for v in (first[0], second[0])) and CURRENT.get(None):
+    if dtype.is_int() and any(isinstance(v, float) and v % 1 for v in (first[0], second[0])) and in_kernel():
         _warn_of_truncation(dtype)
     flaw = a_flaw if isinstance(a_flaw, Undefined) or not b_flaw else b_flaw
     if name in _COMPARISONS:
@@ -235,13 +249,13 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     if flaw is None and dtype.low <= exact <= dtype.high:
         return exact if dtype is int32 else Scalar(exact, dtype)
     result = _wrap(exact, dtype)
-    if flaw is None and CURRENT.get(None):
+    if flaw is None and in_kernel():
         story = f"{a:,} {_SYMBOLS.get(name, '/')} {b:,} is {exact:,}, which overflows {dtype} and becomes {result:,}"
         flaw = Wrapped(exact, _site(), story, dtype.is_signed())
     elif isinstance(flaw, Wrapped):
         # Without bounds on its right operand, an exact shift or division might never end.
         exact = int(function(_exact(a, a_flaw), _exact(b, b_flaw) if name in ("add", "sub", "mul") else b))
-        flaw = None if exact == result else Wrapped(_wrap_far(exact), flaw.site, flaw.story, flaw.signed)
+        flaw = None if exact == result else replace(flaw, exact=_wrap_far(exact))
     return _make(result, dtype, flaw)
 
 

@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from npusim.asc.dtypes import DataType
-from npusim.asc.scalars import number, undefined
+from npusim.asc.scalars import argument, in_kernel, number, undefined
 from npusim.errors import InputError
-from npusim.runtime.core import CURRENT, here
+from npusim.runtime.core import here
 
 MISSING: Any = object()
 
@@ -18,19 +18,31 @@ class Field:
     ) -> None:
         self.dtype, self.default, self.name = dtype, default, name
 
-    def __get__(self, instance: object, owner: type) -> Any:
-        return self
+    if TYPE_CHECKING:
 
-    def _at_run_time(self, value: Any) -> Any:
-        return number(value, self.dtype)
+        def __get__(self, instance: object, owner: type) -> Any: ...
+        def __set__(self, instance: object, value: Any) -> None: ...
+
+    def _on_host(self, name: str, value: Any) -> Any:
+        try:
+            return float(value) if self.dtype.is_float() else operator.index(value)
+        except (TypeError, ValueError):
+            raise InputError(f"`{name}` holds {self.dtype}, and cannot take {value!r}") from None
+
+    def _in_kernel(self, name: str, value: Any) -> Any:
+        return argument(name, value, self.dtype, "give the field a wider type")
 
 
 class StructField(Field):
     def __init__(self, struct_cls: type["Struct"], default: Any = None, name: str | None = None) -> None:
-        self.default, self.name = struct_cls() if default is None else default, name
+        self.struct_cls, self.default, self.name = struct_cls, struct_cls() if default is None else default, name
 
-    def _at_run_time(self, value: Any) -> Any:
+    def _on_host(self, name: str, value: Any) -> Any:
+        if not isinstance(value, self.struct_cls):
+            raise InputError(f"`{name}` holds a {self.struct_cls.__name__}, and cannot take {value!r}")
         return value.create_local()
+
+    _in_kernel = _on_host
 
 
 class Struct:
@@ -46,13 +58,16 @@ class Struct:
             raise InputError(f"{type(self).__name__} has no field {min(unknown)!r}")
         for name, field in self.struct_fields.items():
             value = values.get(name, field.default)
-            if value is MISSING and CURRENT.get(None) is None:
+            if value is MISSING and not in_kernel():
                 raise InputError(f"{type(self).__name__} needs a value for {name!r}")
-            setattr(self, name, 0 if value is MISSING else value)
+            if value is MISSING:
+                value = undefined(field.dtype, f"gives `{name}` no value", "set the field before reading it")
+            setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        field = self.struct_fields.get(name)
-        self.__dict__[name] = field._at_run_time(value) if field and CURRENT.get(None) else value
+        if field := self.struct_fields.get(name):
+            value = (field._in_kernel if in_kernel() else field._on_host)(name, value)
+        object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self.struct_fields)})"

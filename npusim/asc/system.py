@@ -1,11 +1,32 @@
-"""Which core this is."""
+"""Which core this is, and the constants of its chip."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from npusim.asc.dtypes import int64, uint64
-from npusim.asc.scalars import number
+from npusim.asc.dtypes import DataType, int16, int32, int64, uint64
+from npusim.asc.scalars import number, undefined
 from npusim.isa.machine import BLOCK
 from npusim.runtime.core import here, running
+
+
+@dataclass(frozen=True)
+class Property:
+    name: str
+    dtype: DataType
+
+
+DEFAULT_C0_SIZE = Property("DEFAULT_C0_SIZE", int32)
+ONE_BLK_SIZE = Property("ONE_BLK_SIZE", int16)
+TOTAL_L1_SIZE = Property("TOTAL_L1_SIZE", int32)
+TOTAL_L0C_SIZE = Property("TOTAL_L0C_SIZE", int32)
+MESSAGE_BYTES = 256  # at the top of L1, which the vendor's library keeps for itself
+
+
+def property(prop: Property) -> Any:
+    """One of Ascend C's constants, as a run-time number."""
+    memory = running().launch.device.chip.memory
+    sizes = {TOTAL_L1_SIZE: memory["L1"] - MESSAGE_BYTES, TOTAL_L0C_SIZE: memory["L0C"]}
+    return number({DEFAULT_C0_SIZE: BLOCK, ONE_BLK_SIZE: BLOCK, **sizes}[prop], prop.dtype)
 
 
 def get_block_idx() -> int:
@@ -43,6 +64,21 @@ def ascend_is_aiv() -> bool:
 
 def get_data_block_size_in_bytes() -> int:
     return BLOCK
+
+
+def get_arch_version(core_version: int) -> None:
+    """Ascend C writes the version into its argument; pyasc passes a copy, so nothing can be seen of it."""
+
+
+def get_system_cycle() -> Any:
+    """A stand-in that only grows: the records issued so far. Simulated time is worked out after the launch."""
+    executor = running().launch.executor
+    executor.flush()
+    return number(len(executor.stream), int64)
+
+
+def get_program_counter() -> Any:
+    return undefined(int64, "asks for an address in the machine code", "do not compute with it: npusim has none")
 
 
 def trap() -> None:

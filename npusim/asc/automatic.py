@@ -1,0 +1,104 @@
+"""`LocalTensorAuto` and `insert_sync`: buffers and flags that pyasc's compiler supplies."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from operator import index
+from typing import Any
+
+import numpy as np
+
+from npusim.asc.dtypes import DataType
+from npusim.asc.tensors import LocalTensor
+from npusim.asc.tpipe import TBuf, TPipe
+from npusim.isa import records
+from npusim.isa.machine import Pipe, Space
+from npusim.isa.records import Op
+from npusim.isa.stream import Buffer
+from npusim.runtime.core import Core, here
+
+
+class LocalTensorAuto(LocalTensor):
+    """A tensor in UB whose buffer the compiler provides: one for each place that the call is written."""
+
+    __slots__ = ()
+
+    def __init__(self, dtype: DataType, shape: int | Iterable[int]) -> None:
+        core = here()
+        count = math.prod(map(index, shape if isinstance(shape, Iterable) else [shape]))
+        length = count * dtype.bitwidth + 7 >> 3
+        buffers = core.library.setdefault(LocalTensorAuto, {})
+        key = core.site, core.resets
+        if key not in buffers or buffers[key][1] < length:
+            buffers[key] = TBuf(), length
+            _pipe(core).init_buffer(buffers[key][0], length)
+        self._become(buffers[key][0].get(dtype, count))
+        core.library.setdefault(_Inserter, set()).add(self.view.buffer)
+
+
+def _pipe(core: Core) -> TPipe:
+    if core.tpipe is None:
+        TPipe()._implicit = True
+    return core.tpipe
+
+
+@dataclass
+class _Use:
+    """Which pipes have touched a buffer since its last writer, and which ever copied it."""
+
+    writer: Pipe | None = None
+    readers: set[Pipe] = field(default_factory=set)
+    copiers: set[Pipe] = field(default_factory=set)
+
+
+class _Inserter:
+    """pyasc orders the pipes around whole tensors of its own or of a queue, and scalar accesses against V."""
+
+    def __init__(self, core: Core) -> None:
+        self.core, self.issue = core, core.emit
+        self.automatic: set[Buffer] = core.library.setdefault(_Inserter, set())
+        self.uses: dict[Buffer, _Use] = {}
+
+    def __call__(self, pipe: int, fields: bytes) -> None:
+        record: Any = np.frombuffer(bytes(records.SIZE - len(fields)) + fields, records.ANY.dtype)[0]
+        if record["op"] >= Op.SET_FLAG:
+            return self.issue(pipe, fields)
+        flags, views = self.core.flags, self.core.launch.stream.views
+        for name in records.OPERANDS:
+            buffer = views[record[f"{name}_view"]].buffer
+            if buffer.space == Space.UB and (buffer.queued or buffer in self.automatic):
+                self._order(buffer, Pipe(pipe), name == "dst")
+        if pipe == Pipe.S:
+            flags.order(Pipe.V, Pipe.S)
+        self.issue(pipe, fields)
+        if pipe == Pipe.S:
+            flags.order(Pipe.S, Pipe.V)
+        elif pipe == Pipe.V:
+            flags.barrier(Pipe.V)
+        return None
+
+    def _order(self, buffer: Buffer, pipe: Pipe, writes: bool) -> None:
+        use = self.uses.setdefault(buffer, _Use())
+        if writes:
+            earlier = use.readers or {use.writer}
+            use.writer, use.readers = pipe, set()
+        else:
+            earlier = set() if pipe in use.readers else {use.writer}
+            use.readers.add(pipe)
+        for source in sorted(source for source in earlier if source is not None):
+            if source != pipe:
+                self.core.flags.order(source, pipe)
+            elif pipe in (Pipe.MTE2, Pipe.MTE3):
+                self.core.flags.barrier(pipe)
+        if pipe in (Pipe.MTE2, Pipe.MTE3) and pipe not in use.copiers:
+            use.copiers.add(pipe)
+            if len(use.copiers) == 2 and not buffer.queued and not self.core.library.get("Matmul"):
+                message = f"`{buffer.name}` is both loaded and stored, and pyasc then orders only the store"
+                self.core.warn("portability", message, "load into one LocalTensorAuto, and store from another")
+
+
+def insert_sync(core: Core) -> None:
+    """Erase the author's flags and barriers, and put in pyasc's."""
+    core.erases_sync = True
+    if not core.cube:
+        core.emit = _Inserter(core)  # type: ignore[method-assign]

@@ -1,0 +1,32 @@
+"""`npusim run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from npusim.cli.session import Options, simulating, with_options
+from npusim.sandbox.scripts import check_script, run_script
+
+
+@with_options
+def run(
+    options: Options,
+    script: Annotated[str, typer.Argument(metavar="SCRIPT", help="A Python file, or with -m a module.")],
+    args: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help="Passed on to the script.")] = None,
+    module: Annotated[bool, typer.Option("-m", help="Run SCRIPT as a module, as python -m does.")] = False,
+) -> None:
+    """Run a pyasc program on the simulator.
+
+    Its `import asc` and `import torch_npu` give the simulator's. Options of npusim go before SCRIPT.
+    """
+    if not module:
+        check_script(script)
+    status = 0
+    with simulating(options, [None if module else Path(script)]) as session:
+        status = run_script(script, args or [], module)
+    raise typer.Exit(session.status or status)
+
+
+def register(app: typer.Typer) -> None:
+    app.command(context_settings={"allow_interspersed_args": False})(run)
