@@ -1,8 +1,10 @@
 """Chip descriptions, one TOML file each."""
 
+import difflib
+import functools
 import os
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,13 @@ __all__ = ["DEFAULT", "Chip", "load", "names"]
 
 DEFAULT = "Ascend910B1"
 FOLDER = Path(__file__).parent
-MEMORIES = ("UB", "L1", "L0A", "L0B", "L0C", "BT", "FB")
 LARGEST = 1 << 24  # of any figure: the simulator allocates memories and cores for real
+SMALLEST_RATE = 0.001
+WHOLE = {"cube_cores", "vector_cores", "mhz", "l2_mib", "gm_gib", "memory", "depth"}
+RATES = {
+    *("hbm_tb_s", "l2_tb_s", "macs", "bytes", "sustained"),
+    *("hbm_read", "hbm_write", "hbm_mixed_write", "l2_rate", "l2_usable"),
+}
 
 
 @dataclass(frozen=True)
@@ -24,8 +31,12 @@ class Chip:
     mhz: int
     l2_mib: int
     gm_gib: int
+    hbm_tb_s: float
+    l2_tb_s: float
     memory: dict[str, int]
     """Bytes of each on-chip memory of one core."""
+    timing: dict[str, Any] = field(repr=False)
+    """The other tables of the chip file."""
 
 
 def names() -> list[str]:
@@ -34,24 +45,27 @@ def names() -> list[str]:
 
 def load(chip: str | os.PathLike[str]) -> Chip:
     """A built-in chip by name (any letter case, "Ascend" optional), or the user's own `.toml` file."""
-    path = Path(chip) if Path(chip).suffix == ".toml" else _built_in(os.fspath(chip))
-    figures = _read(path)
-    try:
-        loaded = Chip(name=path.stem, **figures)
-        sizes = {memory: loaded.memory[memory] for memory in MEMORIES}
-    except (TypeError, KeyError) as error:
-        raise InputError(f"{path} is not a chip file: a figure is missing or unknown ({error})") from None
-    for key, value in (sizes | {key: figures[key] for key in figures.keys() - {"memory"}}).items():
-        if type(value) is not int or not 0 < value <= LARGEST:
-            raise InputError(f"{path}: {key} must be a whole number from 1 to {LARGEST}, not {value!r}")
-    return loaded
+    if Path(chip).suffix.lower() == ".toml":
+        name, figures = Path(chip).stem, _read(Path(chip))
+        _check(figures, _built_in(DEFAULT), os.fspath(chip), ())
+    else:
+        name = _full_name(os.fspath(chip))
+        figures = _built_in(name)
+    tables = {key: value for key, value in figures.items() if isinstance(value, dict)}
+    plain = {key: value for key, value in figures.items() if key not in tables}
+    return Chip(name, **plain, memory=dict(tables.pop("memory")), timing=tables)
 
 
-def _built_in(name: str) -> Path:
-    for path in FOLDER.glob("*.toml"):
-        if path.stem.lower() in (name.lower(), f"ascend{name.lower()}"):
-            return path
+def _full_name(name: str) -> str:
+    for known in names():
+        if known.lower() in (name.lower(), f"ascend{name.lower()}"):
+            return known
     raise InputError(f"unknown chip {name!r}: choose one of {', '.join(names())}, or give a .toml file")
+
+
+@functools.cache
+def _built_in(name: str) -> dict[str, Any]:
+    return _read(FOLDER / f"{name}.toml")
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -60,10 +74,38 @@ def _read(path: Path) -> dict[str, Any]:
         figures = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the chip file {path}: {error}") from None
-    return _merge(_read(_built_in(str(figures.pop("extends")))), figures) if "extends" in figures else figures
+    if (base := figures.pop("extends", None)) is None:
+        return figures
+    return _merge(_built_in(base if base == "_a2" else _full_name(str(base))), figures)
 
 
 def _merge(base: Any, over: Any) -> Any:
     if isinstance(base, dict) and isinstance(over, dict):
         return base | {key: _merge(base.get(key), value) for key, value in over.items()}
     return over
+
+
+def _check(given: Any, model: Any, file: str, keys: tuple[str, ...]) -> None:
+    """The user's figures must have the form of a built-in chip's."""
+    where = f"{file}: {'.'.join(keys)}"
+    if isinstance(model, dict):
+        if not isinstance(given, dict):
+            raise InputError(f"{where} must be a table of {', '.join(model)}")
+        for key in given:
+            if key not in model:
+                known = difflib.get_close_matches(key, model) or model
+                raise InputError(f"{file}: there is no figure {'.'.join((*keys, key))!r}; try {', '.join(known)}")
+        for key in model:
+            if key not in given:
+                raise InputError(f'{file}: {".".join((*keys, key))} is missing; give it, or add extends = "{DEFAULT}"')
+            _check(given[key], model[key], file, (*keys, key))
+    elif isinstance(model, list):
+        if not isinstance(given, list) or len(given) != len(model):
+            raise InputError(f"{where} must be a list of {len(model)} numbers, not {given!r}")
+        for pair in zip(given, model, strict=True):
+            _check(*pair, file, keys)
+    else:
+        whole = bool(WHOLE.intersection(keys))
+        least = 1 if whole else SMALLEST_RATE if keys[-1] in RATES else 0
+        if type(given) not in ((int,) if whole else (int, float)) or not least <= given <= LARGEST:
+            raise InputError(f"{where} must be a {'whole ' * whole}number from {least} to {LARGEST}, not {given!r}")

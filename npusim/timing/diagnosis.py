@@ -1,0 +1,215 @@
+"""Why a launch takes as long as it does."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from npusim.isa.machine import PIPES, Pipe
+from npusim.isa.stream import Location
+from npusim.timing.barriers import Barrier, Barriers
+from npusim.timing.state import Kind
+from npusim.timing.timeline import Timeline
+
+NOTABLE = 0.02  # of the launch's time; less is left out of the summary
+SATURATED = 0.7  # a pipe or memory that is busy for this share of the time is what limits
+MOST_LINES = 3
+SOURCE_WIDTH = 60
+NOWHERE = Location("", 0, "")
+# The vendor profiler's name for each pipe, in the order of its columns.
+CUBE_COLUMNS = {
+    Pipe.M: "cube",
+    Pipe.S: "scalar",
+    Pipe.MTE1: "mte1",
+    Pipe.MTE2: "mte2",
+    Pipe.MTE3: "mte3",
+    Pipe.FIX: "fixpipe",
+}
+VECTOR_COLUMNS = {Pipe.V: "vec", Pipe.S: "scalar", Pipe.MTE2: "mte2", Pipe.MTE3: "mte3"}
+
+
+class LineTime(NamedTuple):
+    """What one source line does to one pipe. Times but `critical_us` are means over the cores of the kind."""
+
+    location: Location
+    pipe: str
+    cube: bool
+    count: int  # type: ignore[assignment]
+    """Of instructions, over all cores."""
+    busy_us: float
+    stall_us: float
+    """How long the pipe had nothing to do because this line waited."""
+    critical_us: float
+    conflict_us: float
+    """The part of `busy_us` lost to UB bank conflicts."""
+    padding_us: float
+    """The part spent on masked lanes, on padding bytes, and on the unused rows and columns of fractals."""
+
+
+class Diagnosis:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline, self._tasks, self._cores = timeline, timeline.model.tasks, timeline.model.cores
+        self._mhz, self._total = timeline.conditions.chip.mhz, timeline.total
+        # Blocks that take turns on a core count as that one core.
+        cube = self._cores["cube"][: timeline.model.place_count]
+        self._places = {True: int(cube.sum()), False: int((cube == 0).sum())}
+
+    @functools.cached_property
+    def _busy(self) -> np.ndarray:
+        """Microseconds by core and pipe."""
+        tasks, shape = self._tasks, (len(self._cores), PIPES)
+        busy = np.bincount(tasks["core"] * PIPES + tasks["pipe"], tasks["busy"], shape[0] * PIPES).reshape(shape)
+        busy[:, Pipe.S] += np.bincount(tasks["core"], tasks["issue"], shape[0])
+        return busy / self._mhz
+
+    @functools.cached_property
+    def pipes(self) -> dict[str, float]:
+        """The share of the time for which each pipe is busy, such as "cube MTE2"; means over cores, busiest first."""
+        shares = {
+            _pipe_name(cube, pipe.name): self._busy[self._cores["cube"] == cube, pipe].sum() / places / self._total
+            for cube, places in self._places.items()
+            for pipe in Pipe
+            if places and self._total
+        }
+        return {name: float(share) for name, share in sorted(shares.items(), key=lambda item: -item[1]) if share}
+
+    @property
+    def limiting_pipe(self) -> str | None:
+        return next(iter(self.pipes), None)
+
+    @functools.cached_property
+    def share_of_peak(self) -> dict[str, float]:
+        """Useful work of the cube and vector units and traffic of HBM, against what the whole chip could do."""
+        chip, model, tasks = self._timeline.conditions.chip, self._timeline.model.struct, self._tasks
+        useful = np.bincount(tasks["pipe"], tasks["work"] - tasks["conflict"] - tasks["padding"], PIPES)
+        useful[Pipe.M] -= model["cube_interval"] * sum(line.count for line in self.lines if line.pipe == "M")
+        cycles = {
+            "cube": useful[Pipe.M] / chip.cube_cores,
+            "vector": useful[Pipe.V] / chip.vector_cores,
+            "HBM": (model["hbm_read_bytes"] + model["hbm_written_bytes"]) / model["hbm_peak"],
+        }
+        return {name: float(time / self._mhz / self._total) for name, time in cycles.items() if time > 0}
+
+    @functools.cached_property
+    def lines(self) -> list[LineTime]:
+        """Busiest first."""
+        tasks, sites = self._tasks, self._timeline.stream.sites
+        indices = np.flatnonzero(tasks["kind"] <= Kind.TRANSFER)
+        instructions = tasks.take(indices)
+        lanes = self._cores["cube"][instructions["core"]] * PIPES + instructions["pipe"]
+        cause = instructions["cause"]
+        waited = (cause >= 0) & (tasks["kind"][cause] > Kind.TRANSFER) & (tasks["core"][cause] == instructions["core"])
+        own, blamed = (tasks["site"][at] * 2 * PIPES + lanes for at in (indices, np.where(waited, cause, indices)))
+        columns = [np.bincount(own, minlength=len(sites) * 2 * PIPES)] + [
+            np.bincount(blamed if name == "idle" else own, instructions[name], len(sites) * 2 * PIPES) / self._mhz
+            for name in ("busy", "idle", "critical", "conflict", "padding")
+        ]
+        table, totals = (
+            np.stack(columns, axis=1),
+            defaultdict[tuple[Location, str, bool], np.ndarray](lambda: np.zeros(6)),
+        )
+        for key in np.flatnonzero(table.any(axis=1)):
+            site, cube, pipe = np.unravel_index(key, (len(sites), 2, PIPES))
+            places = self._places[bool(cube)]
+            location = next(iter(sites[site].locations), NOWHERE)
+            totals[location, Pipe(int(pipe)).name, bool(cube)] += table[key] / (1, places, places, 1, places, places)
+        lines = [LineTime(*key, int(row[0]), *row[1:].tolist()) for key, row in totals.items()]
+        return sorted(lines, key=lambda line: -line.busy_us)
+
+    @functools.cached_property
+    def critical_path(self) -> dict[str, float]:
+        """Microseconds of the chain of instructions that sets the launch's time, by pipe, longest first."""
+        times = defaultdict[str, float](float)
+        for line in self.lines:
+            times[_pipe_name(line.cube, line.pipe)] += line.critical_us
+        times["launch, issue and flags"] = self._total - sum(times.values())
+        return {name: time for name, time in sorted(times.items(), key=lambda item: -item[1]) if time > 0}
+
+    @functools.cached_property
+    def _barriers(self) -> Barriers:
+        return Barriers(self._timeline)
+
+    @property
+    def barriers(self) -> list[Barrier]:
+        """The dearest of those that could go or be narrowed, if together they cost 1% of the time or more."""
+        return self._barriers.loose
+
+    def pipe_rows(self) -> list[dict[str, object]]:
+        """A row for each core, under the column names of the vendor profiler's PipeUtilization.csv."""
+        rows = []
+        for number, name in enumerate(self._timeline.stream.cores):
+            cycles = float(self._cores["end"][number] - self._cores["start"][number])
+            vector = (
+                name.number % max(self._places[False] // max(self._places[True], 1), 1) if self._places[True] else 0
+            )
+            row: dict[str, object] = {
+                "block_id": name.block,
+                "sub_block_id": "cube0" if name.cube else f"vector{vector}",
+            }
+            for kind, columns, own in (("aic", CUBE_COLUMNS, name.cube), ("aiv", VECTOR_COLUMNS, not name.cube)):
+                figures = {"time(us)": cycles / self._mhz, "total_cycles": round(cycles)}
+                for pipe, column in columns.items():
+                    busy = float(self._busy[number, pipe])
+                    figures |= {f"{column}_time(us)": busy, f"{column}_ratio": busy * self._mhz / (cycles or 1)}
+                row |= {f"{kind}_{key}": round(value, 6) if own else "NA" for key, value in figures.items()}
+            rows.append(row)
+        return rows
+
+    def __repr__(self) -> str:
+        rows = {
+            "limited by": [self._verdict()],
+            "pipes busy": _shares(self.pipes),
+            "share of peak": _shares(self.share_of_peak, least=0),
+            "critical path": _shares({name: time / self._total for name, time in self.critical_path.items()}),
+            "longest lines": self._worst("on the critical path", lambda line: line.critical_us),
+            "stalls": self._worst("idle", self._stall_of_limiting_pipe),
+            "conflicts": self._worst("in UB bank conflicts", lambda line: line.conflict_us),
+            "padding": self._worst("on padding", lambda line: line.padding_us),
+            "barriers": list(self._barrier_advice()),
+        }
+        return "\n".join(f"{'' if i else title:14}{text}" for title, row in rows.items() for i, text in enumerate(row))
+
+    def _verdict(self) -> str:
+        chip, pipe = self._timeline.conditions.chip, self.limiting_pipe
+        if pipe is None or (next(iter(self.critical_path), "").startswith("launch") and self.pipes[pipe] < SATURATED):
+            return "the launch and the issue of instructions: there is little work in each"
+        verdict = f"{pipe}, busy {self.pipes[pipe]:.0%} of the time"
+        if self.share_of_peak.get("HBM", 0) >= SATURATED * chip.timing["gm"]["hbm_read"]:
+            return f"the bandwidth of HBM, through {verdict}"
+        if self.pipes[pipe] < SATURATED:
+            verdict = f"waiting: the busiest pipe is {verdict}"
+        cube = pipe.startswith("cube")
+        if (used := self._places[cube]) < (cores := chip.cube_cores if cube else chip.vector_cores):
+            verdict += f", on {used} of {cores} cores"
+        return verdict
+
+    def _stall_of_limiting_pipe(self, line: LineTime) -> float:
+        """Other pipes wait for that one, and lose nothing by it."""
+        return line.stall_us * (_pipe_name(line.cube, line.pipe) == self.limiting_pipe)
+
+    def _worst(self, what: str, time: Callable[[LineTime], float]) -> list[str]:
+        lines = sorted((line for line in self.lines if time(line) > NOTABLE * self._total), key=time, reverse=True)
+        return [f"{line.pipe} {time(line):,.2f} us {what}: {_quote(line.location)}" for line in lines[:MOST_LINES]]
+
+    def _barrier_advice(self) -> Iterator[str]:
+        for barrier in self.barriers:
+            yield f"costs {barrier.cost_us:,.2f} us and {barrier.advice}: {_quote(barrier.location)}"
+        if len(self.barriers) > 1:
+            yield f"mending these together saves up to {self._barriers.saving_us:,.2f} us"
+
+
+def _pipe_name(cube: bool, pipe: str) -> str:
+    return f"{'cube' if cube else 'vector'} {pipe}"
+
+
+def _shares(shares: dict[str, float], least: float = NOTABLE) -> list[str]:
+    cells = [f"{name} {share:.{int(share < 0.1)}%}" for name, share in shares.items() if share >= least]
+    return [", ".join(cells)] if cells else []
+
+
+def _quote(location: Location) -> str:
+    source = location.source if len(location.source) <= SOURCE_WIDTH else location.source[: SOURCE_WIDTH - 3] + "..."
+    return f"{os.path.basename(location.file)}:{location.line}  {source}"

@@ -1,0 +1,131 @@
+"""What each of the author's barriers orders that nothing else does.
+
+The stream is followed with all of them taken out. Where two instructions of a core then touch the same bytes in no
+order, the last barrier between them is needed for that pair of pipes. Bytes are told apart coarsely, by the span that
+each pipe has touched in each buffer, so a barrier may be kept without need but is never dropped wrongly.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from npusim.isa import records
+from npusim.isa.compiling import entry, inline, internal
+from npusim.isa.footprint import access_at, operand_view
+from npusim.isa.machine import PIPES, Pipe, Space
+from npusim.isa.native import call, pointer, struct_at
+from npusim.isa.tables import int64_struct
+from npusim.timing.state import MODEL, NONE, Kind, Order, core_at, place_at, record_address, task_at
+from npusim.timing.tasks import flag_number
+
+ANY, FLAG = records.ANY.dtype, records.FLAG.dtype
+SCALAR, ALL = int(Pipe.S), int(Pipe.ALL)
+ANY_GM = 0  # the group that stands for all that another core could see
+# By view: `groups` joins the buffers that overlap. By site: `judged`, and `needs` with bit `source * PIPES + target`.
+# By record: the instruction that it `follows`, `because` of the barrier at a site.
+# `known[p, q]` is the index up to which the work of pipe q has ended before pipe p goes on; `posted` has a row like it
+# for each flag. `dropped[p]` is the last barrier of pipe p that was taken out.
+SEARCH = int64_struct("model", "groups", "judged", "needs", "follows", "because", "uses", "known", "posted", "dropped")
+# The `last` read or write of a group by a pipe, the last `before` a barrier that was taken out, and the span of all.
+USE = int64_struct("core", "last", "before", "low", "high")
+USE_SIZE = USE.itemsize
+
+
+@inline
+def _row(table: int, row: int) -> Any:
+    return pointer(table + row * PIPES * 8, np.int64)
+
+
+@inline
+def _use(search: Any, group: int, pipe: int, write: int) -> Any:
+    return struct_at(search.uses + ((group * PIPES + pipe) * 2 + write) * USE_SIZE, USE)
+
+
+@inline
+def _join(into: Any, other: Any) -> None:
+    for pipe in range(PIPES):
+        into[pipe] = max(into[pipe], other[pipe])
+
+
+@internal
+def _require_order(search: Any, index: int, group: int, low: int, high: int, write: int) -> None:
+    """Record `index` must follow the uses of these bytes that it conflicts with."""
+    model = struct_at(search.model, MODEL)
+    task, dropped = task_at(model, index), _row(search.dropped, 0)
+    known, follows = _row(search.known, task.pipe), pointer(search.follows, np.int32)
+    for pipe in range(ALL):
+        barrier = max(dropped[ALL], dropped[pipe]) if pipe == task.pipe else dropped[ALL]
+        if barrier <= known[pipe] or (pipe == task.pipe and task.kind == Kind.CROSS_SET):
+            continue
+        for written in range(1 - write, 2):
+            use = _use(search, group, pipe, written)
+            earlier = use.last if use.last < barrier else use.before
+            if use.core == task.core + 1 and use.low < high and low < use.high and earlier > known[pipe]:
+                site, known[pipe] = task_at(model, barrier).site, barrier
+                pointer(search.needs, np.int64)[site] |= 1 << pipe * PIPES + task.pipe
+                if follows[index] == NONE or task_at(model, earlier).end > task_at(model, follows[index]).end:
+                    follows[index], pointer(search.because, np.int32)[index] = earlier, site
+
+
+@internal
+def _note_use(search: Any, index: int, group: int, low: int, high: int, write: int) -> None:
+    task, dropped = task_at(struct_at(search.model, MODEL), index), _row(search.dropped, 0)
+    use = _use(search, group, task.pipe, write)
+    if use.core != task.core + 1:
+        use.core, use.last, use.before, use.low, use.high = task.core + 1, NONE, NONE, low, high
+    if use.last < max(dropped[ALL], dropped[task.pipe]):
+        use.before = use.last
+    use.last, use.low, use.high = index, min(use.low, low), max(use.high, high)
+
+
+@inline
+def _instruction(search: Any, model: Any, index: int) -> None:
+    record, whole = struct_at(record_address(model, index), ANY), (np.int64(ANY_GM), np.int64(0), np.int64(1))
+    for i in range(call(model.footprint, (record_address(model, index), model.accesses))):
+        access, view = access_at(model.accesses, i), operand_view(record, access_at(model.accesses, i).operand)
+        span = pointer(search.groups, np.int64)[view], access.address, access.end
+        _require_order(search, index, *span, access.write)
+        _note_use(search, index, *span, access.write)
+        if place_at(model, view).space == Space.GM:
+            if record.pipe == SCALAR and access.write:  # it may be a flag that another core polls
+                _require_order(search, index, *whole, access.write)
+            _note_use(search, index, *whole, np.int64(0))
+
+
+@inline
+def _follow(search: Any, model: Any, index: int) -> None:
+    task, record = task_at(model, index), struct_at(record_address(model, index), FLAG)
+    scalar, known = _row(search.known, SCALAR), _row(search.known, task.pipe)
+    scalar[SCALAR] = index
+    _join(known, scalar)
+    if task.kind <= Kind.TRANSFER:
+        if task.order == Order.DRAINED:
+            known[task.pipe] = index - 1
+        _instruction(search, model, index)
+    elif task.kind == Kind.SET:
+        posted = _row(search.posted, flag_number(record))
+        _join(posted, known)
+        posted[task.pipe] = index
+    elif task.kind == Kind.WAIT:
+        _join(known, _row(search.posted, flag_number(record)))
+    elif task.kind == Kind.CROSS_SET:
+        _require_order(search, index, np.int64(ANY_GM), np.int64(0), np.int64(1), np.int64(1))
+    elif task.kind == Kind.BARRIER:
+        if pointer(search.judged, np.bool_)[task.site]:
+            _row(search.dropped, 0)[task.pipe] = index
+        elif task.pipe == ALL:
+            for pipe in range(PIPES):
+                scalar[pipe] = index
+        else:
+            known[task.pipe] = index
+
+
+@entry
+def search_core(address: int, core: int) -> None:
+    """`known`, `posted` and `dropped` must be NONE."""
+    search = struct_at(address, SEARCH)
+    model = struct_at(search.model, MODEL)
+    index = core_at(model, core).first
+    while index != NONE:
+        _follow(search, model, index)
+        index = np.int64(task_at(model, index).next_in_core)

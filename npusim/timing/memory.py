@@ -1,0 +1,117 @@
+"""L2 and HBM, which all cores share. Transfers come here in the order of their simulated times."""
+
+from typing import Any
+
+import numpy as np
+
+from npusim.isa import records
+from npusim.isa.compiling import inline, internal
+from npusim.isa.footprint import access_at, operand_view
+from npusim.isa.machine import Space
+from npusim.isa.native import call, pointer, struct_at
+from npusim.timing.costs import route_of
+from npusim.timing.state import LINE, Line, line_at, place_at, record_address, task_at
+
+ANY = records.ANY.dtype
+PRESENT, WHOLE, DIRTY, REUSED = map(int, Line)
+CHUNK_BYTES, MOST_CHUNKS = 8192, 8  # long transfers take turns at L2 and HBM in parts
+MOST_REQUESTS = 1 << 14  # that are looked up for one access; the rest are taken to fare alike
+MIXING_CYCLES = 2000  # a write to HBM this soon after a read turns the bus round
+
+
+@inline
+def _allocate(model: Any, slot: int) -> int:
+    """Give a line a place in L2, evicting by the clock algorithm. Returns the bytes written back."""
+    ring = pointer(model.ring, np.int32)  # one more than each line's slot; 0 for what earlier kernels left
+    while True:
+        hand, model.hand = model.hand, model.hand + 1 if model.hand + 1 < model.ring_size else 0
+        if not ring[hand]:
+            ring[hand] = slot + 1
+            return LINE if hand % 100 < model.dirty_percent else 0
+        victim = line_at(model, ring[hand] - 1)
+        if not victim.state & REUSED:
+            ring[hand], dirty, victim.state = slot + 1, victim.state & DIRTY, 0
+            return LINE if dirty else 0
+        victim.state &= ~REUSED
+
+
+@internal
+def _walk(model: Any, access: Any, place: Any, core: int, now: float) -> Any:
+    """Request each part of each row. Returns the requests, their cost to L2, the bytes missed, and HBM's reads and writes."""
+    write, bypass = access.write, place.bypass >> access.write & 1
+    requests = done = missed = fetched = stored = 0
+    l2 = dearer = 0.0
+    for row in range(access.count * access.outer_count):
+        at = place.base + access.address + row * access.stride
+        if access.outer_count > 1:
+            at += row // access.count * (access.outer_stride - access.count * access.stride)
+        end = at + access.length
+        straddles = at % LINE != 0 and at % LINE + access.length > LINE
+        while at < end and requests < MOST_REQUESTS:
+            number = at // LINE
+            size, slot = min(end, number * LINE + LINE) - at, number & (1 << model.line_bits) - 1
+            line, tag, split = line_at(model, slot), np.uint16(number >> model.line_bits), straddles and size < LINE
+            met = line.core != core and now - line.time < model.gm_same_line_cycles and line.time > 0
+            cost = model.gm_same_line_cost if met else 1.0
+            if bypass:
+                moved = LINE if split else size
+                dearer += moved * (cost * (model.gm_bypass_cost if moved < LINE else 1.0) - 1)
+                missed, fetched, stored = missed + size, fetched + moved * (1 - write), stored + moved * write
+            else:
+                l2 += cost * (LINE if split else max(size, model.gm_l2_least_bytes))
+                if not line.state & PRESENT:
+                    stored += _allocate(model, slot)
+                state = np.int64(line.state) if line.tag == tag else 0
+                if not write and not state & WHOLE:
+                    missed, fetched = missed + LINE, fetched + LINE
+                # A row that straddles lines brings in only its own part of the first and the last.
+                gained = PRESENT | (WHOLE | REUSED if state else 0 if split and not write else WHOLE)
+                line.state, line.tag = state | gained | DIRTY * write, tag
+            line.time, line.core = now, core
+            model.split_bytes += size * split
+            at, done, requests = at + size, done + size, requests + 1
+        if requests >= MOST_REQUESTS:
+            break
+    scale = float(access.length) * access.count * access.outer_count / done
+    return requests * scale, l2 * scale, missed * scale, fetched * scale, stored * scale, dearer * scale
+
+
+@inline
+def plan_transfer(model: Any, index: int, pipe: Any, core: int, now: float) -> None:
+    """Look a transfer's lines up in L2, and share what it costs among its chunks."""
+    address, task = record_address(model, index), task_at(model, index)
+    record, total, requests, l2, limited, hbm = struct_at(address, ANY), 0.0, 0.0, 0.0, 0.0, 0.0
+    for i in range(call(model.footprint, (address, model.accesses))):
+        access = access_at(model.accesses, i)
+        place = place_at(model, operand_view(record, access.operand))
+        if place.space == Space.GM:
+            size = float(access.length) * access.count * access.outer_count
+            parts, cost, missed, fetched, stored, dearer = _walk(model, access, place, core & 255, now)
+            total, requests, l2 = total + size, requests + parts, l2 + cost
+            limited += size if access.write else min(missed, size)
+            if fetched:
+                model.hbm_read_at = now
+                hbm += (fetched + min(model.gm_hbm_copy_bytes, fetched)) / model.gm_hbm_read
+            mixed = now - model.hbm_read_at < MIXING_CYCLES
+            hbm += stored / (model.gm_hbm_mixed_write if mixed else model.gm_hbm_write) + dearer / model.gm_hbm_read
+            model.hbm_read_bytes += fetched
+            model.hbm_written_bytes += stored
+    model.gm_bytes += total
+    route, chunks = route_of(model, record), int(min(total / CHUNK_BYTES + 1, MOST_CHUNKS))
+    task.work = max(task.work, requests * route.piece)
+    pipe.chunks, pipe.chunk_own, pipe.chunk_sustained = chunks, task.work / chunks, limited / route.sustained / chunks
+    pipe.chunk_l2, pipe.chunk_hbm = l2 / (model.l2_peak * model.gm_l2_rate) / chunks, hbm / model.hbm_peak / chunks
+
+
+@inline
+def serve_chunk(model: Any, pipe: Any, now: float, latency: float) -> float:
+    """When a chunk that is asked for now has arrived. Queues at L2 and HBM show only where they outlast the latency."""
+    pipe.sustained = max(pipe.sustained, now) + pipe.chunk_sustained
+    done = max(now + pipe.chunk_own + latency, pipe.sustained)
+    if pipe.chunk_l2:
+        model.l2_free = max(model.l2_free, now) + pipe.chunk_l2
+        done = max(done, model.l2_free)
+    if pipe.chunk_hbm:
+        model.hbm_free = max(model.hbm_free, now) + pipe.chunk_hbm
+        done = max(done, model.hbm_free)
+    return done
