@@ -22,7 +22,7 @@ visibility.py (what is hidden).
 from npusim import asc
 from npusim.asc import GlobalAddress, GlobalTensor
 from npusim.asc.runtime.config import KernelType
-from npusim.kernels.attention.cube import compute_product, compute_scores, load_queries
+from npusim.kernels.attention.cube import L0_EVENT, L0_HALF, compute_product, compute_scores, load_queries
 from npusim.kernels.attention.output import accumulate, finish, merge_parts, store_part
 from npusim.kernels.attention.params import (
     CACHE_READY,
@@ -83,55 +83,62 @@ def run_cube(
     probs_gm: GlobalTensor, product_gm: GlobalTensor, cache_gm: GlobalTensor, starts: GlobalTensor, tasks: GlobalTensor,
     views: GlobalTensor, tiling: TilingData, variant: ConstVariant,
 ) -> None:  # fmt: skip
-    size = q.dtype.sizeof()
     query_l1 = asc.TBuf(asc.TPosition.A1)  # stays while its queries meet all their keys
     probs_l1 = asc.TQue(asc.TPosition.A1, 1)
     kv_l1 = asc.TQue(asc.TPosition.B1, 1)
-    left_l0 = asc.TQue(asc.TPosition.A2, 1)
-    right_l0 = asc.TQue(asc.TPosition.B2, 1)
+    left_l0 = asc.TBuf(asc.TPosition.A2)  # the halves of these two take turns, and share their flags
+    right_l0 = asc.TBuf(asc.TPosition.B2)
     result_l0 = asc.TQue(asc.TPosition.CO1, 1)
     pipe.init_buffer(query_l1, tiling.query_bytes)
     pipe.init_buffer(probs_l1, 1, tiling.probs_bytes)
-    pipe.init_buffer(kv_l1, tiling.kv_buffers, tiling.span * tiling.depth * size)
-    pipe.init_buffer(left_l0, 2, tiling.tile_rows * tiling.depth * size)
-    pipe.init_buffer(right_l0, 2, tiling.span * tiling.depth * size)
+    pipe.init_buffer(kv_l1, tiling.kv_buffers, tiling.kv_bytes)
+    pipe.init_buffer(left_l0, 2 * L0_HALF)
+    pipe.init_buffer(right_l0, 2 * L0_HALF)
     pipe.init_buffer(result_l0, 2, tiling.tile_rows * tiling.span * 4)
-    queries = query_l1.get(q.dtype)
+    queries, l0a, l0b = query_l1.get(q.dtype), left_l0.get(q.dtype), right_l0.get(q.dtype)
+
     queries_free = pipe.alloc_event_id(asc.HardEvent.MTE1_MTE2)
     asc.set_flag(asc.HardEvent.MTE1_MTE2, queries_free)
+    asc.set_flag(asc.HardEvent.M_MTE1, L0_EVENT)
+    asc.set_flag(asc.HardEvent.M_MTE1, L0_EVENT + 1)
+    half = asc.number(0, asc.int32)
 
     begin, end = starts.get_value(core), starts.get_value(core + 1)
     for step in range(begin, end + tiling.ahead):
-        if step < end:
-            task = read_task(tasks, step, 0, 1)
+        if step < end:  # C1
+            task, keys = read_task(tasks, step, 0, 1), k
             if variant.cache is not Cache.PLAIN:
+                keys = cache_gm[cache_slot(core, step, 0, tiling) :]
                 asc.cross_core_wait_flag(CACHE_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE2)
             if task.cols > 0:
                 if task.flags & FIRST != 0:
                     asc.wait_flag(asc.HardEvent.MTE1_MTE2, queries_free)
                     load_queries(queries, q, q_rope, views, task, tiling, variant)
-                compute_scores(
-                    scores_gm[tile_slot(core, step, tiling) :], queries, k, k_rope, page_table, cache_indir,
-                    cache_gm[cache_slot(core, step, 0, tiling) :], kv_l1, left_l0, right_l0, result_l0,
-                    views, task, tiling, variant,
+                half = compute_scores(
+                    scores_gm[tile_slot(core, step, tiling) :], queries, keys, k_rope, page_table, cache_indir,
+                    kv_l1, l0a, l0b, half, result_l0, views, task, tiling, variant,
                 )  # fmt: skip
                 if task.flags & LAST != 0:
                     asc.set_flag(asc.HardEvent.MTE1_MTE2, queries_free)
             asc.cross_core_set_flag(SCORES_READY, WITHIN_BLOCK, asc.PipeID.PIPE_FIX)
 
         behind = step - tiling.ahead
-        if behind >= begin:
-            task = read_task(tasks, behind, 0, 1)
+        if behind >= begin:  # C2
+            task, values = read_task(tasks, behind, 0, 1), v
+            if variant.cache is not Cache.PLAIN:
+                values = cache_gm[cache_slot(core, behind, 1, tiling) :]
             asc.cross_core_wait_flag(PROBS_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE2)
             if task.cols > 0:
-                compute_product(
+                half = compute_product(
                     product_gm[product_slot(core, behind, tiling) :], probs_gm[tile_slot(core, behind, tiling) :],
-                    v, page_table, cache_indir, cache_gm[cache_slot(core, behind, 1, tiling) :],
-                    probs_l1, kv_l1, left_l0, right_l0, result_l0, views, task, tiling, variant,
+                    values, page_table, cache_indir, probs_l1, kv_l1, l0a, l0b, half, result_l0,
+                    views, task, tiling, variant,
                 )  # fmt: skip
             asc.cross_core_set_flag(PRODUCT_READY, WITHIN_BLOCK, asc.PipeID.PIPE_FIX)
 
     asc.wait_flag(asc.HardEvent.MTE1_MTE2, queries_free)
+    asc.wait_flag(asc.HardEvent.M_MTE1, L0_EVENT)
+    asc.wait_flag(asc.HardEvent.M_MTE1, L0_EVENT + 1)
 
 
 @asc.jit
@@ -144,25 +151,29 @@ def run_vector(
     variant: ConstVariant,
 ) -> None:  # fmt: skip
     scores_in = asc.TQue(asc.TPosition.VECIN, 1)  # slices of S, and of P V
-    extras_in = asc.TQue(asc.TPosition.VECIN, 1)  # slices of a bias, a mask or a quantised cache
     results_out = asc.TQue(asc.TPosition.VECOUT, 1)  # slices of P, and of the output
     accumulator = asc.TBuf(asc.TPosition.VECCALC)
     statistics = asc.TBuf(asc.TPosition.VECCALC)  # max, sum and decay of each row, for each task in flight
     row_work = asc.TBuf(asc.TPosition.VECCALC)
-    slice_work = asc.TBuf(asc.TPosition.VECCALC)
-    indices = asc.TBuf(asc.TPosition.VECCALC)
     pipe.init_buffer(scores_in, tiling.vector_buffers, tiling.slice * 4)
-    pipe.init_buffer(extras_in, tiling.vector_buffers, tiling.extras_bytes)
-    pipe.init_buffer(results_out, tiling.vector_buffers, tiling.slice * out.dtype.sizeof())
+    pipe.init_buffer(results_out, tiling.result_buffers, tiling.slice * out.dtype.sizeof())
     pipe.init_buffer(accumulator, tiling.share * tiling.value_pitch * 4)
     pipe.init_buffer(statistics, (tiling.ahead + 1) * 3 * tiling.share * 4)
     pipe.init_buffer(row_work, work_floats(tiling.slice, tiling.share) * 4)
-    pipe.init_buffer(slice_work, tiling.scratch_bytes)
-    pipe.init_buffer(indices, RAMP_BYTES)
-    acc, stats = accumulator.get(asc.float32), statistics.get(asc.float32)
-    work, scratch, ramp = row_work.get(asc.float32), slice_work.get(asc.float32), indices.get(asc.float32)
+    acc, stats, work = accumulator.get(asc.float32), statistics.get(asc.float32), row_work.get(asc.float32)
 
+    # Only variants use these three.
+    extras_in, scratch, ramp = asc.TQue(asc.TPosition.VECIN, 1), work, work
+    if variant.loads_extras:  # slices of a bias, a mask or a quantised cache
+        pipe.init_buffer(extras_in, tiling.vector_buffers, tiling.extras_bytes)
+    if variant.needs_scratch:
+        slice_work = asc.TBuf(asc.TPosition.VECCALC)
+        pipe.init_buffer(slice_work, tiling.scratch_bytes)
+        scratch = slice_work.get(asc.float32)
     if variant.needs_ramp:
+        indices = asc.TBuf(asc.TPosition.VECCALC)
+        pipe.init_buffer(indices, RAMP_BYTES)
+        ramp = indices.get(asc.float32)
         fill_ramp(ramp)
     if variant.expands_bits:
         expand_mask(expanded, bits, extras_in, results_out, scratch, tiling)
@@ -192,7 +203,7 @@ def run_vector(
                     )  # fmt: skip
                 asc.cross_core_set_flag(CACHE_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE3)
 
-        if step >= begin and step < end:
+        if step >= begin and step < end:  # V1
             task = read_task(tasks, step, side, 2)
             slot = tile_slot(core, step, tiling) + task.start * task.pitch
             asc.cross_core_wait_flag(SCORES_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE2)
@@ -204,7 +215,7 @@ def run_vector(
             asc.cross_core_set_flag(PROBS_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE3)
 
         behind = step - tiling.ahead
-        if behind >= begin:
+        if behind >= begin:  # V2
             task = read_task(tasks, behind, side, 2)
             row_stats = stats[stats_slot(behind, tiling) :]
             asc.cross_core_wait_flag(PRODUCT_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE2)

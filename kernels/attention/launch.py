@@ -1,14 +1,15 @@
 """From a Problem to a launch of the kernel."""
 
 import inspect
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from npusim.kernels.arithmetic import align
 from npusim.kernels.attention import kernel, params
 from npusim.kernels.attention.advice import report_advice
-from npusim.kernels.attention.params import Mask, TilingData
+from npusim.kernels.attention.params import Cache, Mask, TilingData
 from npusim.kernels.attention.problem import UNLIMITED, Problem
 from npusim.kernels.attention.schedule import schedule
 from npusim.kernels.attention.tiling import Tile, Tiling, choose_sizes
@@ -55,25 +56,32 @@ def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
     constants = _CONSTANTS | problem.constants
     expanded = constants["bit_count"] + params.LANES if variant.expands_bits else 0
     mask_size = expanded if variant.mask is Mask.BITS else given["mask"].size if "mask" in given else 0
-    fields = {name: value for name, value in asdict(sizes).items() if name != "tile_cols"}
+    tile_pitch, value_pitch = align(sizes.cols, params.LANES), align(problem.value_dim)
+    cache_slot = 0 if variant.cache is Cache.PLAIN else sizes.cols * align(problem.head_dim, 32)
     tiling_data = TilingData(
         group=problem.heads // problem.kv_heads,
         head_dim=problem.head_dim,
         rope_dim=problem.rope_dim,
         value_dim=problem.value_dim,
+        value_pitch=value_pitch,
+        tile_rows=sizes.rows,
+        tile_pitch=tile_pitch,
+        ahead=sizes.ahead,
+        cache_slot=cache_slot,
         mask_size=mask_size,
-        **fields,
+        **vars(sizes.cube),
+        **vars(sizes.vector),
         **constants,
     )
 
-    rows_in_flight = work.cores * (sizes.ahead + 1) * sizes.tile_rows
+    rows_in_flight = work.cores * (sizes.ahead + 1) * sizes.rows
     workspaces = {
-        "scores_workspace": (rows_in_flight * sizes.tile_pitch, np.float32),
-        "probs_workspace": (rows_in_flight * sizes.tile_pitch, problem.dtype),
-        "product_workspace": (rows_in_flight * sizes.value_pitch, np.float32),
-        "cache_workspace": (work.cores * (2 * sizes.ahead + 1) * 2 * sizes.cache_slot, problem.dtype),
+        "scores_workspace": (rows_in_flight * tile_pitch, np.float32),
+        "probs_workspace": (rows_in_flight * tile_pitch, problem.dtype),
+        "product_workspace": (rows_in_flight * value_pitch, np.float32),
+        "cache_workspace": (work.cores * (2 * sizes.ahead + 1) * 2 * cache_slot, problem.dtype),
         "mask_workspace": (expanded, np.uint8),
-        "parts_workspace": (work.parts * 2 * sizes.share * (2 + sizes.value_pitch), np.float32),
+        "parts_workspace": (work.parts * sizes.rows * (2 + value_pitch), np.float32),
     }
     given |= {name: workspace(np.empty(size, dtype)) for name, (size, dtype) in workspaces.items()}
     given |= {"starts": work.starts, "tasks": work.tasks, "views": _views(problem)}

@@ -54,16 +54,19 @@ def finish(
 ) -> None:  # fmt: skip
     room, count, pitch = 8 * tiling.share, 8 * task.count, tiling.value_pitch
     row_max, row_sum, factor, spare = work, work[room:], work[2 * room :], work[3 * room :]
-    spread(row_max, stats, task.count)
     spread(row_sum, stats[tiling.share :], task.count)
+    if variant.needs_last_max:
+        spread(row_max, stats, task.count)
     if variant.sink:
         join_sink(row_max, row_sum, factor, spare, sink, task, tiling)
     else:
         asc.duplicate(factor, tiling.out_scale, count)
-    if variant.zero_empty_rows:  # a sum of FLT_MAX is also how the operator marks such a row
+    if variant.stats:  # the operator marks a row that saw nothing with a sum of FLT_MAX
         seen = spare.reinterpret_cast(asc.uint8)
         asc.compare_scalar(seen, row_sum, 0.0, asc.CMPMODE.GT, align(count, LANES))
         asc.select(row_sum, seen, row_sum, FLT_MAX, asc.SelMode.VSEL_TENSOR_SCALAR_MODE, count)
+    elif variant.zero_empty_rows:  # any other row's sum holds exp(0)
+        asc.maxs(row_sum, row_sum, 1.0, count)
     asc.div(factor, factor, row_sum, count)
     scale_rows(acc, factor, task.count, pitch)
 

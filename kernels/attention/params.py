@@ -82,6 +82,11 @@ class Variant:
     stats: bool = False
     split: bool = False
 
+    # pyasc refuses `or` between constants, so the kernel asks these.
+    @property
+    def scattered(self) -> bool:
+        return self.paged or self.beams
+
     @property
     def changes_scores(self) -> bool:
         return self.bias or self.distance is not Distance.NONE or self.soft_cap or self.score_change is not None
@@ -93,6 +98,22 @@ class Variant:
     @property
     def expands_bits(self) -> bool:
         return self.mask is Mask.BITS or self.dropout is Dropout.EXPANDED
+
+    @property
+    def reads_bytes(self) -> bool:
+        return self.cache is not Cache.PLAIN or self.mask is not Mask.NONE or self.dropout is not Dropout.NONE
+
+    @property
+    def loads_extras(self) -> bool:
+        return self.bias or self.reads_bytes
+
+    @property
+    def needs_scratch(self) -> bool:
+        return self.changes_scores or self.reads_bytes
+
+    @property
+    def needs_last_max(self) -> bool:
+        return self.sink or self.stats
 
     @property
     def needs_ramp(self) -> bool:
@@ -123,10 +144,15 @@ class TilingData(Struct):
     query_bytes = Field(asc.int32)
     probs_bytes = Field(asc.int32)
     kv_buffers = Field(asc.int32)
+    kv_bytes = Field(asc.int32)
+    key_panel = Field(asc.int32)  # keys in one buffer of L1, with all their columns
+    key_pitch = Field(asc.int32)
+    value_panel = Field(asc.int32)  # likewise values, with `span` of their columns
     # Vector cores: each owns up to `share` rows of a tile, and works on `slice` scores at a time.
     share = Field(asc.int32)
     slice = Field(asc.int32)
     vector_buffers = Field(asc.int32)
+    result_buffers = Field(asc.int32)
     extras_bytes = Field(asc.int32)
     scratch_bytes = Field(asc.int32)
 

@@ -24,11 +24,13 @@ def spread(dst: LocalTensor, values: LocalTensor, rows: int) -> None:
 
 
 @asc.jit
-def subtract_from_rows(x: LocalTensor, spread_values: LocalTensor, rows: int, pitch: int) -> None:
-    strides = asc.BinaryRepeatParams(1, 1, 0, pitch // 8, pitch // 8, 1)
-    for col in range(0, pitch, LANES):
-        columns = x[col:]
-        asc.sub(columns, columns, spread_values, LANES, rows, strides)
+def subtract_from_rows(x: LocalTensor, spread_values: LocalTensor, blocks: LocalTensor, rows: int, pitch: int) -> None:
+    """With a copy of a row's block for each of its repeats, one long instruction does the work of many short ones."""
+    across = pitch // LANES
+    for lane in range(0, 8 * across, LANES):
+        lanes = smaller(LANES, 8 * across - lane)
+        asc.copy(blocks[lane:], spread_values, lanes, rows, asc.CopyRepeatParams(1, 0, across, 1))
+    asc.sub(x, x, blocks, LANES, rows * across, asc.BinaryRepeatParams(1, 1, 0, 8, 8, 1))
 
 
 @asc.jit

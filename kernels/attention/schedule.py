@@ -65,7 +65,7 @@ def schedule(problem: Problem, sizes: Sizes, cores: int, splits: int | None) -> 
     starts, tasks = [0], list[tuple[int, ...]]()
     for share in shares:
         for job in share:
-            tasks += _tasks(problem, job, sizes.tile_cols, band[job.sequence], mask_from[job.sequence])
+            tasks += _tasks(problem, job, sizes.cols, band[job.sequence], mask_from[job.sequence])
         starts.append(len(tasks))
     tasks += [(*job[:7], 0, job.part) for job in merges]
     table = np.array(tasks, np.int32).reshape(-1, TASK_WORDS)
@@ -77,12 +77,12 @@ def _jobs(problem: Problem, sizes: Sizes, band: list[list[int]]) -> Iterator[Job
     grain = 8 if problem.variant.dropout is Dropout.ALIGNED else 1
     for sequence, (queries, keys) in enumerate(zip(problem.q_lens.tolist(), problem.kv_lens.tolist(), strict=True)):
         left, right, prefix = band[sequence]
-        stacked = max(sizes.tile_rows // max(queries, 1), 1)
+        stacked = max(sizes.rows // max(queries, 1), 1)
         for kv_head in range(problem.kv_heads):
             for member in range(0, group, stacked):
                 head, heads = kv_head * group + member, min(stacked, group - member)
-                for row in range(0, queries, sizes.tile_rows):
-                    rows = min(sizes.tile_rows, queries - row)
+                for row in range(0, queries, sizes.rows):
+                    rows = min(sizes.rows, queries - row)
                     first = max(row + left, 0) // grain * grain
                     end = min(-(-max(row + rows + right, prefix) // grain) * grain, keys)
                     yield Job(sequence, head, heads, row, rows, first, max(end - first, 0))
@@ -113,7 +113,7 @@ def _balance(problem: Problem, sizes: Sizes, jobs: list[Job], cores: int) -> tup
     def cycles(job: Job) -> float:
         rows = job.heads * job.rows
         cube, vector, memory = rows * width * itemsize**2 / 16384, rows / 16, width * itemsize / 64
-        return TASK_CYCLES * (1 + job.cols // sizes.tile_cols) + job.cols * max(cube, vector, memory)
+        return TASK_CYCLES * (1 + job.cols // sizes.cols) + job.cols * max(cube, vector, memory)
 
     shares: list[list[Job]] = [[] for _ in range(min(cores, len(jobs)))]
     loads = [(0.0, core) for core in range(len(shares))]

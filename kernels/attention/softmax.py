@@ -67,7 +67,7 @@ def softmax(
             else:
                 asc.max(row_max[top:], tile_max, previous[top:], rows)
             spread(spread_max, row_max[top:], rows)
-            subtract_from_rows(scores, spread_max, rows, task.pitch)
+            subtract_from_rows(scores, spread_max, blocks, rows, task.pitch)
             asc.exp(scores, scores, count)
             sum_of_rows(row_sum[top:], scores, blocks, rows, task.pitch)
 

@@ -5,6 +5,8 @@ from npusim.asc import GlobalTensor, LocalTensor, TQue
 from npusim.kernels.arithmetic import align, larger, smaller
 from npusim.kernels.attention.params import KEY, Cache, ConstVariant, Task, TilingData, locate
 
+FIELD_LIMIT, MATRIX_LIMIT = 65536, 16384  # of Nd2Nz's source strides, and of its stride between matrices in L1
+
 
 @asc.jit
 def find_token(
@@ -24,35 +26,54 @@ def find_token(
 
 @asc.jit
 def load_tokens(
-    dst: LocalTensor, src: GlobalTensor, operand: int, origin: int, stride: int, page_table: GlobalTensor,
-    cache_indir: GlobalTensor, col: int, tokens: int, width: int, height: int, task: Task, tiling: TilingData,
-    variant: ConstVariant,
+    dst: LocalTensor, src: GlobalTensor, operand: int, origin: int, stride: int,
+    page_table: GlobalTensor, cache_indir: GlobalTensor, col: int, tokens: int, cols: int, band: int, width: int,
+    task: Task, tiling: TilingData, variant: ConstVariant,
 ) -> None:  # fmt: skip
-    """Bring `width` columns of the task's keys or values from `col` on into L1, a run of adjacent tokens at a time."""
-    if variant.cache is not Cache.PLAIN:
+    """Bring `cols` columns of the task's keys or values from `col` on into L1, laid out as by `load_rows`."""
+    first = task.col + col
+    if variant.cache is not Cache.PLAIN:  # `src` is what decode_cache made
         pitch = align(tiling.head_dim, 32)
-        load_rows(dst, src[col * pitch :], asc.number(pitch, asc.int64), 0, tokens, width, height, align(width))
-    else:
-        first = task.col + col
+        load_rows(dst, src[col * pitch :], asc.number(pitch, asc.int64), 0, tokens, cols, tokens, band, width)
+    elif variant.scattered:
         for run in range(first // tiling.run, (first + tokens - 1) // tiling.run + 1):
             start, end = larger(run * tiling.run, first), smaller((run + 1) * tiling.run, first + tokens)
             at = find_token(operand, origin, stride, page_table, cache_indir, task.sequence, start, tiling, variant)
-            load_rows(dst, src[at:], stride, start - first, end - start, width, height, align(width))
+            load_rows(dst, src[at:], stride, start - first, end - start, cols, tokens, band, width)
+    else:
+        load_rows(dst, src[origin + stride * first :], stride, 0, tokens, cols, tokens, band, width)
 
 
 @asc.jit
 def load_rows(
-    dst: LocalTensor, src: GlobalTensor, stride: int, first: int, rows: int, cols: int, height: int, width: int
+    dst: LocalTensor,
+    src: GlobalTensor,
+    stride: int,
+    first: int,
+    rows: int,
+    cols: int,
+    total: int,
+    band: int,
+    width: int,
 ) -> None:
-    """Fill rows from `first` on of an L1 matrix that is kept in Nz bands of `height` rows by `width` columns."""
-    fits = stride > 0 and stride < 65536  # Nd2Nz has 16 bits for the stride; otherwise rows go one by one
-    run = height if fits else 1
-    pitch = asc.number(stride, asc.int32) if fits else cols
-    for piece in range(first // run, (first + rows - 1) // run + 1):
-        start, end = larger(piece * run, first), smaller((piece + 1) * run, first + rows)
-        at = start // height * height * width + start % height * (32 // dst.dtype.sizeof())
-        shape = asc.Nd2NzParams(1, end - start, cols, 0, pitch, height, 1, 0)
-        asc.data_copy(dst[at:], src[stride * (start - first) :], shape)
+    """Fill `rows` rows, from `first` on, of an L1 matrix that has `total`.
+
+    It is kept in bands of `band` rows by `width` columns, each in Nz order. The last is only as high as it needs to be.
+    """
+    pitch = asc.number(stride, asc.int32) if stride < FIELD_LIMIT else 0  # with 0, rows go one by one
+    at_once = (pitch > 0 and pitch * band < FIELD_LIMIT) and (first % band == 0 and band * width <= MATRIX_LIMIT)
+    whole = rows // band * band if at_once else 0
+    if whole > 0:
+        bands = asc.Nd2NzParams(whole // band, band, cols, pitch * band, pitch, band, 1, band * width)
+        asc.data_copy(dst[first * width :], src, bands)
+    if whole < rows:
+        run = band if pitch > 0 else 1
+        for piece in range((first + whole) // run, (first + rows - 1) // run + 1):
+            start, end = larger(piece * run, first), smaller((piece + 1) * run, first + rows)
+            top = start // band * band
+            at, height = top * width + (start - top) * (32 // dst.dtype.sizeof()), smaller(band, align(total - top))
+            shape = asc.Nd2NzParams(1, end - start, cols, 0, larger(pitch, 1), height, 1, 0)
+            asc.data_copy(dst[at:], src[stride * (start - first) :], shape)
 
 
 @asc.jit

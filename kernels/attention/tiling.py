@@ -1,19 +1,22 @@
 """The host's tiling step: tile and buffer sizes that fit the chip."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 from npusim.chips import Chip
 from npusim.errors import InputError
 from npusim.kernels.arithmetic import align
 from npusim.kernels.attention import params
-from npusim.kernels.attention.params import LANES, Cache, Dropout, Mask
+from npusim.kernels.attention.params import LANES, Cache
 from npusim.kernels.attention.problem import Problem
 from npusim.kernels.attention.rows import RAMP_BYTES, work_floats
 
 SELECT_SCRATCH = 8192  # the top of UB belongs to the library
-RESERVED_L1 = 256
+RESERVED = 256  # bytes of UB and of L1, in a mixed kernel
+SLICES = (12288, 8192, 6144, 4096, 2048)  # an instruction has at most 255 repeats
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Tiling:
 
     rows, cols: queries and keys of a tile. Grouped heads with few queries share the rows of one.
     ahead: tasks by which the first product leads the second.
-    kv_buffers: pieces of K and V that L1 holds.
+    kv_buffers: panels of K and V that L1 holds.
     vector_buffers: buffers of each UB queue.
     splits: into how many parts the longest run of keys is divided between cores.
     cores: the most cube cores to use.
@@ -31,7 +34,7 @@ class Tiling:
     rows: int | None = None
     cols: int | None = None
     ahead: int = 2
-    kv_buffers: int = 4
+    kv_buffers: int = 2
     vector_buffers: int = 2
     splits: int | None = None
     cores: int | None = None
@@ -71,86 +74,103 @@ _ALLOWED = {
 
 
 @dataclass(frozen=True)
-class Sizes:
-    """The fields of TilingData that follow from a tiling, and the tile's own width."""
+class CubeSizes:
+    """These and VectorSizes are fields of TilingData."""
 
-    tile_rows: int
-    tile_cols: int
-    tile_pitch: int
-    value_pitch: int
-    ahead: int
     span: int
     depth: int
     query_bytes: int
     probs_bytes: int
     kv_buffers: int
+    kv_bytes: int
+    key_panel: int
+    key_pitch: int
+    value_panel: int
+
+
+@dataclass(frozen=True)
+class VectorSizes:
     share: int
     slice: int
     vector_buffers: int
+    result_buffers: int
     extras_bytes: int
     scratch_bytes: int
-    cache_slot: int
 
-    def memory(self, itemsize: int) -> dict[str, int]:
-        """Bytes that run_cube and run_vector reserve."""
-        queues = self.vector_buffers * (self.slice * (4 + itemsize) + self.extras_bytes)
-        floats = self.share * (self.value_pitch + 3 * (self.ahead + 1)) + work_floats(self.slice, self.share)
-        return {
-            "UB": queues + 4 * floats + self.scratch_bytes + RAMP_BYTES + SELECT_SCRATCH,
-            "L1": self.query_bytes
-            + self.probs_bytes
-            + self.kv_buffers * self.span * self.depth * itemsize
-            + RESERVED_L1,
-        }
+
+@dataclass(frozen=True)
+class Sizes:
+    rows: int
+    cols: int
+    ahead: int
+    cube: CubeSizes
+    vector: VectorSizes
+
+
+class Shortage(InputError):
+    """A tile does not fit a memory."""
 
 
 def choose_sizes(problem: Problem, tiling: Tiling, chip: Chip) -> Sizes:
     """The largest tile that fits, unless the tiling names one. A tile is never larger than the problem."""
     queries, keys = problem.longest
     needed_rows, needed_cols = align(max(queries * problem.heads // problem.kv_heads, 1)), align(max(keys, 1))
-    shortage = ""
-    for least_slice in (4096, 2048):  # a smaller tile costs less than very small slices do
-        for rows in [tiling.rows] if tiling.rows else (128, 64, 32, 16):
-            for cols in [tiling.cols] if tiling.cols else (512, 256, 128):
-                tile = replace(tiling, rows=min(rows, needed_rows), cols=min(cols, needed_cols))
-                for wanted_slice in (8192, least_slice):
-                    sizes = _sizes(problem, tile, wanted_slice)
-                    over = {m: n for m, n in sizes.memory(problem.dtype.itemsize).items() if n > chip.memory[m]}
-                    if not over:
-                        return sizes
-                    shortage = " and ".join(
-                        f"{n:,} bytes of {m}, which has {chip.memory[m]:,}" for m, n in over.items()
-                    )
-    dims = f"head sizes {problem.head_dim} and {problem.value_dim} in {problem.dtype}"
-    raise InputError(f"a tile of {rows}x{cols} with {dims} needs {shortage}: choose a smaller one")
+    for rows in [tiling.rows] if tiling.rows else (128, 64, 32, 16):
+        for cols in [tiling.cols] if tiling.cols else (512, 256, 128):
+            try:
+                return fit(problem, min(rows, needed_rows), min(cols, needed_cols), tiling, chip)
+            except Shortage as shortage:
+                error = shortage
+    raise error
 
 
-def _sizes(problem: Problem, tiling: Tiling, wanted_slice: int) -> Sizes:
-    assert tiling.rows and tiling.cols
-    variant, itemsize, rows = problem.variant, problem.dtype.itemsize, tiling.rows
-    span = 128 if rows <= 128 else 64  # so that a piece fills at most half of each L0 memory
-    depth = 2 * span // itemsize
-    pitch = align(tiling.cols, LANES)
-    slice_size = max(wanted_slice, 8 * pitch)
+def fit(problem: Problem, rows: int, cols: int, tiling: Tiling, chip: Chip) -> Sizes:
+    """The largest buffers that a tile leaves room for."""
+
+    def first_within(memory: str, choices: Iterable[tuple[T, int]]) -> T:
+        for sizes, needed in choices:
+            if needed + RESERVED <= chip.memory[memory]:
+                return sizes
+        dims = f"head sizes {problem.head_dim} and {problem.value_dim} in {problem.dtype}"
+        room = f"{needed + RESERVED:,} bytes of {memory}, which has {chip.memory[memory]:,}"
+        raise Shortage(f"a tile of {rows}x{cols} with {dims} needs {room}: choose a smaller one")
+
+    cube = first_within("L1", _cube_choices(problem, rows, cols, tiling))
+    return Sizes(rows, cols, tiling.ahead, cube, first_within("UB", _vector_choices(problem, rows, cols, tiling)))
+
+
+def _cube_choices(problem: Problem, rows: int, cols: int, tiling: Tiling) -> Iterator[tuple[CubeSizes, int]]:
+    """From the largest panels down, each with the bytes of L1 that run_cube then reserves."""
+    itemsize, widest = problem.dtype.itemsize, 128 if rows <= 128 else 64  # a piece fills at most half of each L0
+    depth, key_pitch = 2 * widest // itemsize, align(problem.head_dim)
+    query_bytes = rows * (align(problem.head_dim, depth) + align(problem.rope_dim, depth)) * itemsize
+    probs_bytes = rows * align(cols, depth) * itemsize
+    key_bytes = (key_pitch + align(problem.rope_dim)) * itemsize
+    for budget in (131072, 65536, 32768, 16384):
+        span = min(widest, max(budget // key_bytes // 16, 1) * 16)
+        value_bytes = min(span, align(problem.value_dim)) * itemsize
+        key_panel = min(align(cols, span), max(budget // key_bytes // span, 1) * span)
+        value_panel = min(align(cols, depth), max(budget // value_bytes // depth, 1) * depth)
+        kv_bytes = max(key_panel * key_bytes, value_panel * value_bytes)
+        panels = tiling.kv_buffers, kv_bytes, key_panel, key_pitch, value_panel
+        needed = query_bytes + probs_bytes + tiling.kv_buffers * kv_bytes
+        yield CubeSizes(span, depth, query_bytes, probs_bytes, *panels), needed
+
+
+def _vector_choices(problem: Problem, rows: int, cols: int, tiling: Tiling) -> Iterator[tuple[VectorSizes, int]]:
+    """From the largest slices down, each with the bytes of UB that run_vector then needs."""
+    variant, buffers, share = problem.variant, tiling.vector_buffers, rows // 2
+    pitch, value_pitch = align(cols, LANES), align(problem.value_dim)
     quantised = variant.cache is not Cache.PLAIN
-    reads_bytes = quantised or variant.mask is not Mask.NONE or variant.dropout is not Dropout.NONE
-    extra_itemsize = problem.operands[params.BIAS].data.dtype.itemsize if variant.bias else int(reads_bytes)
-    scratch_itemsize = 4 if variant.changes_scores or quantised else 3 * reads_bytes
-    return Sizes(
-        tile_rows=rows,
-        tile_cols=tiling.cols,
-        tile_pitch=pitch,
-        value_pitch=align(problem.value_dim),
-        ahead=tiling.ahead,
-        span=span,
-        depth=depth,
-        query_bytes=rows * (align(problem.head_dim, depth) + align(problem.rope_dim, depth)) * itemsize,
-        probs_bytes=rows * align(tiling.cols, depth) * itemsize,
-        kv_buffers=tiling.kv_buffers,
-        share=rows // 2,
-        slice=slice_size,
-        vector_buffers=tiling.vector_buffers,
-        extras_bytes=max(slice_size * extra_itemsize, 32),
-        scratch_bytes=max(slice_size * scratch_itemsize, 32),
-        cache_slot=tiling.cols * align(problem.head_dim, 32) * quantised,
-    )
+    extra_itemsize = problem.operands[params.BIAS].data.dtype.itemsize if variant.bias else int(variant.reads_bytes)
+    scratch_itemsize = 4 if variant.changes_scores or quantised else 3 * variant.reads_bytes
+    selects = variant.band or variant.reads_bytes or variant.stats or variant.score_change is not None
+    fixed = 4 * share * (value_pitch + 3 * (tiling.ahead + 1)) + RAMP_BYTES * variant.needs_ramp
+    fixed += SELECT_SCRATCH * selects
+    enough = SLICES[0] if quantised or variant.expands_bits else align(share * max(pitch, value_pitch), SLICES[-1])
+    for wanted in SLICES:
+        size = max(min(wanted, enough), 8 * pitch)
+        for result_buffers in (buffers, 1):
+            sizes = VectorSizes(share, size, buffers, result_buffers, size * extra_itemsize, size * scratch_itemsize)
+            queues = buffers * (4 * size + sizes.extras_bytes) + result_buffers * size * problem.dtype.itemsize
+            yield sizes, queues + sizes.scratch_bytes + 4 * work_floats(size, share) + fixed
