@@ -1,19 +1,20 @@
 """What the commands that simulate have in common: their options, the Device, and all that is printed and written."""
 
-import functools
-import inspect
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from npusim import viz
+from npusim.cli.flags import gathering
 from npusim.errors import InputError
 from npusim.files import check_writable, replacing
+from npusim.viz.figures import check_picture
 
 if TYPE_CHECKING:
     from npusim.runtime import Device, Run
@@ -30,25 +31,28 @@ class Options:
     ] = None
     json: Annotated[Path | None, Option(metavar="FILE", help="Write every launch's figures and findings.")] = None
 
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw occupancy and pipes: .png, .svg or .pdf.")] = None
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report, with zoom and hover.")] = None
+    trace: Annotated[Path | None, Option(metavar="FILE", help="Write a Chrome trace, for Perfetto.")] = None
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Write each core's pipe times, as msprof names them.")] = (
+        None
+    )
+    launch: Annotated[
+        str | None,
+        Option(metavar="N|KERNEL", help="The launch to draw, from 0.  [default: the first to fail, or the largest]"),
+    ] = None
+    core: Annotated[
+        str | None,
+        Option(metavar="N|NAMES", help="The block to draw, or cores such as cube0,vector1.  [default: the busiest]"),
+    ] = None
+
     @property
-    def destinations(self) -> list[Path]:
-        return [path for path in (self.json,) if path is not None]
+    def pictures(self) -> list[Path]:
+        """The files that show one launch."""
+        return [path for path in (self.plot, self.report, self.trace, self.csv) if path is not None]
 
 
-def with_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a flag for each field of Options. They arrive together, in its parameter `options`."""
-    shared = inspect.signature(Options).parameters
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"]
-    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
-
-    @functools.wraps(command)
-    def gather(**arguments: Any) -> None:
-        options = Options(**{name: arguments.pop(name) for name in shared})
-        command(options=options, **arguments)
-
-    gather.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    gather.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return gather
+with_options = gathering("options", Options)
 
 
 @dataclass
@@ -68,59 +72,98 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
     A KernelError ends the block quietly, since its findings have been printed; other exceptions pass on.
     `other_files` are those that the command reads or writes itself, which no destination may replace.
     """
-    _check_destinations(options, other_files)
+    _check(options, other_files)
     from npusim.check.findings import KernelError
-    from npusim.cli.terminal import Terminal, summary
+    from npusim.cli.terminal import Terminal
     from npusim.runtime import Device
 
-    terminal = Terminal()
+    def end_launch(run: "Run") -> None:
+        session.runs.append(run)
+        terminal.end_launch(run.findings)
 
-    class Watched(Device):
-        def _keep(self, run: "Run") -> None:
-            super()._keep(run)
-            session.runs.append(run)
-            terminal.end_launch(run.findings)
-
-    device = Watched(
-        options.chip,
-        check=not options.no_check,
-        values=not options.timing_only,
-        keep_going=options.keep_going,
-        ignore=[kind.strip().lower() for kinds in options.ignore or () for kind in kinds.split(",")],
-        progress=terminal.show_progress if sys.stderr.isatty() else None,
+    terminal, folder = Terminal(), Path.cwd()
+    session = Session(
+        Device(
+            options.chip,
+            check=not options.no_check,
+            values=not options.timing_only,
+            keep_going=options.keep_going,
+            ignore=[kind.strip().lower() for kinds in options.ignore or () for kind in kinds.split(",")],
+            progress=terminal.show_progress if sys.stderr.isatty() else None,
+            on_run=end_launch,
+        )
     )
-    session, folder, refused = Session(device), Path.cwd(), False  # a script may change the folder
+    abandoned = False
     try:
-        with device:
+        with session.device:
             yield session
     except KernelError as error:
         terminal.end_launch(error.findings)
         session.status = 1
-    except (InputError, KeyboardInterrupt):
-        refused = not session.runs
+    except (InputError, KeyboardInterrupt) as error:
+        abandoned = isinstance(error, KeyboardInterrupt) or not session.runs
         raise
     finally:
-        if any(run.errors for run in session.runs) or not (session.comparison or {}).get("passed", True):
-            session.status = 1
-        if options.json and not refused:
-            _write_json(session, folder / options.json)
-        if session.runs:
-            print(summary(session.runs, _most_telling(session.runs)))
+        if not abandoned:
+            with chdir(folder):  # a script may have left it
+                _conclude(session, options)
 
 
-def _check_destinations(options: Options, other_files: Iterable[Path | None]) -> None:
+def _check(options: Options, other_files: Iterable[Path | None]) -> None:
     taken = {path.resolve() for path in other_files if path is not None}
-    for path in options.destinations:
+    for path in filter(None, [options.json, *options.pictures]):
         check_writable(path)
         if path.resolve() in taken:
             raise InputError(f"{path} is named twice: give each output a file of its own")
         taken.add(path.resolve())
+    if options.plot:
+        check_picture(options.plot)
+    if options.core is not None:
+        from npusim.viz.activity import parse_cores
+
+        parse_cores(options.core)
 
 
-def _most_telling(runs: list["Run"]) -> int:
-    """The first launch that failed, or else the last of those with the most instructions."""
-    failed = [number for number, run in enumerate(runs) if run.errors or not run.finished]
-    return failed[0] if failed else max(range(len(runs)), key=lambda i: (sum(runs[i].instructions.values()), i))
+def _conclude(session: Session, options: Options) -> None:
+    from npusim.cli.terminal import summary
+
+    runs = session.runs
+    if any(run.errors for run in runs) or not (session.comparison or {}).get("passed", True):
+        session.status = 1
+    if options.json:
+        _write_json(session, options.json)
+    if runs:
+        chosen = _choose_launch(runs, options.launch)
+        print(summary(runs, chosen), flush=True)
+        _draw(runs[chosen], options, session.comparison)
+    elif options.pictures:
+        print(f"npusim: no kernel ran, so there is no {' or '.join(map(str, options.pictures))}", file=sys.stderr)
+
+
+def _choose_launch(runs: list["Run"], wanted: str | None) -> int:
+    """A launch by number; or, of all or of one kernel's, the first that failed or the last of the largest."""
+    numbers = [
+        number for number, run in enumerate(runs) if wanted in (None, run.kernel, str(number), str(number - len(runs)))
+    ]
+    if not numbers:
+        kernels = ", ".join(list(dict.fromkeys(run.kernel for run in runs))[:8])
+        raise InputError(f"there is no launch {wanted!r}: give a number from 0 to {len(runs) - 1}, or one of {kernels}")
+    failed = [number for number in numbers if runs[number].errors or not runs[number].finished]
+    return failed[0] if failed else max(reversed(numbers), key=lambda number: sum(runs[number].instructions.values()))
+
+
+def _draw(run: "Run", options: Options, comparison: dict[str, Any] | None) -> None:
+    if options.plot:
+        viz.plot(run, options.plot, core=options.core)
+    if options.report:
+        viz.write_report(run, options.report, core=options.core, comparison=comparison)
+    if options.trace:
+        viz.write_trace(run, options.trace, core=options.core)
+    if options.csv and run.diagnosis:
+        viz.write_csv(run, options.csv)
+    for path in options.pictures:
+        lacking = path == options.csv and not run.diagnosis
+        print(f"no {path}: this launch has no simulated time" if lacking else f"wrote {path}")
 
 
 def _write_json(session: Session, path: Path) -> None:

@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from npusim.check import wording
 from npusim.check.findings import Finding
 from npusim.runtime import Run
-from npusim.viz.units import byte_size, duration
+from npusim.viz.units import byte_size, duration, outcome
 
 QUIET_SECONDS = 1.0  # a launch that is over by then shows no progress
 REDRAW_SECONDS = 0.1
@@ -58,8 +58,7 @@ class Terminal:
 
 
 def _identity(finding: Finding) -> tuple[object, ...]:
-    lines = (finding, *finding.related)
-    return finding.kind, finding.severity, *((line.file, line.line) for line in lines)  # type: ignore[attr-defined]
+    return finding.kind, finding.severity, finding.file, finding.line, *((r.file, r.line) for r in finding.related)
 
 
 def summary(runs: Sequence[Run], chosen: int) -> str:
@@ -88,8 +87,8 @@ def _in_full(run: Run) -> str:
     }
     lines = [f"{run.kernel} on {run.chip.name}, {wording.cores(run._stream.cores)}: {_outcome([run])}"]
     lines += [f"  {title:14}{', '.join(cells)}" for title, cells in rows.items() if cells]
-    if diagnosis := getattr(run, "diagnosis", None):
-        lines.append(textwrap.indent(str(diagnosis), "  "))
+    if run.diagnosis:
+        lines.append(textwrap.indent(str(run.diagnosis), "  "))
     return "\n".join(lines)
 
 
@@ -98,8 +97,4 @@ def _time(runs: Iterable[Run]) -> float:
 
 
 def _outcome(runs: Sequence[Run]) -> str:
-    severities = [finding.severity for run in runs for finding in run.findings]
-    counts = [wording.counted(severities.count(s), s) for s in ("error", "warning", "note") if s in severities]
-    parts = [f"{duration(_time(runs))} simulated"] if _time(runs) else []
-    parts += ["stopped early"] if not all(run.finished for run in runs) else []
-    return ", ".join(parts + (counts or ["no findings"]))
+    return f"{duration(_time(runs))} simulated, " * (_time(runs) > 0) + outcome(runs)

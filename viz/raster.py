@@ -1,0 +1,101 @@
+"""Any number of instructions as a fixed number of pixels. A pixel mixes colours by their share of its time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from npusim.isa.machine import Pipe
+from npusim.viz.activity import Activity, Window
+from npusim.viz.lanes import Lanes
+from npusim.viz.memories import Occupancy, State
+
+# These differ in lightness as well as hue, so they stay apart in every kind of colour blindness.
+COLOURS = {
+    State.LOADING: "#0b6fb8",
+    State.READY: "#a9d6ee",
+    State.IN_USE: "#f0a01e",
+    State.STORING: "#6b1340",
+    State.IDLE: "#ececec",
+}
+PIPE_STATES = {
+    **dict.fromkeys((Pipe.MTE2, Pipe.MTE1), State.LOADING),
+    **dict.fromkeys((Pipe.M, Pipe.V, Pipe.S), State.IN_USE),
+    **dict.fromkeys((Pipe.MTE3, Pipe.FIX), State.STORING),
+}
+CURVE_COLOURS = {"reserved": COLOURS[State.IDLE], "live": "#7c8da0", "padding": "#1c1c1c"}
+WAITING, CRITICAL = "#9a9a9a", "#1c1c1c"
+TRACK_ROWS = 25
+_BAR, _WAIT_LINE, _UNDERLINE = (5, 23), (13, 15), (1, 4)  # rows of a track
+
+Layer = list[tuple[str, np.ndarray]]
+"""Colours, each with the share of every pixel that it covers."""
+
+
+def memory_map(memory: Occupancy, lanes: Lanes, window: Window, shape: tuple[int, int]) -> np.ndarray:
+    """RGB, with the lowest address in row 0."""
+
+    def covered(start: np.ndarray, end: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        bottom, top = (np.rint(lanes.position(edge) * (shape[0] / lanes.height)).astype(int) for edge in (low, high))
+        bottom = np.minimum(bottom, shape[0] - 1)
+        return _coverage(start, end, bottom, np.maximum(top, bottom + 1), window, shape)
+
+    def in_state(state: State) -> tuple[str, np.ndarray]:
+        chosen = visible & (patches["state"] == state)
+        return COLOURS[state], covered(*(patches[name][chosen] for name in ("start", "end", "low", "high")))
+
+    patches = memory.patches
+    visible = (patches["end"] > window[0]) & (patches["start"] < window[1])
+    reserved = np.array([(b.start, b.end, b.low, b.high) for b in memory.buffers]).reshape(-1, 4).T
+    busy = [in_state(state) for state in (State.LOADING, State.IN_USE, State.STORING)]
+    return _compose([busy, [in_state(State.READY)], [(COLOURS[State.IDLE], covered(*reserved))]])
+
+
+def pipe_track(activity: Activity, pipe: Pipe, records: np.ndarray, window: Window, width: int) -> np.ndarray:
+    """RGB: a bar while the pipe works, underlined on the critical path, and a thin line while it waits for a flag."""
+
+    def covered(chosen: np.ndarray, rows: tuple[int, int]) -> np.ndarray:
+        bottom, top = (np.full(len(chosen), row) for row in rows)
+        return _coverage(*activity.bars(chosen), bottom, top, window, (TRACK_ROWS, width))
+
+    work, waits = records[activity.is_instruction[records]], records[activity.is_wait[records]]
+    bars = [
+        (COLOURS[PIPE_STATES[pipe]], covered(work, _BAR)),
+        (CRITICAL, covered(work[activity.critical[work]], _UNDERLINE)),
+    ]
+    return _compose([bars, [(WAITING, covered(waits, _WAIT_LINE))]])
+
+
+def envelope(time: np.ndarray, values: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the maximum of a step function between each pair of `edges`."""
+    integral = np.r_[0, np.cumsum(np.diff(time) * values[:-1])]
+    steps = np.clip(np.searchsorted(time, edges, "right") - 1, 0, len(time) - 1)
+    inside = np.maximum.reduceat(values, steps)[:-1]
+    entered = time[steps[1:]] < edges[1:]  # the step that holds a column's right edge may have begun within it
+    return np.diff(np.interp(edges, time, integral)) / np.diff(edges), np.maximum(inside, values[steps[1:]] * entered)
+
+
+def _coverage(
+    start: np.ndarray, end: np.ndarray, bottom: np.ndarray, top: np.ndarray, window: Window, shape: tuple[int, int]
+) -> np.ndarray:
+    """Adds up rectangles by their corners, so that a large one costs no more than a small one."""
+    rows, columns = shape[0] + 1, shape[1] + 2
+    corners = np.zeros(rows * columns)
+    for time, opens in ((start, 1), (end, -1)):
+        x = np.clip((time - window[0]) * (shape[1] / (window[1] - window[0])), 0, shape[1])
+        column = x.astype(int)
+        for row, sign in ((bottom, opens), (top, -opens)):
+            corners += sign * np.bincount(row * columns + column, 1 - (x - column), len(corners))
+            corners += sign * np.bincount(row * columns + column + 1, x - column, len(corners))
+    return np.clip(corners.reshape(rows, columns).cumsum(0).cumsum(1)[: shape[0], : shape[1]], 0, 1).astype(np.float32)
+
+
+def _compose(layers: Sequence[Layer]) -> np.ndarray:
+    """Each layer gets what those before it have left of a pixel; the rest is white."""
+    left, shares, colours = np.ones_like(layers[0][0][1]), [], []
+    for layer in layers:
+        wanted = np.sum([share for _, share in layer], axis=0)
+        granted = np.minimum(wanted, left)
+        shares += [share * granted / np.maximum(wanted, 1e-9) for _, share in layer]
+        colours += [list(bytes.fromhex(colour[1:])) for colour, _ in layer]
+        left = left - granted
+    return np.rint(np.stack([*shares, left], -1) @ np.array([*colours, [255] * 3], np.float32)).astype(np.uint8)

@@ -1,0 +1,112 @@
+"""What a figure or a report shows of a launch, and its captions."""
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+
+from npusim.check import wording
+from npusim.isa.machine import Pipe
+from npusim.runtime import Run
+from npusim.viz.activity import Activity, Cores, Window, choose_cores
+from npusim.viz.lanes import Lanes
+from npusim.viz.memories import Occupancy, occupancies, space_named
+from npusim.viz.units import byte_size, duration
+
+MOST_OWNERS = 4
+MOST_ROUNDS = 24  # of a kernel's loop that can be told apart across a figure
+CLOSE_UP_ROUNDS = 5
+PIPE_JOBS = {
+    Pipe.MTE2: "load",
+    Pipe.MTE1: "L1 to L0",
+    Pipe.M: "cube",
+    Pipe.V: "vector",
+    Pipe.FIX: "fixpipe",
+    Pipe.MTE3: "store",
+    Pipe.S: "scalar",
+}
+
+
+class Scene:
+    def __init__(self, run: Run, core: Cores, memories: Iterable[str] | None = None) -> None:
+        self.run, self.names = run, run._stream.cores
+        self.activity = Activity(run, choose_cores(run, core))
+        found = [memory for number in self.activity.cores for memory in occupancies(self.activity, number)]
+        if memories is not None:
+            wanted = [space_named(name).name for name in ([memories] if isinstance(memories, str) else memories)]
+            found = [memory for memory in found if memory.memory in wanted]
+        self.memories = [(memory, Lanes(memory)) for memory in sorted(found, key=lambda memory: memory.memory != "UB")]
+        self.pipes = self.activity.pipes()
+
+    @property
+    def unit(self) -> str:
+        return "µs" if self.activity.timed else "instructions"
+
+    @property
+    def axis_title(self) -> str:
+        return "simulated time (µs)" if self.activity.timed else "instructions, in the order that they ran"
+
+    @property
+    def subtitle(self) -> str:
+        run = self.run
+        parts = [
+            run.chip.name,
+            wording.cores(self.names),
+            wording.counted(sum(run.instructions.values()), "instruction"),
+        ]
+        return " · ".join(parts + ([] if run.time_us is None else [f"{self.moment(run.time_us)} simulated"]))
+
+    def moment(self, time: float) -> str:
+        return duration(time, self.unit) if self.activity.timed else f"instruction {time + 1:,.0f}"
+
+    def ceiling(self, memory: Occupancy) -> tuple[int, str]:
+        """The top of the scale of bytes, and what it is. Under a capacity far above them, curves would be flat."""
+        reserved = int(memory.reserved.max())
+        if 0 < reserved < memory.capacity / 4:
+            return reserved, f"1/{memory.capacity / reserved:,.0f} of capacity"
+        return max(reserved, memory.capacity), "capacity" if reserved <= memory.capacity else "over capacity"
+
+    def reserved_caption(self, memory: Occupancy) -> str:
+        reserved, padding = int(memory.reserved.max()), int(memory.padding.max())
+        text = f"{byte_size(reserved)} of {byte_size(memory.capacity)} reserved ({_percent(reserved, memory.capacity)})"
+        text += f", {byte_size(memory.mean_live)} live on average" * self.activity.timed
+        return text + f", up to {byte_size(padding)} of padding" * (padding > 0)
+
+    def peak_caption(self, memory: Occupancy) -> str:
+        peak = memory.peak
+        if not peak.bytes:
+            return "never used"
+        owners = [f"{name} {byte_size(size)}" for name, size in itertools.islice(peak.owners.items(), MOST_OWNERS)]
+        others = [f"{len(peak.owners) - MOST_OWNERS} more"] * (len(peak.owners) > MOST_OWNERS)
+        return f"peak {byte_size(peak.bytes)} live at {self.moment(peak.time)}: {', '.join(owners + others)}"
+
+    def pipe_label(self, core: int, pipe: Pipe) -> str:
+        name = self.names[core]
+        return f"{'cube' if name.cube else 'vector'} {name.number}  {pipe.name}"
+
+    def pipe_share(self, pipe: Pipe, records: np.ndarray) -> str:
+        activity = self.activity
+        if not activity.timed:
+            return f"{activity.is_instruction[records].sum():,}"
+        if pipe == Pipe.S:
+            return ""  # most of its work is issuing instructions, which is not drawn
+        return _percent(activity.busy[records].sum(), activity.window[1] - activity.window[0])
+
+    def close_up(self) -> Window | None:
+        """A few rounds from the middle of a kernel whose loop goes round too often to be seen whole."""
+        activity = self.activity
+        moves = activity.is_instruction & np.isin(activity.pipe, [Pipe.MTE2, Pipe.MTE3, Pipe.FIX])
+        rounds = 0.0
+        for core in activity.cores:
+            counts = np.unique(activity.site[moves & (activity.core == core)], return_counts=True)[1]
+            rounds = max(rounds, np.median(counts[counts > 1]) if (counts > 1).any() else 0)
+        if rounds <= MOST_ROUNDS:
+            return None
+        first, last = activity.window
+        width = (last - first) * CLOSE_UP_ROUNDS / rounds
+        start = min(float(np.quantile(activity.start[moves], 0.5, method="lower")), last - width)
+        return start, start + width
+
+
+def _percent(part: float, whole: float) -> str:
+    return "<1%" if 0 < part < whole / 100 else f"{part / whole:.0%}"
