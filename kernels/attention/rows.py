@@ -29,7 +29,7 @@ def subtract_from_rows(x: LocalTensor, spread_values: LocalTensor, blocks: Local
     across = pitch // LANES
     for lane in range(0, 8 * across, LANES):
         lanes = smaller(LANES, 8 * across - lane)
-        asc.copy(blocks[lane:], spread_values, lanes, rows, asc.CopyRepeatParams(1, 0, across, 1))
+        asc.adds(blocks[lane:], spread_values, 0.0, lanes, rows, asc.UnaryRepeatParams(1, 0, across, 1))
     asc.sub(x, x, blocks, LANES, rows * across, asc.BinaryRepeatParams(1, 1, 0, 8, 8, 1))
 
 
