@@ -65,7 +65,7 @@ def _checked_table(page_table: Array) -> np.ndarray:
     return table
 
 
-def _table(page_table: Array, lengths: list[int], page_size: int) -> tuple[np.ndarray, np.ndarray]:
+def pages_of(page_table: Array, lengths: list[int], page_size: int) -> tuple[np.ndarray, np.ndarray]:
     """The table, and the entries of it that hold tokens."""
     counts = -(-np.array(lengths, np.int64) // page_size)
     most = int(counts.max(initial=0))
@@ -118,7 +118,7 @@ def describe_to(
     page_size = positive(page_size, "page_size (--page-size)")
     bsnd = as_bsnd(x, name, 1 if heads is None and "H" in name and "H" in paged else heads)
     lengths = lengths_in(bsnd, name, seq_lens, cu_seq_lens)
-    table, used = _table(page_table, lengths, page_size)
+    table, used = pages_of(page_table, lengths, page_size)
     count = (int(used.max()) + 1 if used.size else 0) if pages is None else positive(pages, "pages")
     _check_pages(used, count)
     numbers, uses = np.unique(used, return_counts=True)
@@ -158,7 +158,7 @@ def describe_from(
         lengths = plain_lengths(seq_lens, cu_seq_lens, batch=batch, seq=columns * page_size)
     if lengths is None:
         raise InputError("a paged cache needs seq_lens (--seq-lens) or cu_seq_lens (--cu-seq-lens) to find its tokens")
-    table, used = _table(page_table, lengths, page_size)
+    table, used = pages_of(page_table, lengths, page_size)
     _check_pages(used, len(pool))
 
     def moves(out: np.ndarray) -> Iterator[Move]:
