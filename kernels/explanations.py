@@ -92,21 +92,20 @@ class _Move(NamedTuple):
 
 
 @asc.jit
-def one_copy(
-    tensor: asc.GlobalAddress, image: asc.GlobalAddress, copy: asc.ConstExpr[Copy], size: int, stored: asc.ConstExpr[bool]
-) -> None:
-    """`image` is where the `size` elements of UB come from, or where they are `stored`."""
-    gm = bind(tensor)
-    ub = asc.LocalTensor(tensor.dtype, asc.TPosition.VECIN, 0, size)
-    if copy.into_ub:
-        copy.call(ub, gm)
-    else:
-        asc.data_copy(ub, bind(image), size)
+def copy_in(src: asc.GlobalAddress, result: asc.GlobalAddress, copy: asc.ConstExpr[Copy], size: int, stored: bool) -> None:
+    dst = asc.LocalTensor(src.dtype, asc.TPosition.VECIN, 0, size)
+    copy.call(dst, bind(src))
+    if stored:
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.data_copy(bind(result), dst, size)
+
+
+@asc.jit
+def copy_out(dst: asc.GlobalAddress, contents: asc.GlobalAddress, copy: asc.ConstExpr[Copy], size: int) -> None:
+    src = asc.LocalTensor(dst.dtype, asc.TPosition.VECOUT, 0, size)
+    asc.data_copy(src, bind(contents), size)
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-    if not copy.into_ub:
-        copy.call(gm, ub)
-    elif stored:
-        asc.data_copy(bind(image), ub, size)
+    copy.call(bind(dst), src)
 
 
 def explain(copy: Copy, chip: str | None = None) -> Explanation:
@@ -117,7 +116,9 @@ def explain(copy: Copy, chip: str | None = None) -> Explanation:
         gm_size, ub_size = (src_size, dst_size) if copy.into_ub else (dst_size, src_size)
         tensor, image = placeholder(gm_size // itemsize, copy.dtype), np.zeros(min(ub_size, capacity) // itemsize, copy.dtype)
         with device:
-            return one_copy[1](tensor, output(image) if stored else image, copy, ub_size // itemsize, stored)
+            if copy.into_ub:
+                return copy_in[1](tensor, output(image) if stored else image, copy, ub_size // itemsize, stored)
+            return copy_out[1](tensor, image, copy, ub_size // itemsize)
 
     roomy = launch(*((LARGEST, capacity) if copy.into_ub else (capacity, LARGEST)))
     if not roomy.finished:
@@ -146,8 +147,8 @@ def explain(copy: Copy, chip: str | None = None) -> Explanation:
 
 def _move_of(run: Run, skip: int) -> _Move:
     """A call that moves nothing leaves no record."""
-    records = run._stream.records()
-    copies = records[records["op"] == Op.COPY].view(COPY.dtype)[skip:]
+    records = run._stream.records().view(COPY.dtype)
+    copies = records[records["op"] == Op.COPY][skip:]
     return _Move(*(int(copies[0][name]) for name in _Move._fields)) if len(copies) else _Move()
 
 
