@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # A letter and a colour of Okabe and Ito's palette.
 LOOKS = {
-    Role.DATA: ("#", "#56B4E9"),
+    Role.DATA: ("#", "#A9D6EE"),
     Role.EXTRA: ("+", "#CC79A7"),
     Role.LEFT: ("L", "#009E73"),
     Role.RIGHT: ("R", "#F0E442"),
@@ -37,7 +37,7 @@ def as_text(explanation: Explanation, width: int) -> Text:
     lines = [Text(explanation.text, "bold"), *map(Text, explanation.notes)]
     for side in explanation.sides:
         lines += [Text(), Text(side.title, "bold"), *_side_lines(side, width)]
-    lines.append(Text())
+    lines += [Text()] * bool(explanation.sides)
     for role, meaning in _legend(explanation).items():
         lines.append(Text.assemble("  ", _letters(role, False, 1), f"  {meaning}"))
     if _overruns(explanation):

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from npusim.cli.lists import numbers
+from npusim.cli.session import Options, simulating, with_options
 from npusim.errors import InputError
 from npusim.files import check_writable
 
@@ -22,6 +23,7 @@ Shape = tuple[int, ...]
 _PROGRESS_BYTES = 64 << 20
 
 
+@with_options
 def convert(
     input_file: Annotated[Path, Argument(metavar="IN", help="A .npy, .npz, .safetensors or raw .bin file.")],
     output_file: Annotated[Path, Argument(metavar="OUT", help="Likewise; it need not be of the same kind.")],
@@ -50,6 +52,11 @@ def convert(
     pages: Annotated[int | None, Option(help="Pages in the pool.  [default: as many as the table needs]")] = None,
     mask_dtype: Annotated[str | None, Option(metavar="TYPE", help="The type of the mask in OUT.")] = None,
     in_place: Annotated[bool, Option("--in-place", help="Allow OUT to replace IN.")] = False,
+    simulate: Annotated[
+        bool, Option("--simulate", help="Convert with a kernel on the simulated chip. The flags below need this.")
+    ] = False,
+    *,
+    options: Options,
 ) -> None:
     """Convert a tensor file to another layout, bit for bit.
 
@@ -62,13 +69,17 @@ def convert(
     from npusim.layouts.arrays import storage_dtype
     from npusim.layouts.moves import rearranged
 
+    if options.timing_only:
+        raise InputError("--timing-only computes no values, so there would be nothing to write to OUT")
+    if given := [name for name, value in vars(options).items() if not simulate and value != getattr(Options(), name)]:
+        raise InputError(f"--{given[0].replace('_', '-')} needs --simulate")
     old, new = conversions.format_name(source), conversions.format_name(target)
     dtype = dtype or ("uint8" if old in masks.PACKED_FORMS and tensor_files.suffix_of(input_file) == ".bin" else None)
     element = None if dtype is None else storage_dtype(dtype)
     holds_many = tensor_files.is_container(output_file)
     _check_output(output_file, [None if in_place else input_file, page_table])
     stored_shape, held_shape = _shapes(numbers(shape, "--shape"), old, element, c0, input_file)
-    options: dict[str, Any] = {
+    settings: dict[str, Any] = {
         "seq_lens": numbers(seq_lens, "--seq-lens"),
         "cu_seq_lens": numbers(cu_seq_lens, "--cu-seq-lens"),
         "page_table": None if page_table is None else tensor_files.load(page_table),
@@ -81,17 +92,26 @@ def convert(
     work = {name: rearranged(x, x, x.shape) for name, x in tensors.items() if holds_many or name in chosen}
     for name in chosen:
         try:
-            work[name] = conversions.describe(_as_declared(tensors[name], stored_shape, element), old, new, **options)
+            work[name] = conversions.describe(_as_declared(tensors[name], stored_shape, element), old, new, **settings)
         except InputError as error:
             hint = " (--tensor picks the tensors to convert)" if len(chosen) > 1 else ""
             raise InputError(f"{name}: {error}{hint}" if len(tensors) > 1 else str(error)) from None
 
+    summaries = [_summary(name, work[name], old, new) for name in chosen]
+    if simulate:
+        with simulating(options, [input_file, output_file, page_table]) as session:
+            from npusim.kernels import conversion as kernels
+
+            for name in chosen:
+                result = kernels.convert(work[name].source, old, new, **settings)
+                work[name] = rearranged(result, result, result.shape)
+        if session.status:
+            raise Exit(session.status)
+
     with _progress(sum(conversion.nbytes for conversion in work.values())) as advance:
         tensor_files.write(output_file, work, metadata, lambda conversion, out: conversion.fill(out, advance))
-    for name in chosen:
-        print(_summary(name, work[name], old, new))
     kept = f", with {len(work) - len(chosen)} more as they were" if len(work) > len(chosen) else ""
-    print(f"wrote {output_file}{kept}")
+    print(*summaries, f"wrote {output_file}{kept}", sep="\n")
 
 
 def _check_output(output: Path, inputs: list[Path | None]) -> None:

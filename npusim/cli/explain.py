@@ -215,13 +215,15 @@ def _show(copy: "Copy", chip: str | None, plot: Path | None) -> None:
 
     from npusim.kernels.explanations import explain
     from npusim.viz.copies import as_figure, as_text
-    from npusim.viz.figures import save
+    from npusim.viz.figures import check_picture, save
 
+    if plot:
+        check_picture(plot)
     explanation, console = explain(copy, chip), Console(soft_wrap=True)
     if plot:
         save(as_figure(explanation), plot)
     console.print(as_text(explanation, console.width))
-    raise Exit(any(finding.severity == "error" for finding in explanation.findings))
+    raise Exit(1 if any(finding.severity == "error" for finding in explanation.findings) else 0)
 
 
 def _in_kebab_case(name: str) -> str:
