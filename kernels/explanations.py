@@ -92,7 +92,9 @@ class _Move(NamedTuple):
 
 
 @asc.jit
-def copy_in(src: asc.GlobalAddress, result: asc.GlobalAddress, copy: asc.ConstExpr[Copy], size: int, stored: bool) -> None:
+def copy_in(
+    src: asc.GlobalAddress, result: asc.GlobalAddress, copy: asc.ConstExpr[Copy], size: int, stored: bool
+) -> None:
     dst = asc.LocalTensor(src.dtype, asc.TPosition.VECIN, 0, size)
     copy.call(dst, bind(src))
     if stored:
@@ -114,7 +116,10 @@ def explain(copy: Copy, chip: str | None = None) -> Explanation:
 
     def launch(src_size: int, dst_size: int, stored: bool = False) -> Run:
         gm_size, ub_size = (src_size, dst_size) if copy.into_ub else (dst_size, src_size)
-        tensor, image = placeholder(gm_size // itemsize, copy.dtype), np.zeros(min(ub_size, capacity) // itemsize, copy.dtype)
+        tensor, image = (
+            placeholder(gm_size // itemsize, copy.dtype),
+            np.zeros(min(ub_size, capacity) // itemsize, copy.dtype),
+        )
         with device:
             if copy.into_ub:
                 return copy_in[1](tensor, output(image) if stored else image, copy, ub_size // itemsize, stored)
@@ -131,13 +136,23 @@ def explain(copy: Copy, chip: str | None = None) -> Explanation:
     read += [] if copy.into_ub else [(Role.DISCARDED, -max(wanted, move.length) % BLOCK)]
     written = [(Role.LEFT, move.left), *data, (Role.RIGHT, right), (Role.DUMMY, move.right - right)]
 
-    src_size = _size(copy.src_size, move.src + (move.rows - 1) * move.src_pitch + max(wanted, move.length), itemsize if copy.into_ub else BLOCK)
+    src_size = _size(
+        copy.src_size,
+        move.src + (move.rows - 1) * move.src_pitch + max(wanted, move.length),
+        itemsize if copy.into_ub else BLOCK,
+    )
     dst_end = move.dst + (move.rows - 1) * move.dst_pitch + move.left + max(wanted, move.length) + move.right
     dst_size = _size(copy.dst_size, dst_end, BLOCK if copy.into_ub else itemsize)
     spaces = ("GM", "UB") if copy.into_ub else ("UB", "GM")
     sides = (
-        Side(f"Source: {src_size:,} B of {spaces[0]}", _rows(move.src, move.rows, move.src_pitch, read, Role.SKIPPED, src_size)),
-        Side(f"Destination: {dst_size:,} B of {spaces[1]}", _rows(move.dst, move.rows, move.dst_pitch, written, Role.UNWRITTEN, dst_size)),
+        Side(
+            f"Source: {src_size:,} B of {spaces[0]}",
+            _rows(move.src, move.rows, move.src_pitch, read, Role.SKIPPED, src_size),
+        ),
+        Side(
+            f"Destination: {dst_size:,} B of {spaces[1]}",
+            _rows(move.dst, move.rows, move.dst_pitch, written, Role.UNWRITTEN, dst_size),
+        ),
     )
     findings = launch(src_size, dst_size).findings
     later = launch(src_size, dst_size, stored=True).findings if copy.into_ub else []
@@ -156,7 +171,9 @@ def _size(given: int | None, needed: int, unit: int) -> int:
     return align(needed if given is None else given, unit)
 
 
-def _rows(first: int, count: int, pitch: int, parts: list[tuple[Role, int]], gap: Role, size: int) -> dict[str, list[Span]]:
+def _rows(
+    first: int, count: int, pitch: int, parts: list[tuple[Role, int]], gap: Role, size: int
+) -> dict[str, list[Span]]:
     parts = [(role, length) for role, length in parts if length > 0]
     touched = sum(length for _, length in parts)
     leaving = next((row for row in range(count) if first + row * pitch + touched > size), 0)
@@ -178,7 +195,11 @@ def _rows(first: int, count: int, pitch: int, parts: list[tuple[Role, int]], gap
 
 def _contents(move: _Move, dtype: np.dtype) -> dict[Role, str]:
     value = np.array([move.scalar], np.uint64).view(dtype)[0]
-    held = {Fill.VALUE: str(value), Fill.FIRST_ELEMENT: "copies of the row's first element", Fill.UNDEFINED: "undefined"}
+    held = {
+        Fill.VALUE: str(value),
+        Fill.FIRST_ELEMENT: "copies of the row's first element",
+        Fill.UNDEFINED: "undefined",
+    }
     return dict.fromkeys((Role.LEFT, Role.RIGHT, Role.DUMMY), held[Fill(move.fill)])
 
 
@@ -190,8 +211,9 @@ def _notes(move: _Move, copy: Copy) -> list[str]:
     notes = [
         f"{move.rows:,} rows of {move.length:,} B, read {move.src_pitch:,} B apart and written {move.dst_pitch:,} B apart."
     ]
-    if copy.pitches and copy.pitches[0] != move.src_pitch:
-        notes.append(f"The mask's rows are {copy.pitches[0]:,.10g} B apart, so those after the first are read from the wrong place.")
-    if copy.pitches and copy.pitches[1] != move.dst_pitch:
-        notes.append(f"The loader declares rows {copy.pitches[1]:,} B apart, so those after the first land in the wrong place.")
+    source, target = copy.pitches or (move.src_pitch, move.dst_pitch)
+    if source != move.src_pitch:
+        notes.append(f"The mask's rows are {source:,.10g} B apart, so all but the first come from the wrong place.")
+    if target != move.dst_pitch:
+        notes.append(f"The loader declares rows {target:,} B apart, so all but the first land in the wrong place.")
     return notes

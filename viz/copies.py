@@ -136,7 +136,9 @@ def _draw_side(axes: "Axes", side: Side) -> None:
             axes.barh(y, right - left, 0.8, left, color=LOOKS[span.role][1], ec=edge, lw=0.6, hatch=hatch)
             if right - left > places[-1] / 40:
                 box = {"fc": LOOKS[span.role][1], "ec": "none", "pad": 1}
-                axes.text((left + right) / 2, y, f"{span.end - span.start:,} B", ha="center", va="center", size=8, bbox=box)
+                axes.text(
+                    (left + right) / 2, y, f"{span.end - span.start:,} B", ha="center", va="center", size=8, bbox=box
+                )
     shortened = False
     for start, end in pairwise(edges):
         blocks = range(start + -start % BLOCK, end + 1, BLOCK)

@@ -36,7 +36,12 @@ class FractalTiling(Struct):
 
 @asc.jit
 def permute(
-    dst: asc.LocalTensor, src: asc.LocalTensor, order: asc.LocalTensor, wide: asc.LocalTensor, lanes: int, lane: asc.ConstExpr[int]
+    dst: asc.LocalTensor,
+    src: asc.LocalTensor,
+    order: asc.LocalTensor,
+    wide: asc.LocalTensor,
+    lanes: int,
+    lane: asc.ConstExpr[int],
 ) -> None:
     if lane == 1:  # Gather has no 8-bit form, but float16 holds every byte exactly
         gathered = wide[lanes:]

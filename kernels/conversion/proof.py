@@ -65,7 +65,9 @@ def prove(plan: CopyPlan, chip: str | None = None) -> Proof:
         raise InputError(f"the tile ends at byte {elements * size:,}, but GM has {device.chip.gm_gib} GiB")
     with tempfile.TemporaryFile() as sparse:  # only the tile's own pages take up room
         tensor = np.asarray(np.memmap(sparse, f"u{size}", "w+", shape=elements))
-    in_gm = np.lib.stride_tricks.as_strided(tensor[plan.gm_offset :], (plan.rows, plan.columns), (plan.gm_pitch * size, size))
+    in_gm = np.lib.stride_tricks.as_strided(
+        tensor[plan.gm_offset :], (plan.rows, plan.columns), (plan.gm_pitch * size, size)
+    )
     image = np.zeros((plan.rows, plan.ub_pitch), tensor.dtype)
     in_ub = image[:, : plan.columns]
     tile = np.random.default_rng(0).integers(1, 256, (plan.rows, plan.columns * size), np.uint8).view(tensor.dtype)
@@ -77,5 +79,7 @@ def prove(plan: CopyPlan, chip: str | None = None) -> Proof:
     passed = np.array_equal(target, tile) and moved == plan.data_bytes and not run.findings
     with Device(chip, check=False, values=False, keep_going=True):
         nothing = replace(plan, calls=())
-        busy, idle = (only_calls[1](placeholder(elements, tensor.dtype), calls).time_us or 0.0 for calls in (plan, nothing))
+        busy, idle = (
+            only_calls[1](placeholder(elements, tensor.dtype), calls).time_us or 0.0 for calls in (plan, nothing)
+        )
     return Proof(passed, busy - idle, run)

@@ -20,6 +20,8 @@ def load_rows(dst: asc.LocalTensor, src: asc.GlobalTensor, rows: int, width: int
 
 
 @asc.jit
-def store_rows(dst: asc.GlobalTensor, src: asc.LocalTensor, rows: int, width: int, ub_pitch: int, gm_pitch: int) -> None:
+def store_rows(
+    dst: asc.GlobalTensor, src: asc.LocalTensor, rows: int, width: int, ub_pitch: int, gm_pitch: int
+) -> None:
     pieces = asc.DataCopyExtParams(rows, width, ub_pitch // BLOCK - ceil_div(width, BLOCK), gm_pitch - width, 0)
     asc.data_copy_pad(dst, src, pieces)

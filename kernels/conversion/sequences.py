@@ -149,7 +149,9 @@ def convert_sequences(src: np.ndarray, dst: np.ndarray, old: str, new: str, opti
         tile_rows=tile_rows,
         tile_width=tile_width,
     )
-    tiles = sum(-(-max(length, tiling.padded_rows) // tile_rows) for length in lengths) * heads * -(-width // tile_width)
+    tiles = (
+        sum(-(-max(length, tiling.padded_rows) // tile_rows) for length in lengths) * heads * -(-width // tile_width)
+    )
     starts = np.array([0, *accumulate(lengths)], np.int32)
     result = flat_bytes(dst) if new == "PAGED" else output(flat_bytes(dst))
     move_sequences[max(1, min(cores, tiles))](flat_bytes(src), result, starts, table.astype(np.int32), tiling)

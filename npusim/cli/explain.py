@@ -52,12 +52,15 @@ def data_copy(
     from npusim.kernels.explanations import Copy
 
     element, form = _element(dtype), asc.DataCopyParams(*fields) if count is None else count
+    spelled = f"DataCopyParams{fields}" if count is None else count
     copy = Copy(
-        f"data_copy({_operands(dst_offset, src_offset)}, {f'DataCopyParams{fields}' if count is None else count})  # {element}",
+        f"data_copy({_operands(dst_offset, src_offset)}, {spelled})  # {element}",
         lambda dst, src: asc.data_copy(dst[dst_offset:], src[src_offset:], form),
         element,
         direction == "in",
-        *_bytes(element, src_size, dst_size, count),
+        src_size=_bytes(element, src_size),
+        dst_size=_bytes(element, dst_size),
+        row_bytes=_bytes(element, count),
     )
     _show(copy, chip, plot)
 
@@ -99,7 +102,8 @@ def data_copy_pad(
         lambda dst, src: asc.data_copy_pad(dst[dst_offset:], src[src_offset:], pieces, padding),
         element,
         direction == "in",
-        *_bytes(element, src_size, dst_size, None),
+        src_size=_bytes(element, src_size),
+        dst_size=_bytes(element, dst_size),
         right_padding=right_padding * element.itemsize,
     )
     _show(copy, chip, plot)
@@ -178,8 +182,8 @@ def plan(
     from npusim.layouts import plan_copy
 
     corner = {"batch": batch, "head": head, "row": row, "column": column}
-    sizes = numbers(shape, "--shape") or (), numbers(tile, "--tile") or ()
-    planned = plan_copy(layout, *sizes, dtype, heads=heads, direction=direction, **corner)
+    sizes, tile_sizes = numbers(shape, "--shape") or (), numbers(tile, "--tile") or ()
+    planned = plan_copy(layout, sizes, tile_sizes, dtype, heads=heads, direction=direction, **corner)
     from npusim.kernels.conversion import prove
 
     proof = prove(planned, chip)
@@ -206,8 +210,8 @@ def _operands(dst_offset: int, src_offset: int) -> str:
     return ", ".join(f"{name}[{at}:]" if at else name for name, at in (("dst", dst_offset), ("src", src_offset)))
 
 
-def _bytes(element: "np.dtype", *counts: int | None) -> Any:
-    return [None if count is None else count * element.itemsize for count in counts]
+def _bytes(element: "np.dtype", count: int | None) -> int | None:
+    return None if count is None else count * element.itemsize
 
 
 def _show(copy: "Copy", chip: str | None, plot: Path | None) -> None:

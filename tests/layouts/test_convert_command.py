@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -8,11 +9,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 from by_index import fractals, random_bits
+from command_line import run_npusim
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from npusim import layouts
-from npusim.cli import main
 from npusim.errors import InputError
 
 X = random_bits((2, 5, 3, 4), np.int16)
@@ -27,16 +28,7 @@ def convert(tmp_path, monkeypatch, capsys):
     np.savez_compressed("x.npz", x=X)
     save_file({"x": X}, "x.safetensors")
     X.tofile("x.bin")
-
-    def run(arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["npusim", "convert", *arguments.split()])
-        with pytest.raises(SystemExit) as end:
-            main()
-        printed = capsys.readouterr()
-        assert end.value.code == status, printed.err
-        return printed.err if status else printed.out
-
-    return run
+    return lambda arguments, status=0: run_npusim(capsys, f"convert {arguments}", status)
 
 
 READERS = {
@@ -198,3 +190,27 @@ def test_nothing_slow_is_imported(convert):
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "numpy" in imported
     assert not [name for name in ("numba", "torch", "matplotlib", "ml_dtypes") if name in imported]
+
+
+def test_simulate_converts_with_a_kernel_and_reports_it(convert):
+    Y.tofile("y.bin")
+    printed = convert("y.bin x2.bin --from BNSD --to BSND --shape 2,3,5,4 --dtype bf16 --simulate --json run.json")
+    assert Path("x2.bin").read_bytes() == X.tobytes()
+    [launch] = json.loads(Path("run.json").read_text())["launches"]
+    assert launch["bytes_moved"]["UB->GM"] == X.nbytes
+    assert launch["time_us"] > 0
+    assert launch["peak_bytes"]["UB"] > 0
+    assert "no findings" in printed
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--json run.json", "--json needs --simulate"),
+        ("--simulate --timing-only", "computes no values"),
+        ("--simulate --json y.npy", "named twice"),
+    ],
+)
+def test_flags_of_the_simulator_are_checked(convert, flags, message):
+    assert message in convert(f"x.npy y.npy {PAIR} {flags}", 2)
+    assert not Path("y.npy").exists()

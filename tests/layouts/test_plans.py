@@ -1,6 +1,16 @@
+import runpy
+import textwrap
+from dataclasses import replace
+
+import by_index
+import numpy as np
 import pytest
+from command_line import run_npusim
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from npusim.errors import InputError
+from npusim.kernels.conversion import prove
 from npusim.layouts import plan_copy
 
 
@@ -30,6 +40,8 @@ def test_a_ragged_row_is_padded_and_the_tile_is_cut():
 )
 def test_calls_split_at_the_limits_of_their_fields(shape, tile, calls):
     assert list(plan_copy("ND", shape, tile, "int8").calls) == calls
+    assert prove(plan_copy("ND", shape, tile, "int8")).passed
+    assert prove(plan_copy("ND", shape, tile, "int8", direction="out")).passed
 
 
 @pytest.mark.parametrize(
@@ -45,3 +57,59 @@ def test_calls_split_at_the_limits_of_their_fields(shape, tile, calls):
 def test_bad_input_is_named(tile, options, message):
     with pytest.raises(InputError, match=message):
         plan_copy("BNSD", (1, 4, 2048, 128), tile, **options)
+
+
+KERNEL = """
+from npusim import asc
+
+@asc.jit
+def load(tensor, image, count):
+    gm, image_gm = asc.GlobalTensor(), asc.GlobalTensor()
+    gm.set_global_buffer(tensor)
+    image_gm.set_global_buffer(image)
+    ub = asc.LocalTensor(tensor.dtype, asc.TPosition.VECIN, 0, count)
+{calls}
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.data_copy(image_gm, ub, count)
+"""
+
+
+@settings(max_examples=40)
+@given(
+    layout=st.sampled_from(by_index.NAMES),
+    head_dim=st.sampled_from([3, 16, 24, 32]),
+    tile=st.tuples(st.integers(1, 8), st.sampled_from([1, 16, 17, 32])),
+    corner=st.tuples(st.integers(0, 2), st.integers(0, 5), st.integers(0, 2)),
+    dtype=st.sampled_from([np.int8, np.float16, np.float32]),
+)
+def test_the_printed_calls_load_the_tile(tmp_path_factory, layout, head_dim, tile, corner, dtype):
+    tokens, (head, row, column) = by_index.sequences([6, 6], 3, head_dim, dtype), corner
+    x, packed = by_index.lay_out(tokens, layout), layout in by_index.PACKED
+    place = {"heads": 3, "batch": int(not packed), "head": head, "row": row + 6 * packed, "column": column}
+    plan = plan_copy(layout, x.shape, tile, dtype, **place)
+    path = tmp_path_factory.mktemp("plan") / "kernel.py"
+    path.write_text(KERNEL.format(calls=textwrap.indent(plan.pyasc(), "    ")))
+    image = np.zeros((plan.rows, plan.ub_pitch), dtype)
+    runpy.run_path(str(path))["load"][1](x, image, image.size)
+    expected = tokens[1][row : row + tile[0], head, column : column + tile[1]]
+    assert image[:, : plan.columns].tobytes() == expected.tobytes()
+    assert prove(plan_copy(layout, x.shape, tile, dtype, direction="out", **place)).passed
+
+
+@pytest.mark.parametrize("direction", ["in", "out"])
+@pytest.mark.parametrize("change", [{"gm_gap": 38}, {"block_count": 7}, {"block_len": 42, "gm_gap": 38}])
+def test_a_wrong_plan_fails_its_proof(direction, change):
+    plan = plan_copy("ND", (8, 40), (8, 20), direction=direction)
+    assert not prove(replace(plan, calls=(plan.calls[0]._replace(**change),))).passed
+
+
+def test_short_rows_cost_more_than_the_same_bytes_in_one_piece():
+    scattered, whole = (prove(plan_copy("ND", (2048, width), (2048, 16))).time_us for width in (1024, 16))
+    assert scattered > whole > 0
+
+
+def test_the_command_prints_both_languages_and_the_proof(capsys):
+    printed = run_npusim(capsys, "explain plan --layout bsh --shape 2,1024,4096 --heads 32 --tile 64x100 --head 3")
+    for part in ("gm[384:], asc.DataCopyExtParams(64, 200, 7992", "{64, 200, 7992", "10.7% is padding", "12,800 B"):
+        assert part in printed
+    assert "64 GiB" in run_npusim(capsys, "explain plan --layout ND --shape 9,99999999999 --tile 9x8", 2)
