@@ -16,7 +16,7 @@ from npusim.check.findings import Finding, Related
 from npusim.check.wording import counted
 from npusim.files import replacing
 from npusim.runtime import Run
-from npusim.timing.diagnosis import CUBE_COLUMNS, VECTOR_COLUMNS
+from npusim.timing.diagnosis import CUBE_COLUMNS, VECTOR_COLUMNS, Diagnosis, LineTime
 from npusim.viz import raster
 from npusim.viz.activity import Cores, source_line, source_lines
 from npusim.viz.lanes import Lanes
@@ -46,13 +46,13 @@ def write_report(
     run: Run, path: str | os.PathLike[str], *, core: Cores = None, comparison: Mapping[str, Any] | None = None
 ) -> None:
     """Write one HTML file that needs no network. `comparison` has "passed" and perhaps "max_abs_error"."""
-    scene, lines = Scene(run, core), run.diagnosis.lines if run.diagnosis else []
+    scene = Scene(run, core)
     page = _TEMPLATES.get_template("report.html").render(
         run=run,
         scene=scene,
         verdict=_verdict(run, comparison),
         data=_data(scene),
-        lines=sorted(lines, key=lambda line: -max(line.busy_us, line.critical_us, line.stall_us))[:MOST_LINES],
+        lines=_costliest(run.diagnosis) if run.diagnosis else [],
         pipe_columns={"aic": CUBE_COLUMNS, "aiv": VECTOR_COLUMNS},
         jobs=PIPE_JOBS,
         **{helper.__name__: helper for helper in (byte_size, counted, excerpt, source_line)},
@@ -74,6 +74,16 @@ def _verdict(run: Run, comparison: Mapping[str, Any] | None = None) -> Verdict:
         largest = "" if error is None else f" (largest error {error:.3g})"
         reasons.append(f"the result {'matches' if matches else 'does not match'} the reference{largest}")
     return Verdict(run.finished and matches and not run.errors, reasons)
+
+
+def _costliest(diagnosis: Diagnosis) -> list[LineTime]:
+    """Most pipes stall most of the time, at no cost: only the stalls of the limiting one count."""
+
+    def cost(line: LineTime) -> float:
+        limits = f"{'cube' if line.cube else 'vector'} {line.pipe}" == diagnosis.limiting_pipe
+        return max(line.busy_us, line.critical_us) + line.stall_us * limits
+
+    return sorted(filter(cost, diagnosis.lines), key=cost, reverse=True)[:MOST_LINES]
 
 
 def excerpt(place: Finding | Related) -> list[tuple[int, str]]:
