@@ -1,23 +1,28 @@
 """DataCopy and DataCopyPad."""
 
+from collections.abc import Sequence
+from operator import index
 from typing import Any, overload
 
-from npusim.asc import scalars
-from npusim.asc.atomics import store_mode
+from npusim.asc import cube, scalars, slices
 from npusim.asc.dtypes import DataType, float16, float32
+from npusim.asc.moves import Padding, emit_copy, route
 from npusim.asc.params import (
+    DataCopyCO12DstParams,
+    DataCopyEnhancedParams,
     DataCopyExtParams,
     DataCopyPadExtParams,
     DataCopyPadParams,
     DataCopyParams,
     Nd2NzParams,
     Nz2NdParamsFull,
+    SliceInfo,
     at_most,
     narrow,
 )
 from npusim.asc.tensors import Tensor
 from npusim.isa.machine import BLOCK, ROUTES, Pipe, Space
-from npusim.isa.records import COPY, ND2NZ, Fill, Function, Op
+from npusim.isa.records import ND2NZ, Fill, Op
 from npusim.runtime.core import Core, here
 from npusim.runtime.faults import Effect
 
@@ -26,79 +31,51 @@ GM, UB, L1 = Space.GM, Space.UB, Space.L1
 COPY_ROUTES = {route for route in ROUTES if not {Space.L0A, Space.L0B, Space.L0C} & set(route)}
 PAD_ROUTES = {(GM, UB), (UB, GM)}
 UNITS = {Space.BT: 64, Space.FB: 128}  # of a length and a destination gap, where it is not a block
-Padding = tuple[int, int, int, bytes]
-"""Bytes written left and right of each row, their Fill, and its value."""
-NO_PADDING: Padding = (0, 0, 0, b"")
-
-
-def route(core: Core, dst: Tensor, src: Tensor, allowed: set[tuple[Space, Space]], name: str) -> Pipe | None:
-    """The pipe of a move; None where it is meant for the other kind of core."""
-    if (src.space, dst.space) not in allowed:
-        routes = ", ".join(f"{a.name} to {b.name}" for a, b in sorted(allowed))
-        core.fatal(
-            "argument", f"{name} cannot move data from {src.space.name} to {dst.space.name}", f"it moves {routes}"
-        )
-    if dst.dtype is not src.dtype and not (dst.space is Space.BT and (src.dtype, dst.dtype) == (float16, float32)):
-        _mixed_types(core, dst, src)
-    pipe = ROUTES[src.space, dst.space]
-    return pipe if core.has(pipe, dst.space or src.space) else None
-
-
-def _mixed_types(core: Core, dst: Tensor, src: Tensor) -> None:
-    message = (
-        f"`{src.view.name}` holds {src.dtype} but `{dst.view.name}` holds {dst.dtype}, and a copy converts nothing"
-    )
-    if dst.dtype.bitwidth == src.dtype.bitwidth and (dst.dtype.is_int() or src.dtype.is_int()):
-        fix = "Ascend C wants one type on both sides: use reinterpret_cast"
-        core.fault("portability", message, fix, effect=Effect.NONE, severity="note")
-    else:
-        core.fault("type", message, "give both the same type, and convert with asc.cast or on the host")
-
-
-def emit_copy(
-    core: Core,
-    pipe: Pipe,
-    dst: Tensor,
-    src: Tensor,
-    rows: int,
-    length: int,
-    pitches: tuple[int, int],
-    padding: Padding = NO_PADDING,
-) -> None:
-    """`pitches` are those of the destination and the source."""
-    function, dtype = store_mode(core, dst)
-    source = dtype
-    if dst.space is Space.BT and src.dtype is float16:
-        function, dtype, source = Function.CAST, float32, float16
-    if rows and length:
-        operands = dst.view.id, dst.address, src.view.id, src.address
-        core.emit(
-            pipe,
-            COPY.pack(Op.COPY, pipe, function, 0, dtype.code, source.code, *operands, rows, length, *pitches, *padding),
-        )
 
 
 @overload
 def data_copy(dst: Tensor, src: Tensor, count: int) -> None: ...
 @overload
-def data_copy(dst: Tensor, src: Tensor, repeat_params: DataCopyParams, enhanced_params: Any = None) -> None: ...
+def data_copy(
+    dst: Tensor, src: Tensor, repeat_params: DataCopyParams, enhanced_params: DataCopyEnhancedParams | None = None
+) -> None: ...
 @overload
-def data_copy(dst: Tensor, src: Tensor, intri_params: DataCopyParams | Nd2NzParams | Nz2NdParamsFull) -> None: ...
+def data_copy(
+    dst: Tensor, src: Tensor, intri_params: DataCopyParams, enhanced_params: DataCopyEnhancedParams
+) -> None: ...
+@overload
+def data_copy(
+    dst: Tensor, src: Tensor, intri_params: Nd2NzParams | Nz2NdParamsFull | DataCopyCO12DstParams
+) -> None: ...
+@overload
+def data_copy(
+    dst: Tensor, src: Tensor, slice_list1: Sequence[SliceInfo], slice_list2: Sequence[SliceInfo], dim_value: int
+) -> None: ...
 def data_copy(  # type: ignore[misc]
     dst: Tensor,
     src: Tensor,
     count: Any = None,
     enhanced_params: Any = None,
+    dim_value: Any = None,
     *,
     repeat_params: Any = None,
     intri_params: Any = None,
+    slice_list1: Any = None,
+    slice_list2: Any = None,
 ) -> None:
-    """Move whole 32-byte blocks. The 910B ignores `enhanced_params` on these routes."""
-    core, form = here(), repeat_params or intri_params or count
+    """Move whole 32-byte blocks. The slice lists are the destination's, then the source's, innermost first."""
+    core, form = here(), repeat_params or intri_params or slice_list1 or count
     if isinstance(form, Nd2NzParams):
         return _nd2nz(core, dst, src, form)
     if isinstance(form, Nz2NdParamsFull):
         return _nz2nd(core, dst, src, form)
+    if isinstance(form, DataCopyCO12DstParams):
+        return cube.copy_out(core, dst, src, form)
+    if dim_value is not None:
+        if (pipe := route(core, dst, src, PAD_ROUTES, "data_copy of slices")) is not None:
+            for row in slices.rows(core, dst, src, form, slice_list2 or enhanced_params, index(dim_value)):
+                emit_copy(core, pipe, *row)
+        return None
     if (pipe := route(core, dst, src, COPY_ROUTES, "data_copy")) is None:
         return None
     unit = UNITS.get(dst.space, BLOCK)
@@ -109,14 +86,11 @@ def data_copy(  # type: ignore[misc]
         return emit_copy(core, pipe, dst, src, at_most(core, "block_count", rows, MOST_ROWS), blocks * unit, pitches)
     asked = narrow(core, "count", form, 32) * (src if unit != BLOCK or dst.space is GM else dst).dtype.bitwidth >> 3
     if asked % unit:
-        message = f"{asked:,} B are asked for, but data_copy moves whole {unit} B blocks: {asked // unit * unit:,} B are moved"
+        moved = f"{asked // unit * unit:,} B are moved"
+        message = f"{asked:,} B are asked for, but data_copy moves whole {unit} B blocks: {moved}"
         fix = f"use data_copy_pad with a block_len of {asked:,} B; rounding up would touch the bytes that follow"
-        core.fault(
-            "granularity",
-            message,
-            fix if (src.space, dst.space) in PAD_ROUTES else "round the count up",
-            effect=Effect.NONE,
-        )
+        fix = fix if (src.space, dst.space) in PAD_ROUTES else "round the count up"
+        core.fault("granularity", message, fix, effect=Effect.NONE)
     blocks = narrow(core, "the length in blocks", asked // unit, 16)
     return emit_copy(core, pipe, dst, src, 1, blocks * unit, (0, 0))
 
@@ -126,10 +100,8 @@ def _nd2nz(core: Core, dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
         return
     matrices, rows, columns, src_matrix, src_pitch, c0_stride, n_stride, dst_matrix = params._read(core)
     matrices, rows = at_most(core, "nd_num", matrices, 4095), at_most(core, "n_value", rows, 16384)
-    c0_stride, n_stride = (
-        at_most(core, "dst_nz_c0_stride", c0_stride, 16384),
-        at_most(core, "dst_nz_n_stride", n_stride, 16384),
-    )
+    c0_stride = at_most(core, "dst_nz_c0_stride", c0_stride, 16384)
+    n_stride = at_most(core, "dst_nz_n_stride", n_stride, 16384)
     size, code = max(dst.dtype.bitwidth // 8, 1), dst.dtype.code
     if not (matrices and rows and columns):
         return
@@ -171,10 +143,8 @@ def _nd2nz_in_software(core: Core, dst: Tensor, src: Tensor, params: Nd2NzParams
                 gap = (64 - length) // BLOCK
             padding = (0, -length % BLOCK, Fill.FIRST_ELEMENT, b"")
             for row in range(0, rows, 255):
-                target, source = (
-                    dst[dst_matrix + i * c0_stride * c0 + row * group :],
-                    src[src_matrix + first + row * columns :],
-                )
+                target = dst[dst_matrix + i * c0_stride * c0 + row * group :]
+                source = src[src_matrix + first + row * columns :]
                 pitches = length + padding[1] + gap * BLOCK, src_pitch * size
                 emit_copy(core, Pipe.MTE2, target, source, min(255, rows - row), length, pitches, padding)
 
@@ -204,6 +174,8 @@ def data_copy_pad(
     src: Tensor,
     data_copy_params: DataCopyParams | DataCopyExtParams,
     pad_params: DataCopyPadParams | DataCopyPadExtParams | None = None,
+    *,
+    nd2nz_params: Nd2NzParams | None = None,
 ) -> None:
     """Move rows of any number of bytes. In UB each row starts a new block, and gaps there count blocks."""
     core = here()
@@ -248,7 +220,7 @@ def _padding(core: Core, params: DataCopyPadParams | DataCopyPadExtParams, dtype
     if not (left or right):
         return 0, after, Fill.FIRST_ELEMENT, b""
     if length % BLOCK == 0 and not left and right < BLOCK and length:
-        message = f"rows of {length} B are whole blocks already, so this padding adds a block: they take {length + after} B each"
+        message = f"rows of {length} B are whole blocks already, so with this padding they take {length + after} B each"
         core.warn("granularity", message, "set right_padding to 0 for such rows")
     return (left, after, Fill.UNDEFINED, b"") if value is None else (left, after, Fill.VALUE, value)
 

@@ -45,6 +45,9 @@ class DataType:
     def is_numeric(self) -> bool:
         return True
 
+    def is_void(self) -> bool:
+        return False
+
     def is_signed(self) -> bool:
         return self.low < 0
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from operator import index
-from typing import Any
+from typing import Any, overload
 
 from npusim.asc.dtypes import DataType
 from npusim.asc.enums import MaskMode
@@ -29,19 +29,37 @@ def reset_mask() -> None:
     _load(here(), ALL_LANES, ALL_LANES, False)
 
 
-def set_vector_mask(*mask: int, dtype: DataType, mode: MaskMode) -> None:
-    """`(length)`, or `(high, low)`. The mode says how to read them, but does not switch the unit to it."""
-    core, counts = here(), mode == MaskMode.COUNTER
-    if len(mask) == 1 and not counts:
-        _load(core, *_leading(narrow(core, "the mask", mask[0], 31), 2048 // max(dtype.bitwidth, 16)), False)
+@overload
+def set_vector_mask(length: int, dtype: DataType, mode: MaskMode) -> None: ...
+@overload
+def set_vector_mask(mask_high: int, mask_low: int, dtype: DataType, mode: MaskMode) -> None: ...
+def set_vector_mask(*args: Any, **named: Any) -> None:
+    """The mode says how to read the mask, but does not switch the unit to it."""
+    form: Any = _set_length if len(args) + len(named) == 3 else _set_words
+    form(here(), *args, **named)
+
+
+def _set_length(core: Core, length: int, dtype: DataType, mode: MaskMode) -> None:
+    length = narrow(core, "the mask", length, 31)
+    if mode == MaskMode.COUNTER:
+        _load(core, length, 0, True)
     else:
-        high, low = mask if len(mask) != 1 else (0, *mask)
-        _load(core, index(low) & ALL_LANES, index(high) & ALL_LANES, counts)
+        _load(core, *_leading(length, 2048 // max(dtype.bitwidth, 16)), False)
+
+
+def _set_words(core: Core, mask_high: int, mask_low: int, dtype: DataType, mode: MaskMode) -> None:
+    _load(core, index(mask_low) & ALL_LANES, index(mask_high) & ALL_LANES, mode == MaskMode.COUNTER)
 
 
 def _load(core: Core, low: int, high: int, is_count: bool | None) -> None:
     modes = core.modes
     modes.mask_low, modes.mask_high, modes.mask_is_count = low, high, is_count
+
+
+def leave_count(core: Core, count: int) -> None:
+    """What gather_mask leaves behind: normal mode, with its count as the bits of the mask."""
+    _load(core, count, 0, None)
+    core.modes.counter_mode = None
 
 
 def _leading(count: int, lanes: int) -> tuple[int, int]:

@@ -2,12 +2,12 @@
 
 import operator
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from npusim.asc.dtypes import DataType
-from npusim.asc.enums import CO2Layout, QuantModes
+from npusim.asc.enums import BlockMode, CO2Layout, DeqScale, QuantModes, TransposeType, pad_t
 from npusim.runtime.core import Core
 
 P = TypeVar("P", bound="Params")
@@ -18,7 +18,8 @@ def narrow(core: Core, name: str, value: Any, bits: int) -> int:
     value = operator.index(value)
     if value >> bits:
         kept = value % (1 << bits)
-        message = f"{name} is {value:,}, which does not fit its field (0 to {(1 << bits) - 1:,}): the device would use {kept:,}"
+        field = f"its field (0 to {(1 << bits) - 1:,})"
+        message = f"{name} is {value:,}, which does not fit {field}: the device would use {kept:,}"
         fix = (
             "it must not be negative"
             if value < 0
@@ -84,6 +85,30 @@ class DataCopyExtParams(Params):
     src_stride: int = 0
     dst_stride: int = 0
     rsv: int = 0
+
+
+@dataclass(slots=True)
+class DataCopyEnhancedParams:
+    """The 910B ignores these on every route that it has."""
+
+    block_mode: BlockMode = BlockMode.BLOCK_MODE_NORMAL
+    deq_scale: DeqScale = DeqScale.DEQ_NONE
+    deq_value_in: int = 0
+    sid_store_mode_in: int = 0
+    is_relu_in: bool = False
+    pad_mode_in: pad_t = pad_t.PAD_NONE
+    pad_value_in: int = 0
+
+
+@params("IIIII")
+class SliceInfo(Params):
+    """One dimension of a slice. `end_index` is inclusive, `stride` is a gap, and `burst_len` counts blocks."""
+
+    start_index: int = 0
+    end_index: int = 31
+    stride: int = 0
+    burst_len: int = 32
+    shape_value: int = 0
 
 
 @params("?BB-")
@@ -160,6 +185,55 @@ class CopyRepeatParams(Params):
     src_repeat_size: int = 0
 
 
+@params("HH")
+class GatherRepeatParams(Params):
+    dst_blk_stride: int = 1
+    dst_rep_stride: int = 8
+
+
+@params("BHHB")
+class GatherMaskParams(Params):
+    src0_block_stride: int = 1
+    repeat_times: int = 1
+    src0_repeat_stride: int = 0
+    src1_repeat_stride: int = 0
+
+
+@params("HHHH-")
+class TransposeParamsExt(Params):
+    n_size: int = 0
+    c_size: int = 0
+    h_size: int = 0
+    w_size: int = 0
+    transpose_type: TransposeType = TransposeType.TRANSPOSE_ND2ND_B16
+
+
+@params("??BHH")
+class TransDataTo5HDParams(Params):
+    dst_high_half: bool = False
+    src_high_half: bool = False
+    repeat_times: int = 1
+    dst_rep_stride: int = 0
+    src_rep_stride: int = 0
+
+
+@params("-?HB")
+class MrgSort4Info(Params):
+    element_lengths: Sequence[int]
+    if_exhausted_suspension: bool = False
+    valid_bit: int = 15
+    repeat_times: int = 1
+
+
+@dataclass(slots=True)
+class VdeqInfo:
+    """Sixteen of each: lane i of every block takes number i."""
+
+    scale: Sequence[float] = (1.0,) * 16
+    offset: Sequence[int] = (0,) * 16
+    sign_mode: Sequence[bool] = (False,) * 16
+
+
 @params("HHH-")
 class InitConstValueParams(Params):
     repeat_times: int = 0
@@ -189,7 +263,53 @@ class LoadData2dTransposeParams(Params):
     addr_mode: int = 0
 
 
-@params("HHH?----B??")
+@params("-HHHHHHHBBBBBB?-???")
+class LoadData3DParamsV2(Params):
+    """`pad_list` is left, right, top, bottom."""
+
+    pad_list: Sequence[int] = (0, 0, 0, 0)
+    l1_h: int = 1
+    l1_w: int = 1
+    channel_size: int = 1
+    k_extension: int = 1
+    m_extension: int = 1
+    k_start_pt: int = 0
+    m_start_pt: int = 0
+    stride_w: int = 1
+    stride_h: int = 1
+    filter_w: int = 1
+    filter_h: int = 1
+    dilation_filter_w: int = 1
+    dilation_filter_h: int = 1
+    en_transpose: bool = False
+    pad_value: float = 0
+    filter_size_w: bool = False
+    filter_size_h: bool = False
+    f_matrix_ctrl: bool = False
+
+
+@params("H?-???QQ")
+class LoadData3DParamsV2Pro(Params):
+    """The same fields, packed: four of 16 bits from `k_extension` on, and six of 8 bits from `stride_w` on."""
+
+    channel_size: int = 0
+    en_transpose: bool = False
+    en_small_k: bool = False
+    filter_size_w: bool = False
+    filter_size_h: bool = False
+    f_matrix_ctrl: bool = False
+    ext_config: int = 0
+    filter_config: int = 0x01_01_01_01_01_01
+
+
+@params("BHB")
+class LoadDataRepeatParam(Params):
+    repeat_time: int = 1
+    repeat_stride: int = 0
+    repeat_mode: int = 0
+
+
+@params("HHH?----B???")
 class MmadParams(Params):
     m: int = 0
     n: int = 0
@@ -202,6 +322,8 @@ class MmadParams(Params):
     unit_flag: int = 0
     cmatrix_source: bool = False
     cmatrix_init_val: bool = True
+    k_direction_align: bool = False
+    """Rows of a float32 A take a multiple of 16 elements, as after a transposing load. pyasc lacks it."""
 
 
 @params("HHHI-QHHH?B?")
@@ -218,6 +340,18 @@ class FixpipeParamsV220(Params):
     relu_en: bool = False
     unit_flag: int = 0
     is_channel_split: bool = False
+
+
+@dataclass(slots=True)
+class DataCopyCO12DstParams:
+    n_size: int
+    m_size: int
+    dst_stride: int
+    src_stride: int
+    quant_pre: QuantModes = QuantModes.NoQuant
+    relu_pre: int = 0
+    channel_split: bool = False
+    nz2nd_en: bool = False
 
 
 @dataclass(frozen=True)

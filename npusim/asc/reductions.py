@@ -7,13 +7,21 @@ from npusim.asc import masks, vector
 from npusim.asc.dtypes import FLOATS, uint16, uint32
 from npusim.asc.enums import ReduceOrder
 from npusim.asc.masks import Extent, Mask
-from npusim.asc.params import narrow
+from npusim.asc.params import Params, params
 from npusim.asc.tensors import LocalTensor
 from npusim.isa.machine import Pipe
 from npusim.isa.records import Function, Op, Reduction
 from npusim.runtime.core import ALL_LANES, Core, here
 
 VALUE_LANES = 0x5555_5555_5555_5555  # where the values are among (value, index) pairs
+DENSE = 1, 1, 8
+
+
+@params("HHH")
+class _Strides(Params):
+    dst_rep_stride: int
+    src_blk_stride: int
+    src_rep_stride: int
 
 
 def _lanes(core: Core, dst: LocalTensor, src: LocalTensor) -> int:
@@ -21,42 +29,19 @@ def _lanes(core: Core, dst: LocalTensor, src: LocalTensor) -> int:
 
 
 def _emit(
-    core: Core,
-    function: Function,
-    mode: int,
-    dst: LocalTensor,
-    src: LocalTensor,
-    extent: Extent,
-    strides: tuple[int, ...] = (1, 1, 8),
+    core: Core, function: Function, mode: int, dst: LocalTensor, src: LocalTensor, extent: Extent, strides: Any = DENSE
 ) -> None:
     dst_repeat, src_block, src_repeat = strides
-    vector.emit(
-        core, (Op.REDUCE, function, mode), dst, src, None, (extent, (0, src_block, 0, dst_repeat, src_repeat, 0))
-    )
+    shape = extent, (0, src_block, 0, dst_repeat, src_repeat, 0)
+    vector.emit(core, (Op.REDUCE, function, mode), dst, src, None, shape)
 
 
 def _reduce(
-    core: Core,
-    function: Function,
-    mode: int,
-    dst: LocalTensor,
-    src: LocalTensor,
-    mask: Mask,
-    repeats: int,
-    strides: tuple[int, int, int],
-    is_set_mask: bool,
+    core: Core, kind: tuple[Function, int], dst: LocalTensor, src: LocalTensor, repeats: Any, strides: tuple[int, ...]
 ) -> None:
-    extent = masks.by_repeats(core, _lanes(core, dst, src), mask, repeats, is_set_mask)
-    names = "dst_rep_stride", "src_blk_stride", "src_rep_stride"
-    _emit(
-        core,
-        function,
-        mode,
-        dst,
-        src,
-        extent,
-        tuple([narrow(core, n, s, 16) for n, s in zip(names, strides, strict=True)]),
-    )
+    """`repeats` is the mask, the repeat count and is_set_mask."""
+    extent = masks.by_repeats(core, _lanes(core, dst, src), *repeats)
+    _emit(core, *kind, dst, src, extent, _Strides(*strides)._read(core))
 
 
 def _by_block(function: Function) -> Callable[..., None]:
@@ -71,17 +56,8 @@ def _by_block(function: Function) -> Callable[..., None]:
         is_set_mask: bool = True,
     ) -> None:
         """One result for each block. `dst_rep_stride` counts groups of 8 results."""
-        _reduce(
-            here(),
-            function,
-            Reduction.BLOCK,
-            dst,
-            src,
-            mask,
-            repeat,
-            (dst_rep_stride, src_blk_stride, src_rep_stride),
-            is_set_mask,
-        )
+        strides = dst_rep_stride, src_blk_stride, src_rep_stride
+        _reduce(here(), (function, Reduction.BLOCK), dst, src, (mask, repeat, is_set_mask), strides)
 
     return block_reduce
 
@@ -99,17 +75,8 @@ def _by_repeat(function: Function) -> Callable[..., None]:
         is_set_mask: bool = True,
     ) -> None:
         """One result for each repeat. By default it is a pair: the value, then its lane as raw bits."""
-        _reduce(
-            here(),
-            function,
-            ReduceOrder(order),
-            dst,
-            src,
-            mask,
-            repeat_time,
-            (dst_rep_stride, src_blk_stride, src_rep_stride),
-            is_set_mask,
-        )
+        strides = dst_rep_stride, src_blk_stride, src_rep_stride
+        _reduce(here(), (function, ReduceOrder(order)), dst, src, (mask, repeat_time, is_set_mask), strides)
 
     return whole_reduce
 
@@ -128,17 +95,8 @@ def whole_reduce_sum(
     src_rep_stride: int,
     is_set_mask: bool = True,
 ) -> None:
-    _reduce(
-        here(),
-        Function.ADD,
-        Reduction.VALUE,
-        dst,
-        src,
-        mask,
-        repeat_time,
-        (dst_rep_stride, src_blk_stride, src_rep_stride),
-        is_set_mask,
-    )
+    strides = dst_rep_stride, src_blk_stride, src_rep_stride
+    _reduce(here(), (Function.ADD, Reduction.VALUE), dst, src, (mask, repeat_time, is_set_mask), strides)
 
 
 def repeat_reduce_sum(
@@ -152,17 +110,8 @@ def repeat_reduce_sum(
     src_rep_stride: int,
     is_set_mask: bool = True,
 ) -> None:
-    _reduce(
-        here(),
-        Function.ADD,
-        Reduction.VALUE,
-        dst,
-        src,
-        mask,
-        repeat_time,
-        (dst_rep_stride, src_blk_stride, src_rep_stride),
-        is_set_mask,
-    )
+    """`whole_reduce_sum` by another name; `dst_blk_stride` is unused."""
+    whole_reduce_sum(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
 
 
 def pair_reduce_sum(
@@ -175,17 +124,8 @@ def pair_reduce_sum(
     src_rep_stride: int,
     is_set_mask: bool = True,
 ) -> None:
-    _reduce(
-        here(),
-        Function.ADD,
-        Reduction.PAIR,
-        dst,
-        src,
-        mask,
-        repeat_time,
-        (dst_rep_stride, src_blk_stride, src_rep_stride),
-        is_set_mask,
-    )
+    strides = dst_rep_stride, src_blk_stride, src_rep_stride
+    _reduce(here(), (Function.ADD, Reduction.PAIR), dst, src, (mask, repeat_time, is_set_mask), strides)
 
 
 def _over(count: int, lanes: int, mask: int = ALL_LANES) -> Extent:
@@ -200,12 +140,8 @@ def _through_scalar_unit(core: Core) -> None:
 
 def _whole_extent(core: Core, lanes: int, first: Any, repeats: Any, stride: Any) -> tuple[Extent, tuple[int, ...]]:
     if stride is None:
-        return masks.by_count(core, lanes, first), (1, 1, 8)
-    return masks.by_repeats(core, lanes, first, repeats, repeat_bits=31), (
-        1,
-        1,
-        narrow(core, "src_rep_stride", stride, 16),
-    )
+        return masks.by_count(core, lanes, first), DENSE
+    return masks.by_repeats(core, lanes, first, repeats, repeat_bits=31), _Strides(1, 1, stride)._read(core)
 
 
 def reduce_sum(

@@ -1,10 +1,9 @@
-"""Vector instructions that place values without arithmetic: fills, broadcast, copy and gather."""
+"""Vector instructions that place values without arithmetic: fills, broadcast and copy."""
 
-from operator import index
 from typing import Any
 
 from npusim.asc import masks, scalars, vector
-from npusim.asc.dtypes import B16_B32, FLOATS, int16, int32, uint32
+from npusim.asc.dtypes import B16_B32, FLOATS, int16, int32
 from npusim.asc.masks import Mask
 from npusim.asc.params import BrcbRepeatParams, CopyRepeatParams, at_most, narrow
 from npusim.asc.tensors import LocalTensor
@@ -23,14 +22,12 @@ def _fill(
     is_set_mask: bool,
 ) -> None:
     lanes = vector.lanes_of(dst.dtype, dst.dtype)
-    if repeats is None:
-        extent, block, repeat = masks.by_count(core, lanes, first, is_set_mask), 1, 8
+    if repeats is None or isinstance(repeats, bool):  # the count form always sets the mask
+        extent, block, repeat = masks.by_count(core, lanes, first), 1, 8
     else:
         extent = masks.by_repeats(core, lanes, first, repeats, is_set_mask)
-        block, repeat = (
-            narrow(core, "the block stride", strides[0], 16),
-            narrow(core, "the repeat stride", strides[1], 8),
-        )
+        block = narrow(core, "the block stride", strides[0], 16)
+        repeat = narrow(core, "the repeat stride", strides[1], 8)
     shape = extent, (block, 0, 0, repeat, 0, 0)
     vector.emit(core, (Op.VECTOR, function, 0), dst, None, None, shape, scalars.encode(value, dst.dtype))
 
@@ -102,32 +99,3 @@ def copy(
         bits = (1 << min(lanes, count - first)) - 1
         extent = narrow(core, "the repeat count", repeat_time, 8), bits & ALL_LANES, bits >> 64, 0, 1
         vector.emit(core, kind, dst[first * dst_block :], src[first * src_block :], None, (extent, strides))
-
-
-def gather(
-    dst: LocalTensor,
-    src: LocalTensor,
-    src_offset: LocalTensor,
-    src_base: int,
-    count: Mask | None = None,
-    repeat_times: int | None = None,
-    dst_rep_stride: int = 8,
-    *,
-    mask: Mask | None = None,
-) -> None:
-    """`dst[i]` is the element `src_base + src_offset[i]` bytes into `src`."""
-    core = here()
-    dtype = vector.require(core, "gather", B16_B32, dst, src)
-    vector.require(core, "gather offset", (uint32,), src_offset)
-    lanes, base = vector.lanes_of(dtype, dtype), narrow(core, "src_base", src_base, 32)
-    if base % dtype.sizeof():
-        core.fatal(
-            "alignment", f"src_base is {base} B, which is not a whole number of {dtype} elements", "give it in bytes"
-        )
-    if repeat_times is None:
-        extent, pitch = masks.by_count(core, lanes, count), 8
-    else:
-        extent = masks.by_repeats(core, lanes, count if mask is None else mask, repeat_times)
-        pitch = narrow(core, "dst_rep_stride", dst_rep_stride, 16)
-    shape = extent, (1, 0, 1, pitch, 0, 0)
-    vector.emit(core, (Op.GATHER, 0, 0), dst, src, src_offset, shape, (index(base).to_bytes(8, "little"), 0))

@@ -7,6 +7,7 @@ from npusim.asc import scalars
 from npusim.asc.dtypes import BY_CODE, DataType, int32, uint32, uint64
 from npusim.asc.enums import CacheLine, CacheMode, CacheRwMode, DcciDst, Hardware, TPosition
 from npusim.asc.params import narrow
+from npusim.asc.shapes import ShapeInfo
 from npusim.isa.machine import ALIGNMENT, CACHE_LINE, Pipe, Space
 from npusim.isa.records import SCALAR, Op
 from npusim.isa.stream import View
@@ -54,7 +55,7 @@ class GlobalAddress:
 
 
 class Tensor:
-    __slots__ = ("address", "dtype", "end", "position", "space", "view")
+    __slots__ = ("_shape_info", "address", "dtype", "end", "position", "space", "view")
     dtype: DataType
     view: View
     space: Space
@@ -84,6 +85,12 @@ class Tensor:
         if self.view is UNBOUND:
             return f"<{type(self).__name__} with no memory>"
         return f"<{type(self).__name__} {self.view.name}: {self.dtype} at {self.space.name} byte {self.address}>"
+
+    def set_shape_info(self, shape_info: ShapeInfo) -> None:
+        self._shape_info = shape_info
+
+    def get_shape_info(self) -> ShapeInfo:
+        return getattr(self, "_shape_info", None) or ShapeInfo()
 
     def _place(self, core: Core, offset: int) -> tuple[int, ...]:
         """The view and address of one element, then the cache line that holds it."""
@@ -137,16 +144,14 @@ class GlobalTensor(Tensor):
     def set_global_buffer(self, buffer: GlobalAddress, buffer_size: int | None = None) -> None:
         core, self.dtype, self.address = here(), buffer.dtype, buffer.address
         self.view = core.launch.memories.view(buffer.view.buffer, buffer.address, buffer.dtype.code, core.site)
-        self.end = -1 if buffer_size is None else self.address + index(buffer_size) * self.dtype.sizeof()
+        self.end = -1 if not buffer_size else self.address + index(buffer_size) * self.dtype.sizeof()
 
     def get_size(self) -> Any:
         core = here()
         if self.end >= 0:
             return scalars.number(max(0, self.end - self.address) // self.dtype.sizeof(), uint64)
-        message, fix = (
-            f"`{self.view.name}` was given no size, so get_size returns anything",
-            "pass the size to set_global_buffer",
-        )
+        message = f"`{self.view.name}` was given no size, so get_size returns anything"
+        fix = "pass the size to set_global_buffer"
         core.fault("undefined", message, fix, [(self.view.site, "binds it without a size")])
         return scalars.number(0, uint64)
 
@@ -162,7 +167,9 @@ class GlobalTensor(Tensor):
     def set_l2_cache_hint(
         self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: CacheRwMode = CacheRwMode.RW
     ) -> None:
-        """A hint changes no value."""
+        """It changes the time that accesses take, and no value."""
+        self.view.bypass_l2 &= ~int(rw_mode)
+        self.view.bypass_l2 |= int(rw_mode) if mode == CacheMode.CACHE_MODE_DISABLE else 0
 
 
 class LocalTensor(Tensor):
@@ -177,24 +184,20 @@ class LocalTensor(Tensor):
             self.view, self.space, self.address, self.end = UNBOUND, Space.UB, 0, 0
             return
         core = here()
-        self.space, self.address = (
-            local_space(core, self.position),
-            narrow(core, "addr", 0 if addr is None else addr, 32),
-        )
+        self.space = local_space(core, self.position)
+        self.address = narrow(core, "addr", 0 if addr is None else addr, 32)
         self.end = self.address + (narrow(core, "tile_size", tile_size, 32) * dtype.bitwidth + 7 >> 3)
         buffer = core.reserve(self.space, self.address, self.end)
         self.view = core.launch.memories.view(buffer, self.address, dtype.code, core.site)
 
     def _become(self, other: "LocalTensor") -> None:
-        for name in Tensor.__slots__:
-            setattr(self, name, getattr(other, name))
+        self.dtype, self.view, self.space = other.dtype, other.view, other.space
+        self.position, self.address, self.end = other.position, other.address, other.end
 
     def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
         core, other = here(), self[0:]
-        other.dtype, other.view = (
-            dtype,
-            core.launch.memories.view(self.view.buffer, self.address, dtype.code, core.site),
-        )
+        other.dtype = dtype
+        other.view = core.launch.memories.view(self.view.buffer, self.address, dtype.code, core.site)
         return other
 
     def get_value(self, index: int) -> Any:
@@ -214,6 +217,13 @@ class LocalTensor(Tensor):
 
     def set_buffer_len(self, data_len: int) -> None:
         self.end = self.address + index(data_len)
+
+    def set_user_tag(self, tag: int = 0) -> None:
+        """A number that stays with the buffer as it passes through a queue."""
+        here().registers.setdefault("tags", {})[self.view.buffer] = scalars.number(tag, int32)
+
+    def get_user_tag(self) -> Any:
+        return here().registers.get("tags", {}).get(self.view.buffer, -1)
 
     def get_position(self) -> int:
         return int(self.position)

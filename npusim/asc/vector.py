@@ -9,7 +9,7 @@ from npusim.asc.masks import Extent
 from npusim.asc.params import BinaryRepeatParams, UnaryRepeatParams
 from npusim.asc.tensors import Tensor
 from npusim.isa.machine import Pipe, Space
-from npusim.isa.records import VECTOR
+from npusim.isa.records import VECTOR, Form
 from npusim.runtime.core import Core
 
 Strides = tuple[int, ...]
@@ -70,6 +70,15 @@ def emit(
         *extent, *strides, *scalar, 0, 0,
     ))
     # fmt: on
+
+
+def result(core: Core, form: Form) -> Any:
+    """The record just issued, once it has run: some instructions leave a count in theirs."""
+    if Pipe.V in core.stalled:
+        message = "this call's result is needed now, but the vector unit is still waiting for a flag"
+        core.fatal("event", message, "set that flag before this call")
+    core.launch.executor.flush()
+    return core.launch.executor.last.view(form.dtype)
 
 
 def wrong_types(core: Core, name: str, given: Iterable[DataType], allowed: str) -> NoReturn:

@@ -18,7 +18,7 @@ from npusim.isa.native import call, move, pointer, struct_at
 from npusim.isa.records import Hf32, Initial
 
 MMAD, FIXPIPE = records.MMAD.dtype, records.FIXPIPE.dtype
-HF32_LOSS = 13  # bits of a float32's mantissa
+HF32_LOSS = 12  # bits of a float32's mantissa
 ROWS = 4  # of C at a time: with 16 columns, eight 256-bit accumulators
 
 

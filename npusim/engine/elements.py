@@ -94,7 +94,7 @@ def converter(dtype: Type, source: Type, mode: int = 0) -> Any:
     if not is_float(source):
         return inline(lambda value: min(max(value, low), high))
 
-    def convert(value: Any) -> int:
+    def convert(value: Any) -> Any:
         value = whole(value, mode)
         return high if value >= high else low if value <= low else 0 if value != value else np.int64(value)
 

@@ -202,7 +202,7 @@ def _half_blocks(out: int, record: Any) -> int:
 
 
 @inline
-def merge_list(record: Any, number: int) -> tuple[int, int]:
+def merge_list(record: Any, number: int) -> tuple[Any, Any]:
     """Where one list of a MERGE starts, from `src`, and how many entries it has."""
     start = pointer(address_of(record) + _STARTS, np.int32)[number]
     return np.int64(start), np.int64(pointer(address_of(record) + _LENGTHS, np.uint16)[number])
@@ -240,7 +240,7 @@ def _blocks(out: int, record: Any) -> int:
 
 
 @inline
-def window_fractals(record: Any) -> tuple[int, int]:
+def window_fractals(record: Any) -> tuple[Any, Any]:
     """Rows and columns of fractals in what a LOAD_WINDOW writes."""
     stripes, blocks, pieces = (record.rows + 15) // 16, np.int64(record.blocks), max(BITS[record.dtype] // 16, 1)
     if record.mode == Arrangement.ZZ:
@@ -254,7 +254,7 @@ def window_fractals(record: Any) -> tuple[int, int]:
 def _window(out: int, record: Any) -> int:
     taps, pixels = np.int64(record.filter_h) * record.filter_w, np.int64(record.height) * record.width
     plane, last = record.first_block // taps, (np.int64(record.first_block) + record.blocks - 1) // taps
-    first, count = 0, pixels
+    first, count = np.int64(0), pixels
     if taps == 1 and record.places == pixels and record.across == record.width and record.top + record.left == 0:
         if record.stride_h == 1 and record.stride_w == 1:  # a plain matrix
             first, count = np.int64(record.first_row), min(np.int64(record.rows), pixels - record.first_row)

@@ -16,7 +16,7 @@ def lanes_of(record: Any) -> int:
 
 
 @inline
-def lane_limit(record: Any, repeat: int) -> int:
+def lane_limit(record: Any, repeat: int) -> Any:
     """No lane of this repeat from here on is active."""
     return np.int64(record.tail) if record.tail and repeat == record.repeats - 1 else lanes_of(record)
 

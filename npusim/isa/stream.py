@@ -74,6 +74,8 @@ class View:
     start: int
     dtype: Type
     site: Site | None
+    bypass_l2: int = 0
+    """Which accesses pass L2 by: 1 for reads, 2 for writes, or both."""
 
     @property
     def name(self) -> str:
