@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from npusim.asc import unsupported
+from npusim.asc import adv, unsupported
 from npusim.asc.atomics import set_atomic_add, set_atomic_max, set_atomic_min, set_atomic_none, set_atomic_type
+from npusim.asc.automatic import LocalTensorAuto
 from npusim.asc.bits import (
     count_bits_cnt_same_as_sign_bit,
     scalar_cast,
@@ -117,6 +118,7 @@ from npusim.asc.handshakes import ib_set, ib_wait, notify_next_block, wait_pre_b
 from npusim.asc.interpolation import bilinear_interpolation
 from npusim.asc.loops import range, static_range
 from npusim.asc.masks import reset_mask, set_mask_count, set_mask_norm, set_vector_mask
+from npusim.asc.options import CodegenOptions, CompileOptions, LaunchOptions
 from npusim.asc.params import (
     BinaryRepeatParams,
     BrcbRepeatParams,
@@ -191,14 +193,22 @@ from npusim.asc.spreading import brcb, copy, create_vec_index, duplicate
 from npusim.asc.structs import array
 from npusim.asc.sync import cross_core_set_flag, cross_core_wait_flag, pipe_barrier, set_flag, sync_all, wait_flag
 from npusim.asc.system import (
+    DEFAULT_C0_SIZE,
+    ONE_BLK_SIZE,
+    TOTAL_L0C_SIZE,
+    TOTAL_L1_SIZE,
     ascend_is_aic,
     ascend_is_aiv,
+    get_arch_version,
     get_block_idx,
     get_block_num,
     get_data_block_size_in_bytes,
+    get_program_counter,
     get_sub_block_idx,
     get_sub_block_num,
+    get_system_cycle,
     get_task_ratio,
+    property,
     trap,
 )
 from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalMemAllocator, LocalTensor, data_cache_clean_and_invalid
@@ -208,6 +218,10 @@ from npusim.asc.windows import set_fmatrix, set_load_data_boundary, set_load_dat
 
 __all__ = [
     "CMPMODE",
+    "DEFAULT_C0_SIZE",
+    "ONE_BLK_SIZE",
+    "TOTAL_L0C_SIZE",
+    "TOTAL_L1_SIZE",
     "AtomicDtype",
     "AtomicOp",
     "BatchMode",
@@ -218,6 +232,8 @@ __all__ = [
     "CacheLine",
     "CacheMode",
     "CacheRwMode",
+    "CodegenOptions",
+    "CompileOptions",
     "ConstExpr",
     "CopyRepeatParams",
     "CubeFormat",
@@ -244,6 +260,7 @@ __all__ = [
     "InitConstValueParams",
     "IterateMode",
     "IterateOrder",
+    "LaunchOptions",
     "LayoutMode",
     "LoadData2DParams",
     "LoadData2dTransposeParams",
@@ -252,6 +269,7 @@ __all__ = [
     "LoadDataRepeatParam",
     "LocalMemAllocator",
     "LocalTensor",
+    "LocalTensorAuto",
     "MaskMode",
     "MatmulConfigMode",
     "MemDsbT",
@@ -286,6 +304,7 @@ __all__ = [
     "add_relu",
     "add_relu_cast",
     "adds",
+    "adv",
     "array",
     "ascend_is_aic",
     "ascend_is_aiv",
@@ -329,6 +348,7 @@ __all__ = [
     "gather",
     "gather_mask",
     "gatherb",
+    "get_arch_version",
     "get_block_idx",
     "get_block_num",
     "get_cmp_mask",
@@ -336,6 +356,7 @@ __all__ = [
     "get_gather_mask_remain_count",
     "get_icache_preload_status",
     "get_mrg_sort_result",
+    "get_program_counter",
     "get_shape_size",
     "get_sort_len",
     "get_sort_offset",
@@ -343,6 +364,7 @@ __all__ = [
     "get_sub_block_idx",
     "get_sub_block_num",
     "get_sys_workspace",
+    "get_system_cycle",
     "get_task_ratio",
     "get_tpipe_ptr",
     "half",
@@ -379,6 +401,7 @@ __all__ = [
     "pad_t",
     "pair_reduce_sum",
     "pipe_barrier",
+    "property",
     "range",
     "reciprocal",
     "reduce_max",
