@@ -35,8 +35,21 @@ def matmul(a: asc.GlobalAddress, b: asc.GlobalAddress, c: asc.GlobalAddress, n: 
 
     total = c_l0.alloc_tensor(asc.float32)
     for step in range(0, k, TILE):
-        load(a_l0, a_l1, a_gm[step:], k, False)
-        load(b_l0, b_l1, b_gm[step * n :], n, True)  # L0B wants each fractal by columns
+        a_tile, b_tile = a_l1.alloc_tensor(asc.float16), b_l1.alloc_tensor(asc.float16)
+        to_l1(a_tile, a_gm[step:], k)
+        to_l1(b_tile, b_gm[step * n :], n)
+        a_l1.enque(a_tile)
+        b_l1.enque(b_tile)
+
+        a_tile, b_tile = a_l1.deque(asc.float16), b_l1.deque(asc.float16)
+        left, right = a_l0.alloc_tensor(asc.float16), b_l0.alloc_tensor(asc.float16)
+        to_l0(left, a_tile, False)
+        to_l0(right, b_tile, True)  # L0B wants each fractal by columns
+        a_l1.free_tensor(a_tile)
+        b_l1.free_tensor(b_tile)
+        a_l0.enque(left)
+        b_l0.enque(right)
+
         left, right = a_l0.deque(asc.float16), b_l0.deque(asc.float16)
         # The first step starts from zero, and the others add to L0C. pyasc needs all three of these options.
         shape = asc.MmadParams(TILE, TILE, TILE, unit_flag=0, cmatrix_source=False, cmatrix_init_val=step == 0)
@@ -51,19 +64,17 @@ def matmul(a: asc.GlobalAddress, b: asc.GlobalAddress, c: asc.GlobalAddress, n: 
 
 
 @asc.jit
-def load(l0: asc.TQue, l1: asc.TQue, source: asc.GlobalTensor, pitch: int, transpose: bool):
-    """Bring one tile, whose rows are `pitch` apart in GM, through L1 into L0."""
-    staged = l1.alloc_tensor(asc.float16)
-    asc.data_copy(staged, source, asc.Nd2NzParams(1, TILE, TILE, 0, pitch, TILE, 1, 0))  # rows to fractals
-    l1.enque(staged)
+def to_l1(tile: asc.LocalTensor, source: asc.GlobalTensor, pitch: int):
+    """Cut rows that lie `pitch` apart into fractals. L1 gets them column by column."""
+    asc.data_copy(tile, source, asc.Nd2NzParams(1, TILE, TILE, 0, pitch, TILE, 1, 0))
 
-    # L1 holds the fractals column by column, and L0 wants them row by row.
-    staged, operand = l1.deque(asc.float16), l0.alloc_tensor(asc.float16)
+
+@asc.jit
+def to_l0(operand: asc.LocalTensor, tile: asc.LocalTensor, transpose: bool):
+    """L0A and L0B want the fractals row by row."""
     for i in range(SIDE):
         one_row = asc.LoadData2DParams(start_index=i, repeat_times=SIDE, src_stride=SIDE, if_transpose=transpose)
-        asc.load_data(operand[i * SIDE * FRACTAL :], staged, one_row)
-    l1.free_tensor(staged)
-    l0.enque(operand)
+        asc.load_data(operand[i * SIDE * FRACTAL :], tile, one_row)
 
 
 if __name__ == "__main__":
