@@ -1,0 +1,82 @@
+"""The folder that goes to the card: source, build commands, inputs and expected outputs."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npusim.errors import InputError
+from npusim.export.recorder import Recorded
+from npusim.export.translation import Translation, translate
+from npusim.export.translator import TOOLKIT, VERSION
+from npusim.files import replacing
+from npusim.runtime.arguments import Argument
+
+CAVEAT = f"Translated by pyasc {VERSION}. npusim has not compiled this code, nor run it on a card."
+ADDED = {
+    "ffts_addr": "a pointer to 8 bytes of GM that hold the address from rtGetC2cCtrlAddr",
+    "dump_addr": "a pointer to zeroed GM, where printf and dump_tensor leave their output",
+}
+
+
+def write(launch: Recorded, folder: str | os.PathLike[str], python: str | os.PathLike[str] | None = None) -> None:
+    """Export a launch into `folder`. `python` is an interpreter that has pyasc; by default, this one."""
+    name = launch.run.kernel
+    for finding in launch.run.findings:
+        if finding.severity == "error" or (finding.kind, finding.severity) == ("portability", "warning"):
+            place = f"{os.path.basename(finding.file)}:{finding.line}"
+            raise InputError(f"cannot export {name}: first mend the {finding.severity}[{finding.kind}] at {place}")
+    (translation,) = translate([launch], python)
+    if translation.refusal:
+        raise InputError(f"pyasc refuses {name}: {translation.refusal}")
+    files: dict[str, bytes] = {}
+    manifest = {
+        "kernel": name,
+        "status": CAVEAT,
+        "chip": launch.run.chip.name,
+        "kernel_type": translation.kernel_type,
+        "blocks": launch.blocks,
+        "arguments": [_argument(key, launch, translation, files) for key in launch.arguments]
+        + [{"name": key, "note": ADDED[key]} for key in translation.added_parameters],
+    }
+    files[f"{name}.cpp"] = f"// {CAVEAT}\n{translation.source}".encode()
+    files["build.sh"] = _build_script(translation).encode()
+    files["launch.json"] = (json.dumps(manifest, indent=2) + "\n").encode()
+    for file, contents in files.items():
+        Path(folder, file).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(Path(folder, file)) as scratch:
+            scratch.write_bytes(contents)
+
+
+def _argument(name: str, launch: Recorded, translation: Translation, files: dict[str, bytes]) -> dict[str, Any]:
+    """An argument's entry in the manifest. Its files are added to `files`."""
+    value, entry = launch.arguments[name], dict[str, Any](name=name)
+
+    def attach(role: str, contents: bytes) -> None:
+        entry[role] = f"{role}/{name}.bin"
+        files[entry[role]] = contents
+
+    if name in translation.structs:
+        entry["struct"] = type(value).__name__
+        attach("input", bytes.fromhex(translation.structs[name]))
+    elif isinstance(value, Argument):
+        entry |= {"dtype": value.dtype.name, "shape": value.shape, "bytes": value.nbytes}
+        if value.array is not None:
+            attach("input", value.array.tobytes())
+        if name in launch.results:
+            attach("expected", launch.results[name].tobytes())
+    else:
+        number = np.asarray(value).item()
+        entry |= {"dtype": translation.dtypes[name], "value": number if np.isfinite(number) else str(number)}
+    return entry
+
+
+def _build_script(translation: Translation) -> str:
+    commands = (shlex.join(command).replace(TOOLKIT, '"$ASCEND_HOME_PATH"') for command in translation.commands)
+    header = (
+        "#!/bin/sh\n# The commands that pyasc would run. They need Huawei's CANN toolkit; npusim has not tried them."
+    )
+    return "\n".join([header, 'set -eu\ncd "$(dirname "$0")"', *commands, ""])

@@ -1,0 +1,61 @@
+"""Keeps what a launch was given and what it left behind."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from npusim.asc.compiler import AROUND_LAUNCH, Call
+from npusim.export.packing import pack
+from npusim.runtime import Run
+from npusim.runtime.arguments import Argument, as_argument, element_type, is_tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Recorded:
+    run: Run
+    blocks: int
+    arguments: dict[str, Any] = field(repr=False)
+    """The run-time arguments in order, with tensors as they were before the launch."""
+    results: dict[str, np.ndarray] = field(repr=False)
+    """The tensors that the launch changed, or that were marked as outputs. Workspaces are left out."""
+    packed: bytes = field(repr=False)
+
+
+def is_workspace(name: str, tensor: Argument) -> bool:
+    return tensor.role == "workspace" or "workspace" in name
+
+
+@contextmanager
+def recording(wanted: Callable[[str], bool] = lambda kernel: True) -> Iterator[list[Recorded]]:
+    """Record the launches made inside this block. `wanted` is asked before each, with the kernel's name."""
+    launches: list[Recorded] = []
+
+    def record(call: Call, launch: Callable[[], Run]) -> Run:
+        if not wanted(call.kernel.fn.__name__):
+            return launch()
+        given = {name: value for name, value in call.arguments.items() if name not in call.kernel.constants}
+        tensors = {name: as_argument(value) for name, value in given.items() if is_tensor(value)}
+        before = {name: _snapshot(name, tensor) for name, tensor in tensors.items()}
+        types = {name: np.empty(0, element_type(t.dtype, name).name.lower()) for name, t in tensors.items()}
+        packed = pack((call.kernel, call.arguments | types, call.options))
+        run = launch()
+        results = {}
+        for name, tensor in tensors.items():
+            old, new = before[name].array, tensor.array
+            if old is not None and new is not None and (tensor.role == "output" or old.tobytes() != new.tobytes()):
+                results[name] = new.copy()
+        launches.append(Recorded(run, call.blocks, given | before, results, packed))
+        return run
+
+    token = AROUND_LAUNCH.set(record)
+    try:
+        yield launches
+    finally:
+        AROUND_LAUNCH.reset(token)
+
+
+def _snapshot(name: str, tensor: Argument) -> Argument:
+    return replace(tensor, array=None if tensor.array is None or is_workspace(name, tensor) else tensor.array.copy())
