@@ -3,8 +3,10 @@
 from npusim import asc
 
 
-def bind(address: asc.GlobalAddress) -> asc.GlobalTensor:
-    """Not a jit function, because pyasc builds each of those for one element type only."""
-    tensor = asc.GlobalTensor()
-    tensor.set_global_buffer(address)
-    return tensor
+class bind:
+    """Used as a function. pyasc builds a jit function for one element type only, and refuses a plain one."""
+
+    def __new__(cls, address: asc.GlobalAddress) -> asc.GlobalTensor:  # type: ignore[misc]
+        tensor = asc.GlobalTensor()
+        tensor.set_global_buffer(address)
+        return tensor
