@@ -66,6 +66,11 @@ class Run:
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
 
+    def _repr_html_(self) -> str:
+        from npusim import viz  # only a notebook needs it
+
+        return viz.notebook_html(self)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "kernel": self.kernel,

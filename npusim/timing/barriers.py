@@ -1,7 +1,6 @@
 """Barriers that could go or be narrowed, and what they cost."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +89,7 @@ class Barriers:
             hazards.search_core(search.ctypes.data, core)
         return needs
 
-    def _time_without(self, sites: Collection[int]) -> float:
+    def _time_without(self, sites: list[int]) -> float:
         """The launch's time if only the instructions that need these barriers waited."""
         model = Model(self._timeline.stream, self._timeline.conditions)
         gone = self._indices[np.isin(self._sites, sites)]

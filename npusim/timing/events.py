@@ -71,7 +71,7 @@ def _retire(model: Any, pipe: Any, index: int, end: float, free: float) -> None:
 
 @inline
 def _later(time: float, cause: int, other: float, other_cause: int) -> tuple[float, int]:
-    return (other, np.int64(other_cause)) if other > time else (time, cause)
+    return (other, other_cause) if other > time else (time, cause)
 
 
 @internal
@@ -257,4 +257,4 @@ def trace_back(address: int, index: int, time: float) -> None:
         task = task_at(model, index)
         if task.kind <= Kind.TRANSFER:
             task.critical, time = max(min(time, task.end) - task.start, 0), min(time, task.start)
-        index = np.int64(task.cause)
+        index = task.cause

@@ -111,7 +111,7 @@ def _follow(search: Any, model: Any, index: int) -> None:
     elif task.kind == Kind.CROSS_SET:
         _require_order(search, index, np.int64(ANY_GM), np.int64(0), np.int64(1), np.int64(1))
     elif task.kind == Kind.BARRIER:
-        if pointer(search.judged, np.bool_)[task.site]:
+        if pointer(search.judged, np.uint8)[task.site]:
             _row(search.dropped, 0)[task.pipe] = index
         elif task.pipe == ALL:
             for pipe in range(PIPES):

@@ -37,7 +37,7 @@ def _allocate(model: Any, slot: int) -> int:
 
 @internal
 def _walk(model: Any, access: Any, place: Any, core: int, now: float) -> Any:
-    """Request each part of each row. Returns the requests, their cost to L2, the bytes missed, and HBM's reads and writes."""
+    """Ask L2 for each part of each row."""
     write, bypass = access.write, place.bypass >> access.write & 1
     requests = done = missed = fetched = stored = 0
     l2 = dearer = 0.0

@@ -147,4 +147,4 @@ def prepare(address: int) -> None:
                 _synchronisation(model, index)
             if task.pipe == Pipe.V and (task.kind == Kind.BARRIER or task.order == Order.DRAINED):
                 fence = index - 1
-            index = np.int64(task.next_in_core)
+            index = task.next_in_core
