@@ -54,8 +54,7 @@ class Conversion(NamedTuple):
     def fill(self, out: np.ndarray, advance: Callable[[int], object] = lambda nbytes: None) -> None:
         """Write the result into a contiguous array, telling `advance` of the bytes as they are done."""
         tasks = _tasks(self.moves(out) if out.size else [])
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        threads = min(cores, _MAX_THREADS, out.nbytes // PIECE_BYTES)
+        threads = min(usable_cores(), _MAX_THREADS, out.nbytes // PIECE_BYTES)
         if threads <= 1:
             for task in tasks:
                 advance(_run(task))
@@ -68,6 +67,10 @@ class Conversion(NamedTuple):
                     advance(running.pop(0).result())
             for future in running:
                 advance(future.result())
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def rearranged(source: np.ndarray, arranged: np.ndarray, shape: tuple[int, ...]) -> Conversion:

@@ -1,0 +1,7 @@
+"""Tiling search and shape sweeps, in local processes or on a Dask cluster."""
+
+from npusim.tune.search import Tuning, tune
+from npusim.tune.sweeps import Sweep, sweep, swept
+from npusim.tune.trials import Trial
+
+__all__ = ["Sweep", "Trial", "Tuning", "sweep", "swept", "tune"]

@@ -1,0 +1,90 @@
+"""Flash attention as a function for `tune` and for `sweep`, with the spaces that they try."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from npusim.cli.inputs import make_case
+from npusim.cli.lists import numbers
+from npusim.cli.workload import Workload
+from npusim.errors import InputError
+from npusim.kernels import Tiling, align
+from npusim.kernels.attention.families import run_family
+from npusim.reference import Case, Comparison, judge
+from npusim.runtime import Device, current_device
+
+Space = dict[str, Sequence[Any]]
+SIZES: Space = {
+    "batch": range(1, 4),
+    "heads": range(1, 5),
+    "seq": range(1, 601),
+    "kv_seq": range(1, 2101),
+    "head_dim": range(1, 258),
+}
+
+
+def portable(workload: Workload) -> Workload | Case:
+    """Tensors from files travel with the job. Generated ones are made where they are needed."""
+    case = make_case(workload, values=False)  # bad flags are refused here, not by every candidate
+    return case if any(workload.files) else workload
+
+
+def with_tiling(call: Workload | Case, **tiling: Any) -> Callable[[], Comparison]:
+    case = call if isinstance(call, Case) else make_case(call, current_device().values)
+    results = run_family(case.family, case.arguments, Tiling(**tiling))
+
+    def check() -> Comparison:
+        comparisons = judge(case, results)
+        return next((each for each in comparisons.values() if not each), comparisons["out", "reference"])
+
+    return check
+
+
+def with_shape(workload: Workload, tiling: Tiling, **shape: Any) -> Callable[[], Comparison]:
+    return with_tiling(replace(workload, **shape), **vars(tiling))
+
+
+def tilings(workload: Workload, chip: str | None) -> Space:
+    """The values worth trying for a shape: the largest tiles that it can fill, and splits if it has few of them."""
+    q_lens, kv_lens = numbers(workload.seq_lens, "--seq-lens"), numbers(workload.kv_seq_lens, "--kv-seq-lens")
+    heads, queries = workload.heads or 4, max(q_lens or [workload.seq or 512])
+    keys, kv_heads = max(kv_lens or [workload.kv_seq or queries]), workload.kv_heads or heads
+    rows, cores = queries * heads // kv_heads, Device(chip).chip.cube_cores
+    passes = (workload.batch or len(q_lens or kv_lens or [0])) * kv_heads * -(-rows // 128)
+
+    def largest(count: int, sizes: Sequence[int], needed: int) -> list[int]:
+        return sorted({min(size, align(max(needed, 1))) for size in sizes})[-count:]
+
+    space: Space = {
+        "rows": largest(3, (32, 64, 96, 128, 192), rows),
+        "cols": largest(4, (64, 128, 256, 512, 768, 1024), keys),
+        "ahead": [1, 2, 3],
+        "kv_buffers": [2, 3],
+        "vector_buffers": [1, 2],
+    }
+    if passes < 4 * cores:
+        even = sorted({1, max(cores // passes, 1), -(-cores // passes), -(-2 * cores // passes)})
+        space |= {"splits": [None, *even], "vector_buffers": [2]}
+    return space
+
+
+def shapes(workload: Workload, given: Space) -> Space:
+    if any(workload.files):
+        raise InputError("a sweep makes its own tensors, so it takes no --case, --q, --k or --v")
+    if unknown := given.keys() - {field.name for field in fields(Workload)}:
+        raise InputError(f"there is no shape flag --{min(unknown).replace('_', '-')}")
+    fixed = {name.removesuffix("_lens") for name in workload.given}
+    fixed |= {"batch"} if workload.seq_lens or workload.kv_seq_lens else set()
+    fixed |= {"kv_seq"} if (workload.family or "").lower() == "xnnpack" else set()
+    sizes = SIZES | ({"heads": range(group, 4 * group + 1, group)} if (group := workload.kv_heads) else {})
+    return {name: values for name, values in sizes.items() if name not in fixed} | given
+
+
+def command(workload: Workload, tile: str | None, chip: str | None, shape: Mapping[str, Any]) -> str:
+    flags = {name: getattr(workload, name) for name in workload.given} | dict(shape) | {"tile": tile, "chip": chip}
+    words = ["npusim", "attention"]
+    for name, value in flags.items():
+        if value is not None and value is not False:
+            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+    return shlex.join(words)
