@@ -2,11 +2,13 @@
 
 import ast
 import json
+import math
 import re
 import runpy
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,6 +23,7 @@ from npusim.files import check_writable, replacing
 if TYPE_CHECKING:
     from npusim.tune.runner import Settings
 
+LOG_SECONDS = 10
 Target = Annotated[str, Argument(metavar="FILE.py:FUNCTION", help="A function that launches the kernel.")]
 
 
@@ -64,33 +67,15 @@ class Job:
 
     @contextmanager
     def running(self) -> Iterator["Settings"]:
-        """The settings for `tune` or `sweep`, with a progress bar on a terminal and a line for each stage elsewhere."""
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
-
-        console, stages = Console(stderr=True), {}
-        bar = Progress(
-            *Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=console.is_terminal
-        )
-
-        def progress(stage: str, done: int, total: int | None) -> None:
-            if stage not in stages:
-                stages[stage] = bar.add_task(stage)
-                if done and total:
-                    console.print(f"{stage}: {done:,} of {total:,} are in the results file")
-            bar.update(stages[stage], completed=done, total=total)
-
+        """The settings for `tune` or `sweep`, and the words for an interruption."""
         where: Settings = {"jobs": self.jobs, "scheduler": self.scheduler, "timeout": self.timeout}
         try:
-            bar.start()
-            yield {**where, "chip": self.chip, "results": self.results, "progress": progress}
+            with _progress() as progress:
+                yield {**where, "chip": self.chip, "results": self.results, "progress": progress}
         except KeyboardInterrupt:
             advice = "the same command resumes it" if self.results else "with --results FILE a job can be resumed"
-            console.print(f"stopped: {advice}")
+            print(f"stopped: {advice}", file=sys.stderr)
             raise
-        finally:
-            if stages or console.is_terminal:
-                bar.stop()
 
     def write_json(self, document: dict[str, Any]) -> None:
         if self.json:
@@ -99,6 +84,30 @@ class Job:
 
 
 with_job = gathering("job", Job)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str, int, int | None], None]]:
+    """A bar for each stage on a terminal, and a line now and then in a log."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console, stages, logged = Console(stderr=True), {}, -math.inf
+    bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=True)
+
+    def show(stage: str, done: int, total: int | None) -> None:
+        nonlocal logged
+        if stage not in stages:
+            stages[stage] = bar.add_task(stage, total=total)
+            if done and total:
+                console.print(f"{stage}: {done:,} of {total:,} are in the results file")
+        bar.update(stages[stage], completed=done)
+        if not console.is_terminal and time.monotonic() > logged + LOG_SECONDS:
+            logged = time.monotonic()
+            console.print(f"{stage}: {done:,}" + (f" of {total:,}" if total else ""))
+
+    with bar if console.is_terminal else nullcontext():
+        yield show
 
 
 def _values(text: str) -> Sequence[Any]:

@@ -38,8 +38,9 @@ def tuning_text(tuning: "Tuning", rows: int) -> str:
         lines += ["", *_ranking(tuning, rows)]
     for verdict, group in by_verdict(dropped).items():
         lines += ["", f"{len(group):,} dropped: {_HEADLINES.get(verdict, verdict)}"]
-        lines += [f"  {trial.label}: {trial.reason}" for trial in group[: max(rows // 3, 1)]]
-        lines += [f"  and {more:,} more"] * ((more := len(group) - max(rows // 3, 1)) > 0)
+        shown = group[: max(rows // 3, 1)]
+        lines += [f"  {trial.label}: {trial.reason}" for trial in shown]
+        lines += [f"  and {len(group) - len(shown):,} more"] * (len(group) > len(shown))
     if not ranked and dropped[0].details:
         lines += ["", f"with {dropped[0].label}:", textwrap.indent(dropped[0].details, "  ")]
     return "\n".join([*lines, "", *_conclusion(tuning)])
