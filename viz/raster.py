@@ -31,12 +31,16 @@ Layer = list[tuple[str, np.ndarray]]
 """Colours, each with the share of every pixel that it covers."""
 
 
-def memory_map(memory: Occupancy, lanes: Lanes, window: Window, shape: tuple[int, int]) -> np.ndarray:
-    """RGB, with the lowest address in row 0."""
+def memory_map(
+    memory: Occupancy, lanes: Lanes, window: Window, shape: tuple[int, int], averaged: bool = False
+) -> np.ndarray:
+    """RGB, with the lowest address in row 0. If `averaged`, each lane stacks its states by their share instead."""
+
+    def row(position: np.ndarray) -> np.ndarray:
+        return np.rint(position * (shape[0] / lanes.height)).astype(int)
 
     def covered(start: np.ndarray, end: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        bottom, top = (np.rint(lanes.position(edge) * (shape[0] / lanes.height)).astype(int) for edge in (low, high))
-        bottom = np.minimum(bottom, shape[0] - 1)
+        bottom, top = np.minimum(row(lanes.position(low)), shape[0] - 1), row(lanes.position(high))
         return _coverage(start, end, bottom, np.maximum(top, bottom + 1), window, shape)
 
     def in_state(state: State) -> tuple[str, np.ndarray]:
@@ -47,7 +51,12 @@ def memory_map(memory: Occupancy, lanes: Lanes, window: Window, shape: tuple[int
     visible = (patches["end"] > window[0]) & (patches["start"] < window[1])
     reserved = np.array([(b.start, b.end, b.low, b.high) for b in memory.buffers]).reshape(-1, 4).T
     busy = [in_state(state) for state in (State.LOADING, State.IN_USE, State.STORING)]
-    return _compose([busy, [in_state(State.READY)], [(COLOURS[State.IDLE], covered(*reserved))]])
+    shares, colours = _share_out([busy, [in_state(State.READY)], [(COLOURS[State.IDLE], covered(*reserved))]])
+    for lane in lanes.lanes if averaged else ():
+        inside = shares[slice(*row(np.array([lane.bottom, lane.top])))]
+        tops = inside.mean(0).cumsum(-1) * len(inside)  # in rows, by column and colour
+        inside[...] = np.diff(np.clip(tops - np.arange(len(inside))[:, None, None], 0, 1), prepend=0)
+    return _mix(shares, colours)
 
 
 def pipe_track(activity: Activity, pipe: Pipe, records: np.ndarray, window: Window, width: int) -> np.ndarray:
@@ -62,7 +71,7 @@ def pipe_track(activity: Activity, pipe: Pipe, records: np.ndarray, window: Wind
         (COLOURS[PIPE_STATES[pipe]], covered(work, _BAR)),
         (CRITICAL, covered(work[activity.critical[work]], _UNDERLINE)),
     ]
-    return _compose([bars, [(WAITING, covered(waits, _WAIT_LINE))]])
+    return _mix(*_share_out([bars, [(WAITING, covered(waits, _WAIT_LINE))]]))
 
 
 def envelope(time: np.ndarray, values: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -89,8 +98,8 @@ def _coverage(
     return np.clip(corners.reshape(rows, columns).cumsum(0).cumsum(1)[: shape[0], : shape[1]], 0, 1).astype(np.float32)
 
 
-def _compose(layers: Sequence[Layer]) -> np.ndarray:
-    """Each layer gets what those before it have left of a pixel; the rest is white."""
+def _share_out(layers: Sequence[Layer]) -> tuple[np.ndarray, np.ndarray]:
+    """Shares by row, column and colour, and the colours. A layer gets what those before it leave; the rest is white."""
     left, shares, colours = np.ones_like(layers[0][0][1]), [], []
     for layer in layers:
         wanted = np.sum([share for _, share in layer], axis=0)
@@ -98,4 +107,8 @@ def _compose(layers: Sequence[Layer]) -> np.ndarray:
         shares += [share * granted / np.maximum(wanted, 1e-9) for _, share in layer]
         colours += [list(bytes.fromhex(colour[1:])) for colour, _ in layer]
         left = left - granted
-    return np.rint(np.stack([*shares, left], -1) @ np.array([*colours, [255] * 3], np.float32)).astype(np.uint8)
+    return np.stack([*shares, left], -1), np.array([*colours, [255] * 3], np.float32)
+
+
+def _mix(shares: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    return np.rint(shares @ colours).astype(np.uint8)

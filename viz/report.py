@@ -62,9 +62,8 @@ def write_report(
 
 
 def notebook_html(run: Run) -> str:
-    picture = io.BytesIO()
-    plot(run).savefig(picture, format="png")
-    return _TEMPLATES.get_template("notebook.html").render(run=run, verdict=_verdict(run), picture=_uri(picture))
+    picture = _uri(plot(run)._repr_png_())
+    return _TEMPLATES.get_template("notebook.html").render(run=run, verdict=_verdict(run), picture=picture)
 
 
 def _verdict(run: Run, comparison: Mapping[str, Any] | None = None) -> Verdict:
@@ -172,8 +171,8 @@ def _rounded(times: np.ndarray) -> np.ndarray:
 def _png(pixels: np.ndarray) -> str:
     file = io.BytesIO()
     imsave(file, pixels, format="png", origin="lower")
-    return _uri(file)
+    return _uri(file.getvalue())
 
 
-def _uri(png: io.BytesIO) -> str:
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+def _uri(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from npusim.viz.lanes import Lanes
 from npusim.viz.memories import Occupancy, occupancies, space_named
 from npusim.viz.units import byte_size, duration
 
-MOST_OWNERS = 4
+MOST_OWNERS = 6
 MOST_ROUNDS = 24  # of a kernel's loop that can be told apart across a figure
-CLOSE_UP_ROUNDS = 5
+CLOSE_UP_ROUNDS = 6
+AVERAGED_FROM = 100  # rounds; colours would run together
+ROUNDS_PER_STEP, MOST_STEPS = 8, 100
 PIPE_JOBS = {
     Pipe.MTE2: "load",
     Pipe.MTE1: "L1 to L0",
@@ -25,6 +28,12 @@ PIPE_JOBS = {
     Pipe.MTE3: "store",
     Pipe.S: "scalar",
 }
+
+
+class View(NamedTuple):
+    window: Window
+    steps: int = 0
+    """If not 0, the window is drawn as this many averages."""
 
 
 class Scene:
@@ -92,20 +101,21 @@ class Scene:
             return ""  # most of its work is issuing instructions, which is not drawn
         return _percent(activity.busy[records].sum(), activity.window[1] - activity.window[0])
 
-    def close_up(self) -> Window | None:
-        """A few rounds from the middle of a kernel whose loop goes round too often to be seen whole."""
+    def views(self) -> list[View]:
+        """The whole launch; and a few rounds from its middle, if its loop goes round too often to be seen whole."""
         activity = self.activity
         moves = activity.is_instruction & np.isin(activity.pipe, [Pipe.MTE2, Pipe.MTE3, Pipe.FIX])
         rounds = 0.0
         for core in activity.cores:
-            counts = np.unique(activity.site[moves & (activity.core == core)], return_counts=True)[1]
-            rounds = max(rounds, np.median(counts[counts > 1]) if (counts > 1).any() else 0)
+            counts = np.bincount(activity.site[moves & (activity.core == core)])
+            rounds = max(rounds, float(np.median(counts[counts > 1])) if (counts > 1).any() else 0)
         if rounds <= MOST_ROUNDS:
-            return None
+            return [View(activity.window)]
         first, last = activity.window
         width = (last - first) * CLOSE_UP_ROUNDS / rounds
         start = min(float(np.quantile(activity.start[moves], 0.5, method="lower")), last - width)
-        return start, start + width
+        steps = min(int(rounds) // ROUNDS_PER_STEP, MOST_STEPS) if rounds > AVERAGED_FROM else 0
+        return [View(activity.window, steps), View((start, start + width))]
 
 
 def _percent(part: float, whole: float) -> str:
