@@ -19,7 +19,7 @@ DEFAULT_C0_SIZE = Property("DEFAULT_C0_SIZE", int32)
 ONE_BLK_SIZE = Property("ONE_BLK_SIZE", int16)
 TOTAL_L1_SIZE = Property("TOTAL_L1_SIZE", int32)
 TOTAL_L0C_SIZE = Property("TOTAL_L0C_SIZE", int32)
-MESSAGE_BYTES = 256  # at the top of L1, which the vendor's library keeps for itself
+MESSAGE_BYTES = 128  # at the top of L1, which the vendor's library keeps for itself
 
 
 def property(prop: Property) -> Any:
