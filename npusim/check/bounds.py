@@ -1,22 +1,16 @@
 """The wording for operands that leave their buffer, miss their boundary or do not fit their memory."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 from npusim.check import wording
-from npusim.check.findings import Mention
+from npusim.check.findings import Fault, Mention
 from npusim.isa import records
 from npusim.isa.machine import BITS, BLOCK
 from npusim.isa.records import OPERANDS, Function, Op
 from npusim.isa.stream import Buffer, Stream, View
-
-
-class Fault(NamedTuple):
-    kind: str
-    message: str
-    fix: str
-    mentions: list[Mention]
-    variety: Hashable = None
 
 
 class Operand:
@@ -46,6 +40,17 @@ class Operand:
         return f"{size:,} B ({size * 8 // BITS[self.view.dtype]:,} {wording.type_name(self.view.dtype)})"
 
 
+def operands(stream: Stream, record: Any, accesses: np.ndarray) -> dict[int, Operand]:
+    """Each operand of a record, over all its accesses."""
+    found = {}
+    for number in dict.fromkeys(accesses["operand"].tolist()):
+        parts = accesses[accesses["operand"] == number]
+        whole = parts[-1].copy()
+        whole["address"], whole["end"] = parts["address"].min(), parts["end"].max()
+        found[number] = Operand(stream, record, whole)
+    return found
+
+
 def misaligned(operand: Operand, boundary: int) -> Fault:
     view, address, space = operand.view, operand.base, operand.buffer.space.name
     bits, past = int(BITS[view.dtype]), address % boundary
@@ -57,14 +62,18 @@ def misaligned(operand: Operand, boundary: int) -> Fault:
         fix = f"start `{view.name}` on a multiple of {boundary} B, such as {-(-view.start // boundary) * boundary}"
     else:
         below = offset - past * 8 // bits
-        fix = f"use an offset that is a multiple of {boundary * 8 // bits} elements, such as {below} or {below + boundary * 8 // bits}"
+        step = boundary * 8 // bits
+        fix = f"use an offset that is a multiple of {step} elements, such as {below} or {below + step}"
     return Fault("alignment", message, fix, mentions)
 
 
-def global_overrun(operand: Operand) -> Fault:
+def global_overrun(operand: Operand, turn: int) -> Fault:
+    """`turn` counts how often the core had run this line before."""
     message = (
         f"the {'write' if operand.write else 'read'} {operand.excess} `{operand.buffer.name}`, which has {operand.size}"
     )
+    if turn:
+        message += f", on iteration {turn:,}"
     fix = "check the offset, and shorten the last tile to what is left (data_copy_pad moves any number of bytes)"
     return Fault(
         "global-overrun", message, fix, [operand.mention], (operand.buffer.id, operand.start < operand.buffer.start)

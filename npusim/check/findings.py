@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from npusim.errors import InputError
 from npusim.isa.stream import Location, Site
@@ -37,6 +37,18 @@ Mention = tuple[Site | None, str]
 """A call, and what it has to do with a finding."""
 SILENCER = re.compile(r"#\s*npusim:\s*ignore\[([^]]*)]")
 SOURCE_WIDTH = 72
+
+
+class Fault(NamedTuple):
+    """A finding in the making. It is reported at the first of its mentions."""
+
+    kind: str
+    message: str
+    fix: str
+    mentions: Sequence[Mention]
+    variety: Hashable = None
+    """Keeps apart faults of one kind at the same lines."""
+    severity: Severity = "error"
 
 
 @dataclass(frozen=True)
@@ -72,11 +84,17 @@ class Finding:
         headline, *details = self.message.split("\n")
         text = [f"{self.severity}[{self.kind}]: {headline}" + (f" ({where})" if where else "")]
         lines = [Related(self.file, self.line, self.source, self.note), *self.related] if self.file else self.related
-        places = [f"{os.path.basename(line.file)}:{line.line}" for line in lines]
-        sources = [_shorten(line.source) for line in lines]
-        for place, source, line in zip(places, sources, lines, strict=True):
-            text.append(f"  {place:{max(map(len, places))}}  {source:{max(map(len, sources))}}  {line.note}".rstrip())
-        return "\n".join([*text, *(f"  {detail}" for detail in details), f"  fix: {self.fix}"])
+        return "\n".join([*text, *listing(lines), *(f"  {detail}" for detail in details), f"  fix: {self.fix}"])
+
+
+def listing(lines: Sequence[Related]) -> list[str]:
+    """Source lines with their notes, in columns."""
+    places = [f"{os.path.basename(line.file)}:{line.line}" for line in lines]
+    sources = [_shorten(line.source) for line in lines]
+    return [
+        f"  {place:{max(map(len, places))}}  {source:{max(map(len, sources))}}  {line.note}".rstrip()
+        for place, source, line in zip(places, sources, lines, strict=True)
+    ]
 
 
 def _shorten(source: str) -> str:
@@ -106,30 +124,24 @@ class Findings:
 
     def __init__(self, ignore: frozenset[str] = frozenset()) -> None:
         self.ignore = ignore
-        self.all: list[Finding] = []
         self._seen: dict[Hashable, Finding | None] = {}
+        self._found: list[tuple[int, Finding]] = []
 
-    def add(
-        self,
-        kind: str,
-        message: str,
-        fix: str,
-        mentions: Sequence[Mention],
-        *,
-        severity: Severity = "error",
-        core: object = "",
-        variety: Hashable = None,
-        count: int = 1,
-        silenceable: bool = True,
-    ) -> Finding | None:
-        """Report at the first of `mentions`. Returns None if the author has silenced it."""
+    @property
+    def all(self) -> list[Finding]:
+        """In the order in which they happened."""
+        return [finding for _, finding in sorted(self._found, key=lambda found: found[0])]
+
+    def add(self, fault: Fault, position: int, core: object, count: int, silenceable: bool) -> Finding | None:
+        """`position` is the number of the record at which it happened. Returns None if the author has silenced it."""
+        kind, message, fix, mentions, variety, severity = fault
         located = [(site.locations, note) for site, note in mentions if site is not None and site.locations]
         key = kind, severity, variety, tuple(locations[0] for locations, _ in located)
         if key in self._seen and (silenceable or self._seen[key]):
             if finding := self._seen[key]:
                 finding.count += count
             return finding
-        lines = [line for locations, note in located for line in _with_callers(locations, note)]
+        lines = [line for locations, note in located for line in with_callers(locations, note)]
         if silenceable and (kind in self.ignore or any(_silences(line, kind) for line in lines)):
             self._seen[key] = None
             return None
@@ -148,11 +160,11 @@ class Findings:
             count,
         )
         self._seen[key] = finding
-        self.all.append(finding)
+        self._found.append((position, finding))
         return finding
 
 
-def _with_callers(locations: tuple[Location, ...], note: str) -> list[Related]:
+def with_callers(locations: tuple[Location, ...], note: str) -> list[Related]:
     return [Related(*location, "  called from here" if i else note) for i, location in enumerate(locations)]
 
 

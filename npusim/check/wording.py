@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from npusim.isa.machine import BITS, Pipe, Type
 from npusim.isa.records import OPERANDS
 from npusim.isa.stream import CoreName, Site, Stream, View
@@ -58,3 +60,19 @@ def cores(names: Iterable[CoreName]) -> str:
         if numbers := {name.number for name in names if name.cube == cube}:
             parts.append(f"{kind} core{'s' * (len(numbers) > 1)} {ranges(numbers)}")
     return " and ".join(parts)
+
+
+def flag_name(flag: tuple[Pipe, Pipe, int]) -> str:
+    return f"{flag[0].name}_{flag[1].name} id {flag[2]}"
+
+
+def flag_call(function: str, flag: tuple[Pipe, Pipe, int]) -> str:
+    return f"asc.{function}(asc.HardEvent.{flag[0].name}_{flag[1].name}, {flag[2]})"
+
+
+def indices(name: str, numbers: np.ndarray, most: int = 4) -> str:
+    """ "z[0:4], z[9]", for sorted element numbers."""
+    starts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1)
+    runs = zip(numbers[starts[:most]], numbers[np.append(starts[1:], len(numbers))[:most] - 1], strict=True)
+    text = ", ".join(f"{name}[{first}]" if first == last else f"{name}[{first}:{last + 1}]" for first, last in runs)
+    return text + (f" and {counted(len(starts) - most, 'more range')}" if len(starts) > most else "")

@@ -38,7 +38,6 @@ class Modes:
     atomic_site: CallSite | None = None
     pad_value: bytes | None = None
     """None while the pad register is undefined."""
-    deq_scale: float | None = None
 
 
 class Core:
@@ -129,7 +128,7 @@ class Core:
         if buffer in self.buffers or (space != Space.UB) != self.cube:
             return buffer
         if end > (capacity := launch.device.chip.memory[space.name]):
-            kind, message, fix, mentions, _ = bounds.over_capacity(buffer, launch.buffers_of(self.id, space), capacity)
+            kind, message, fix, mentions, *_ = bounds.over_capacity(buffer, launch.buffers_of(self.id, space), capacity)
             self.fault(kind, message, fix, effect=Effect.STOPS, note=mentions[0][1])
         self.buffers[buffer] = None
         self.ub_end = max(self.ub_end, end if space == Space.UB else 0)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from npusim.check import bounds, wording
+from npusim.check import bounds
+from npusim.check.findings import Fault
 from npusim.engine import routines
 from npusim.engine.frame import FRAME, scratch_bytes
 from npusim.isa import records
@@ -52,6 +53,11 @@ class Executor:
             values=launch.device.values,
             excused=-1,
         )
+        self._overrun_sites: set[int] = set()
+        if sanitizer := launch.sanitizer:
+            self.machine.sanitizer, self.machine.before, self.machine.after = sanitizer.address, *sanitizer.hooks
+            for name in ("memories", "accesses", "frame"):
+                setattr(sanitizer.state, name, getattr(self.machine, name))
 
     def flush(self) -> None:
         """Run the pending records. Afterwards they are in `batch`, with the results of scalar reads."""
@@ -62,6 +68,8 @@ class Executor:
         self.pending.clear()
         if machine.view_count != len(self.stream.views):
             machine.views, machine.view_count = self.memories.views.ctypes.data, len(self.stream.views)
+            if self.launch.sanitizer:
+                self.launch.sanitizer.state.views = machine.views
         machine.base, machine.next = len(self.stream), 0
         try:
             self._run_until(count)
@@ -85,6 +93,9 @@ class Executor:
         if stop == Stop.UNCOMPILED:
             routines.VALUES.add(record)
             return
+        if stop == Stop.SANITIZER and self.launch.sanitizer:
+            self.launch.sanitizer.supply(self.machine.request, record)
+            return
         if stop == Stop.MALFORMED:
             known = 0 <= record["site"] < len(self.stream.sites)
             mentions = [(self.stream.sites[record["site"]] if known else None, "")]
@@ -98,23 +109,23 @@ class Executor:
             self._report(record, bounds.misaligned(operand, self.machine.boundary), Effect.FATAL)
         elif stop == Stop.MISALIGNED_OFFSET:
             message, fix = "a gather's offset is not a multiple of the element size", "give the offsets in bytes"
-            self._report(record, bounds.Fault("alignment", message, fix, [operand.mention]), Effect.FATAL)
+            self._report(record, Fault("alignment", message, fix, [operand.mention]), Effect.FATAL)
         elif stop == Stop.READ_ONLY:
             message, fix = f"`{operand.buffer.name}` is a read-only array", "pass an array that can be written"
-            self._report(record, bounds.Fault("argument", message, fix, [operand.mention]), Effect.FATAL)
+            self._report(record, Fault("argument", message, fix, [operand.mention]), Effect.FATAL)
         else:
             message = f"`{name}` is in {operand.buffer.space.name}, which this instruction on this core cannot reach"
             fix = "vector instructions work on UB (VECIN, VECOUT, VECCALC): copy the data there first"
-            self._report(record, bounds.Fault("argument", message, fix, [operand.mention]), Effect.FATAL)
+            self._report(record, Fault("argument", message, fix, [operand.mention]), Effect.FATAL)
 
-    def _report(self, record: Any, fault: bounds.Fault, effect: Effect, **options: Any) -> None:
-        core = self.stream.cores[record["core"]]
-        self.launch.fault(*fault[:4], effect=effect, core=core, variety=fault.variety, **options)
+    def _report(self, record: Any, fault: Fault, effect: Effect) -> None:
+        position = self.machine.base + self.machine.next
+        self.launch.report(fault, effect, self.stream.cores[record["core"]], position)
 
     def _overrun(self, record: Any) -> None:
         """Report every operand that leaves its buffer; then, if the launch goes on, run the record all the same."""
         machine, stray = self.machine, None
-        for operand in self._whole_operands(record):
+        for operand in bounds.operands(self.stream, record, self.accesses[: machine.access_count]).values():
             buffer = operand.buffer
             if buffer.space == Space.GM:
                 if operand.start < buffer.start or operand.end > buffer.end:
@@ -131,27 +142,24 @@ class Executor:
             with self.memories.window(stray.buffer.memory, stray.start, stray.end, stray.buffer):
                 self._run_until(machine.next + 1)
 
-    def _whole_operands(self, record: Any) -> list[bounds.Operand]:
-        operands: dict[int, bounds.Operand] = {}
-        accesses = self.accesses[: self.machine.access_count]
-        for number in dict.fromkeys(accesses["operand"].tolist()):
-            parts = accesses[accesses["operand"] == number]
-            whole = parts[-1].copy()
-            whole["address"], whole["end"] = parts["address"].min(), parts["end"].max()
-            operands[number] = bounds.Operand(self.stream, record, whole)
-        return list(operands.values())
-
     def _global_overrun(self, record: Any, operand: bounds.Operand) -> None:
-        fault, buffer = bounds.global_overrun(operand), operand.buffer
+        first_time = record["site"] not in self._overrun_sites
+        self._overrun_sites.add(record["site"])
+        fault, buffer = bounds.global_overrun(operand, self._turns(record) if first_time else 0), operand.buffer
         rounded_up = buffer.start <= operand.start < buffer.end and operand.end - buffer.end < BLOCK
         if operand.end - operand.start > LARGEST_WINDOW:
             self._report(record, fault, Effect.FATAL)
         elif rounded_up and not operand.write and record["op"] != Op.SCALAR_READ:
             # The excess is undefined, so it is an error only if it is used.
-            fix = f"use data_copy_pad, which reads just the {wording.counted(buffer.end - operand.start, 'byte')} left"
-            self._report(record, fault._replace(fix=fix), Effect.NONE, severity="warning")
+            fix = "use data_copy_pad, which reads just the bytes that it is asked for"
+            self._report(record, fault._replace(fix=fix, severity="warning"), Effect.NONE)
         else:
             self._report(record, fault, Effect.STOPS)
+
+    def _turns(self, record: Any) -> int:
+        """How often the core has run this record's call before."""
+        earlier = self.stream.records(), self.batch[: self.machine.next]
+        return sum(int(((part["site"] == record["site"]) & (part["core"] == record["core"])).sum()) for part in earlier)
 
     @property
     def instructions(self) -> dict[str, int]:

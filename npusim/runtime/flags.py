@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from npusim.check import wording
 from npusim.check.findings import Mention
+from npusim.check.wording import flag_call, flag_name
 from npusim.isa.machine import EVENT_IDS, Pipe
 from npusim.isa.records import FLAG, Op, Step
 from npusim.runtime.faults import Effect
@@ -24,14 +25,6 @@ Flag = tuple[Pipe, Pipe, int]
 MOST_HELD = 1024  # a pipe's queue is far shorter; past it, the scalar unit stalls too and the set never comes
 SET, WAIT, SCALAR = int(Op.SET_FLAG), int(Op.WAIT_FLAG), Pipe.S
 pack = FLAG.pack
-
-
-def flag_name(flag: Flag) -> str:
-    return f"{flag[0].name}_{flag[1].name} id {flag[2]}"
-
-
-def flag_call(function: str, flag: Flag) -> str:
-    return f"asc.{function}(asc.HardEvent.{flag[0].name}_{flag[1].name}, {flag[2]})"
 
 
 @dataclass
@@ -56,7 +49,7 @@ class Flags:
         if pending:
             core.fault(
                 "event",
-                f"{flag_name(flag)} is set again before its earlier set was waited for; a flag is one bit, so this can hang",
+                f"{flag_name(flag)} is set again before it was waited for; a flag is one bit, so this can hang",
                 f"put {flag_call('wait_flag', flag)} between the two sets on every path, or use another id",
                 [(pending[-1], "the earlier set")],
                 effect=Effect.NONE,
@@ -103,7 +96,8 @@ class Flags:
 
     def _resume(self, pipe: int) -> None:
         site = self.core.site
-        for self.core.site, issue, arguments in self.stalled.pop(pipe).held:
+        for held_site, issue, arguments in self.stalled.pop(pipe).held:
+            self.core.site = held_site
             issue(*arguments)
         self.core.site = site
 

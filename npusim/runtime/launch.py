@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from npusim.check.findings import Findings, KernelError, Mention, Severity
+from npusim.check.findings import Fault, Findings, KernelError, Mention, Severity
+from npusim.check.sanitizer import PLANES, Sanitizer
 from npusim.isa.machine import Space
+from npusim.isa.records import SIZE
 from npusim.isa.stream import Buffer, CoreName, Stream, View
 from npusim.runtime.arguments import Argument, element_type
 from npusim.runtime.core import CURRENT, Core
@@ -50,7 +52,10 @@ class Launch:
         self.root = CallSite(self.stream.sites, None, None, 0)
         self.definition = CallSite(self.stream.sites, None, code, 0)
         self.findings = Findings(device.ignore)
-        self.memories = Memories(device.chip, self.stream, (), len(tensors))
+        self.memories = Memories(device.chip, self.stream, PLANES if device.check else (), len(tensors))
+        self.sanitizer: Sanitizer | None = None
+        if device.check:
+            self.sanitizer = Sanitizer(self.stream, device.chip, len(tensors), device.values, grid.auto_sync)
         self.executor = Executor(self)
         self.counters = Counters(self)
         self.cores: dict[int, Core] = {}
@@ -86,6 +91,10 @@ class Launch:
                 Buffer, space=Space.GM, start=start, end=start + tensor.nbytes, site=None, label=name, memory=row
             )
             views[name] = self.memories.view(self.memories.buffer((name,), make), start, types[name], None)
+            # An output holds nothing yet, unless it is an input too.
+            alone = sum(place[0] == row for place in places.values()) == 1
+            if self.device.check and self.device.values and tensor.role == "output" and alone:
+                self.memories.undefine(row)
         return views
 
     def _bytes_of(self, array: np.ndarray) -> np.ndarray:
@@ -121,12 +130,16 @@ class Launch:
 
     def _run_core(self, kernel: Callable[[Core], None], number: int) -> None:
         core = self.cores[number] = Core(self, number, self.stream.cores[number])
+        if self.sanitizer:
+            self.sanitizer.open(number)
         CURRENT.set(core)
         kernel(core)
         core.finish()
         self.executor.flush()
         self.note_peak(self.cores.pop(number))
         self.memories.close(number)
+        if self.sanitizer:
+            self.sanitizer.close(number)
 
     def _report_deadlock(self) -> None:
         for core in self.scheduler.spinning:
@@ -143,6 +156,8 @@ class Launch:
         for core in self.cores.values():
             self.note_peak(core)
         self.stream.close()
+        if self.sanitizer:
+            self._collect(self.sanitizer, finished)
         self.memories.release()
         run = Run(
             self.name,
@@ -154,6 +169,7 @@ class Launch:
             finished,
             self.stream,
             self.device.timing,
+            self.grid.auto_sync,
         )
         self.device._keep(run)
         return run
@@ -170,20 +186,39 @@ class Launch:
         core: object = "",
         variety: Hashable = None,
     ) -> None:
+        self.report(Fault(kind, message, fix, mentions, variety, severity), effect, core)
+
+    def report(
+        self, fault: Fault, effect: Effect = Effect.NONE, core: object = "", position: int | None = None, count: int = 1
+    ) -> None:
+        """`position` is the number of the record that has the fault; by default, of the next to be issued."""
         if not self.device.check and effect in (Effect.NONE, Effect.MISBEHAVES):
             return
         fatal = effect == Effect.FATAL
-        if not any(site and site.locations for site, _ in mentions):
-            mentions = [(self.definition, "")]
-        finding = self.findings.add(
-            kind, message, fix, mentions, severity=severity, core=core, variety=variety, silenceable=not fatal
-        )
+        if not any(site and site.locations for site, _ in fault.mentions):
+            fault = fault._replace(mentions=[(self.definition, "")])
+        if position is None:
+            position = len(self.stream) + len(self.executor.pending) // SIZE
+        finding = self.findings.add(fault, position, core, count, not fatal)
         if fatal or (finding and effect != Effect.NONE and not self.device.keep_going):
             self.executor.pending.clear()
             raise Halt
 
+    def _collect(self, sanitizer: Sanitizer, finished: bool) -> None:
+        try:
+            for incident, fault in sanitizer.incidents():
+                self.report(fault, core=incident.core, position=incident.number, count=int(incident.event["count"]))
+            for name, tensor in self.tensors.items() if finished else ():
+                if tensor.role == "output" or not (tensor.role or "workspace" in name.lower()):
+                    view = self.arguments[name]
+                    for fault in sanitizer.inspect(view, self.memories.storage[view.buffer.memory], bool(tensor.role)):
+                        self.report(fault)
+        finally:
+            sanitizer.release()
+
     def trace_undefined(self, origin: int) -> list[Mention]:
-        return []
+        """The lines behind an undefined scalar. `origin` is one more than the number of the record that read it."""
+        return self.sanitizer.trace_scalar(origin - 1) if self.sanitizer and origin else []
 
     @functools.cached_property
     def _kinds(self) -> dict[bool, tuple[int, ...]]:

@@ -67,6 +67,11 @@ class Memories:
         self.table[row]["read_only"] = host is not None and not host.flags.writeable
         return row
 
+    def undefine(self, row: int) -> None:
+        for plane in self.planes[1:]:
+            if plane.fresh:
+                _refresh(self.storage[row][plane.name], plane)
+
     def open(self, core: int, space: Space) -> None:
         """Give a core one of its memories; for GM, its scalar cache."""
         row = core * SPACES + space

@@ -22,7 +22,7 @@ MACHINE = int64_struct(
     *("well_formed", "footprint", "routine_index", "routines", "values"),
     *("sanitizer", "before", "after"),  # its state and its two routines, or 0
     "excused",  # the number of a record whose overruns have been reported
-    *("access", "access_count", "boundary"),  # details of a Stop
+    *("access", "access_count", "boundary", "request"),  # details of a Stop
 )
 
 
@@ -109,8 +109,10 @@ def _step(machine: Any, address: int) -> Any:
         if record.op >= Op.SCALAR_READ and not _find_cache(machine, struct_at(address, SCALAR), frame):
             return Stop.MALFORMED
     number = machine.base + machine.next
-    if machine.sanitizer and call(machine.before, (machine.sanitizer, address, number, count)):
-        return Stop.SANITIZER
+    if machine.sanitizer:
+        machine.request = call(machine.before, (machine.sanitizer, address, number, count))
+        if machine.request:
+            return Stop.SANITIZER
     if driver:
         call(driver, (address, machine.frame))
         if machine.sanitizer:

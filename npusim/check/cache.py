@@ -1,0 +1,91 @@
+"""The scalar unit's cache of GM, which is coherent with nothing else: stale lines, and lines that cores share."""
+
+from typing import Any
+
+import numpy as np
+
+from npusim.check.clocks import S, finished
+from npusim.check.events import Event, log
+from npusim.check.history import CACHED, IN_GM, NODE, WRITE, WRITE_BACK, last_write
+from npusim.check.state import LINE_COUNT, LINE_WORDS, LINES, STATE
+from npusim.isa import records
+from npusim.isa.compiling import inline, internal
+from npusim.isa.footprint import ACCESS
+from npusim.isa.machine import BITS
+from npusim.isa.native import address_of, call, struct_at
+from npusim.isa.records import Op
+from npusim.isa.tables import memory_at, view_at
+
+SCALAR = records.SCALAR.dtype
+# `dirty` has a bit for each byte written here, and `doubtful` for each that another was writing while we fetched it.
+LINE = np.dtype(
+    [(name, np.int32) for name in ("view", "length", "fetched", "unused")]
+    + [(name, np.int64) for name in ("start", "dirty", "doubtful")]
+)
+assert LINE.itemsize == 4 * LINE_WORDS
+
+
+@inline
+def _line_at(state: Any, index: int) -> Any:
+    return struct_at(state.core + 4 * (LINES + index % LINE_COUNT * LINE_WORDS), LINE)
+
+
+@internal
+def _report_missed_write(state: Any, line: Any, bytes_: int, kind: Event) -> None:
+    """Look among these bytes for one that the cached copy may not have seen written."""
+    memory, entry = memory_at(state.memories, view_at(state.views, line.view).memory), struct_at(state.entry, NODE)
+    for i in range(line.length):
+        if (bytes_ & ~line.dirty) >> i & 1:
+            node = last_write(state, memory, line.start + i)
+            foreign = node.mask and not (node.core == entry.core and node.pipe == S)
+            if foreign and (node.number > line.fetched or line.doubtful >> i & 1):
+                log(state, kind, 0, line.start + i, node.number, node.site)
+                return
+
+
+@internal
+def _touch(state: Any, line: Any, first: int, end: int, kind: int) -> None:
+    view, entry, access = view_at(state.views, line.view), struct_at(state.entry, NODE), struct_at(state.copy, ACCESS)
+    entry.kind, entry.buffer, entry.traits = kind, view.buffer, entry.traits & ~CACHED | IN_GM
+    access.address, access.length, access.count, access.outer_count = line.start + first, end - first, 1, 1
+    call(state.touch, (address_of(state), address_of(memory_at(state.memories, view.memory)), state.copy))
+
+
+@internal
+def _drop(state: Any, line: Any, at_exit: bool) -> None:
+    """A dirty line is written back whole."""
+    if line.dirty:
+        _report_missed_write(state, line, np.int64(-1), Event.SHARED_LINE)
+        for i in range(0 if at_exit else line.length):  # nobody may count on the write-back at exit
+            if line.dirty >> i & 1:
+                _touch(state, line, i, i + 1, np.int64(WRITE))
+        _touch(state, line, np.int64(0), np.int64(line.length), np.int64(WRITE_BACK))
+    line.view = line.dirty = line.doubtful = 0
+
+
+def follow_cache(state_address: int, address: int) -> int:
+    """A scalar record in GM, whose own access has been judged."""
+    state, record = struct_at(state_address, STATE), struct_at(address, SCALAR)
+    reads = record.op == Op.SCALAR_READ
+    view, offset = (record.src_view, record.src - record.line) if reads else (record.dst_view, record.dst - record.line)
+    line, row = _line_at(state, record.cache_set), view_at(state.views, view).memory
+    hit = line.view != 0 and line.start == record.line and view_at(state.views, line.view).memory == row
+    if record.op == Op.CACHE_CLEAN:
+        for i in range(0 if view else LINE_COUNT):
+            _drop(state, _line_at(state, i), record.mode != 0)
+        if hit:
+            _drop(state, line, record.mode != 0)
+        return 0
+    if not hit:
+        _drop(state, line, record.mode != 0)
+        line.view, line.start, line.length, line.fetched = view, record.line, record.line_length, state.number
+        for i in range(line.length):
+            node = last_write(state, memory_at(state.memories, row), line.start + i)
+            if node.mask and not finished(state, node, struct_at(state.entry, NODE)):
+                line.doubtful |= 1 << i
+    bytes_ = ((1 << BITS[record.dtype] // 8) - 1) << offset
+    if not reads:
+        line.dirty |= bytes_
+    elif hit:
+        _report_missed_write(state, line, bytes_, Event.STALE_LINE)
+    return 0

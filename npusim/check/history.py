@@ -1,0 +1,283 @@
+"""Who has touched each byte: its last write, and the reads since.
+
+Each 32 B block has a cell in the `history` plane, which heads a list of nodes. Lists never change and blocks share
+them, so an access looks at each distinct list once however many blocks it covers. Nodes count their references.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from npusim.check.clocks import S, V, finished, insert_order
+from npusim.check.events import Event, log
+from npusim.check.state import BUFFER_SLOTS, BUFFERS, STATE, Pool, make_room, pool_at, table
+from npusim.isa.compiling import inline, internal
+from npusim.isa.footprint import ACCESS
+from npusim.isa.machine import BLOCK, Pipe
+from npusim.isa.native import address_of, move, pointer, struct_at
+from npusim.isa.records import Function
+from npusim.isa.tables import MEMORY
+
+# Kinds of access. An atomic write has the kind of its Function, which lies between these.
+READ, WRITE, WRITE_BACK = 64, int(Function.MOVE), 65
+# Traits of an access.
+AUTOMATIC = 1  # auto_sync can see it
+UNIT_FLAG = 2
+LARGE_MMAD = 4  # the cube finishes it before it starts on the next
+CACHED = 8  # a scalar write that is still in its core's cache
+IN_GM = 16
+UNTYPED = 255
+NODE = np.dtype(
+    [(name, np.int32) for name in ("number", "core", "site", "buffer")]
+    + [(name, np.uint8) for name in ("pipe", "kind", "traits", "dtype")]
+    + [("pitch", np.uint16), ("groups", np.uint16)]  # of a fractal tile: rows in each group of columns
+    + [("mask", np.uint32), ("next", np.int32), ("references", np.int64)]
+    # What access `serial` turns this list into, in blocks where it covers `covered`.
+    + [("serial", np.int64), ("covered", np.uint32), ("successor", np.int32)]
+    + [("link", np.int32), ("operand", np.int32)]  # `link` chains the free nodes, and the pinned ones
+)
+CONFLICT = np.dtype([("node", np.uint8, NODE.itemsize), ("operand", np.int64), ("address", np.int64)])
+# Bytes that an unordered write is about to replace; a copy of the block follows.
+CONTEST = np.dtype([(name, np.int64) for name in ("host", "address", "mask", "other", "other_site", "kind")])
+NODE_SIZE, CONFLICT_SIZE, CONTEST_SIZE = NODE.itemsize, CONFLICT.itemsize, CONTEST.itemsize + BLOCK
+MOST_CONFLICTS = 32  # of one record, each with another site
+WHOLE = (1 << BLOCK) - 1
+M, FIX = int(Pipe.M), int(Pipe.FIX)
+
+
+@inline
+def node_at(state: Any, index: int) -> Any:
+    """Node 0 is the empty list. Making a node may move them all."""
+    return struct_at(pool_at(state, Pool.NODES).data + index * NODE_SIZE, NODE)
+
+
+@inline
+def last_write(state: Any, memory: Any, address: int) -> Any:
+    """The node of the latest write to a byte; node 0, whose mask is 0, if there was none."""
+    index, found = np.int64(pointer(memory.history, np.int32)[address >> 5]), node_at(state, 0)
+    while index:
+        node = node_at(state, index)
+        if node.kind < READ and node.mask >> (address & 31) & 1 and (node.number > found.number or not found.mask):
+            found = node
+        index = node.next
+    return found
+
+
+@internal
+def _prepend(state: Any, like: Any, mask: int, rest: int) -> int:
+    """A new list, pinned until the access is over. There must be room for it."""
+    index, nodes = state.free_node, pool_at(state, Pool.NODES)
+    if index:
+        state.free_node = node_at(state, index).link
+    else:
+        index = nodes.used // NODE_SIZE
+        nodes.used += NODE_SIZE
+    node = node_at(state, index)
+    move(address_of(node), address_of(like), NODE_SIZE)
+    node.mask, node.next, node.references, node.serial, node.link = mask, rest, 1, 0, state.pinned
+    node_at(state, rest).references += 1
+    state.pinned = index
+    return index
+
+
+@inline
+def _release(state: Any, index: int, count: int) -> None:
+    while index:
+        node = node_at(state, index)
+        node.references -= count
+        if node.references:
+            return
+        node.link, state.free_node = state.free_node, index
+        index, count = node.next, 1
+
+
+@inline
+def _superseded(state: Any, node: Any, entry: Any) -> bool:
+    """Whether whatever conflicts with `node` from now on would be found through `entry`."""
+    if entry.kind == WRITE:
+        return True
+    if node.kind != entry.kind:
+        return False
+    if node.core == entry.core and node.pipe == entry.pipe:
+        return True
+    if state.width or node.core == entry.core:
+        return finished(state, node, entry)
+    spare = node_at(state, node.next)  # where cores cannot meet, one other core's read stands for all
+    return spare.kind == node.kind and spare.core != entry.core and not node.mask & ~spare.mask
+
+
+@inline
+def _mended(state: Any, node: Any, entry: Any, address: int) -> bool:
+    """Order the two accesses if the hardware or the compiler does."""
+    shared, pipes = node.traits & entry.traits, 1 << node.pipe | 1 << entry.pipe
+    if shared & AUTOMATIC and node.buffer == entry.buffer and (pipes == 1 << V or pipes & 1 << S):
+        life = table(state, BUFFERS + entry.buffer % BUFFER_SLOTS * 3)
+        if life[0] == entry.buffer and node.number < life[2]:
+            log(state, Event.THROUGH_QUEUE, entry.operand, address, node.number, node.site)
+    elif not (shared & UNIT_FLAG and pipes == 1 << M | 1 << FIX) and not (node.traits & LARGE_MMAD and pipes == 1 << M):
+        return False
+    insert_order(state, node, entry)
+    return True
+
+
+@internal
+def _judge(state: Any, node: Any, entry: Any, host: int, block: int, mask: int) -> bool:
+    """Two accesses share the bytes of `mask`, and one writes. Returns whether other blocks need judging too."""
+    address = block * BLOCK
+    while not mask >> (address & 31) & 1:
+        address += 1
+    own_cache = node.core == entry.core and node.pipe == entry.pipe == S
+    if node.traits & CACHED and not own_cache:
+        log(state, Event.NOT_FLUSHED, entry.operand, address, node.number, node.site)
+        return False
+    if finished(state, node, entry) or (node.core == entry.core and _mended(state, node, entry, address)):
+        return False
+    if WRITE_BACK in (np.int64(node.kind), np.int64(entry.kind)):
+        log(state, Event.SHARED_LINE, entry.operand, address, node.number, node.site)
+        return False
+    if node.kind == entry.kind == WRITE and entry.traits & IN_GM and state.values and node.pipe != S != entry.pipe:
+        contested = pool_at(state, Pool.CONTESTED)
+        if make_room(state, contested, contested.used + CONTEST_SIZE):
+            contest = struct_at(contested.data + contested.used, CONTEST)
+            contest.host, contest.address, contest.mask = host + block * BLOCK, address, mask
+            contest.other, contest.other_site, contest.kind = node.number, node.site, node.core != entry.core
+            contested.used += CONTEST_SIZE
+            for i in range(BLOCK):
+                if mask >> i & 1:
+                    move(contested.data + contested.used - BLOCK + i, contest.host + i, 1)
+        return True
+    # A later operand of this record may yet be given an order that covers this pair, so the verdict waits.
+    slot = 0
+    while slot < state.conflict_count:
+        seen = struct_at(state.conflicts + slot * CONFLICT_SIZE, NODE)
+        if seen.site == node.site and seen.core == node.core:
+            if seen.number >= node.number:
+                return False
+            break
+        slot += 1
+    if slot < MOST_CONFLICTS:
+        state.conflict_count = max(state.conflict_count, slot + 1)
+        conflict = struct_at(state.conflicts + slot * CONFLICT_SIZE, CONFLICT)
+        move(address_of(conflict), address_of(node), NODE_SIZE)
+        conflict.operand, conflict.address = entry.operand, address
+    return False
+
+
+@internal
+def _successor(state: Any, head: int, entry: Any, host: int, block: int, mask: int) -> int:
+    """Judge an access against one block's list, and return the list that follows from it."""
+    index, depth, changed, rest, contested, covered = head, 0, 0, head, False, mask
+    while index:
+        node, depth = node_at(state, index), depth + 1
+        if node.number == entry.number and node.kind == entry.kind and node.traits == entry.traits:
+            covered |= node.mask  # another piece of this record
+            changed, rest = depth, node.next
+        elif node.mask & mask:
+            writes = node.kind == WRITE or (node.kind != entry.kind and min(node.kind, entry.kind) < READ)
+            if writes and node.number != entry.number:
+                contested |= _judge(state, node, entry, host, block, node.mask & mask)
+            if _superseded(state, node, entry):
+                changed, rest = depth, node.next
+        index = node.next
+    nodes = pool_at(state, Pool.NODES)
+    if not make_room(state, nodes, nodes.used + (changed + 1) * NODE_SIZE):
+        return head
+    index = head
+    for _ in range(changed):
+        node = node_at(state, index)
+        same = node.number == entry.number and node.kind == entry.kind and node.traits == entry.traits
+        left = node.mask & ~covered if same or _superseded(state, node, entry) else node.mask
+        if left:
+            rest = _prepend(state, node, left, rest)
+        index = node.next
+    if rest or covered != WHOLE:
+        successor = _prepend(state, entry, covered, rest)
+    else:  # blocks that had different pasts share one list again
+        state.fresh = successor = state.fresh or _prepend(state, entry, covered, rest)
+    if not contested:
+        node = node_at(state, head)
+        node.serial, node.covered, node.successor = state.serial, mask, successor
+    return -successor if contested else successor
+
+
+@inline
+def _run_length(cells: Any, block: int, end: int) -> int:
+    """How many blocks from this one share its list."""
+    head, stop = cells[block], block + 1
+    while stop + 16 <= end:
+        differs = 0
+        for i in range(16):
+            differs |= cells[stop + i] ^ head
+        if differs:
+            break
+        stop += 16
+    while stop < end and cells[stop] == head:
+        stop += 1
+    return stop - block
+
+
+def touch(state_address: int, memory_address: int, access_address: int) -> int:
+    """Judge and record an access of the record in hand, which `state.entry` describes."""
+    state, memory = struct_at(state_address, STATE), struct_at(memory_address, MEMORY)
+    access, entry, cells = (
+        struct_at(access_address, ACCESS),
+        struct_at(state.entry, NODE),
+        pointer(memory.history, np.int32),
+    )
+    state.serial, state.fresh = state.serial + 1, 0
+    for outer in range(access.outer_count):
+        for inner in range(access.count):
+            start = access.address + inner * access.stride + outer * access.outer_stride
+            end = start + access.length
+            while start < end:
+                block, count, mask = start >> 5, 1, WHOLE
+                if start & 31 or end - start < BLOCK:
+                    mask = ((1 << min(end - start, BLOCK)) - 1) << (start & 31) & WHOLE
+                else:
+                    count = _run_length(cells, block, end >> 5)
+                head = np.int64(cells[block])
+                node = node_at(state, head)
+                successor = np.int64(node.successor)
+                if node.serial != state.serial or node.covered != mask:
+                    successor = _successor(state, head, entry, memory.values, block, mask)
+                    if successor < 0:  # contested bytes are looked at block by block
+                        successor, count = -successor, 1
+                for i in range(count):
+                    cells[block + i] = successor
+                node_at(state, successor).references += count
+                _release(state, head, count)
+                start = (block + count) * BLOCK
+    while state.pinned:
+        index, state.pinned = state.pinned, node_at(state, state.pinned).link
+        _release(state, index, 1)
+    return 0
+
+
+@inline
+def report_conflicts(state: Any, entry: Any) -> None:
+    """All the record's accesses have been made."""
+    for slot in range(state.conflict_count):
+        conflict = struct_at(state.conflicts + slot * CONFLICT_SIZE, CONFLICT)
+        node = struct_at(address_of(conflict), NODE)
+        if not finished(state, node, entry):
+            kind = Event.RACE if node.core == entry.core else Event.CROSS_RACE
+            log(state, kind, conflict.operand, conflict.address, node.number, node.site)
+    state.conflict_count = 0
+
+
+@inline
+def report_contests(state: Any) -> None:
+    """The record has run. Unordered writes are harmless if it changed none of the bytes that they share."""
+    contested, changed = pool_at(state, Pool.CONTESTED), False
+    for start in range(contested.data, contested.data + contested.used, CONTEST_SIZE):
+        contest, old = struct_at(start, CONTEST), pointer(start + CONTEST_SIZE - BLOCK, np.uint8)
+        for i in range(BLOCK):
+            if contest.mask >> i & 1 and old[i] != pointer(contest.host, np.uint8)[i]:
+                kind = Event.CROSS_RACE if contest.kind else Event.RACE
+                log(state, kind, 0, contest.address, contest.other, contest.other_site)
+                changed = True
+                break
+    if contested.used and not changed:
+        contest = struct_at(contested.data, CONTEST)
+        log(state, Event.SAME_VALUES, 0, contest.address, contest.other, contest.other_site)
+    contested.used = 0

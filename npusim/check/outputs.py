@@ -1,0 +1,132 @@
+"""What is checked in the arguments once the kernel has ended: unwritten, undefined and non-finite elements."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import ml_dtypes
+import numpy as np
+
+from npusim.check import wording
+from npusim.check.findings import Fault
+from npusim.check.history import READ, WHOLE
+from npusim.check.non_finite import NAN
+from npusim.check.origins import NonFinite, undefined_origin
+from npusim.check.provenance import Link, last_writer
+from npusim.check.state import Pool
+from npusim.isa.machine import BITS, BLOCK, Type
+from npusim.isa.records import Function, Op
+from npusim.isa.stream import View
+
+if TYPE_CHECKING:
+    from npusim.check.sanitizer import Sanitizer
+
+FLOATS = {Type.FLOAT16: np.float16, Type.BFLOAT16: ml_dtypes.bfloat16, Type.FLOAT32: np.float32}
+MOST_STORES = 8  # lines that are traced back, for each argument
+
+
+class Contents:
+    """An argument at the end of a launch. Masks have a word for each block that it touches, and a bit for each byte."""
+
+    def __init__(self, sanitizer: "Sanitizer", view: View, planes: dict[str, np.ndarray]) -> None:
+        self.sanitizer, self.stream, self.view, self.planes = sanitizer, sanitizer.stream, view, planes
+        self.buffer, self.usage = view.buffer, sanitizer.usage_of(view.buffer)
+        self.start, self.end = max(self.buffer.start, self.usage["low"]), min(self.buffer.end, self.usage["high"])
+        self.size = int(BITS[view.dtype]) // 8
+
+    def _writes(self, blocks: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """For each block: the mask of its written bytes, and the site of one such write."""
+        cells, nodes = self.planes["history"][blocks], self.sanitizer.nodes()
+        starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+        heads, masks, sites = cells[starts], np.zeros(len(starts), np.uint32), np.zeros(len(starts), np.int32)
+        while heads.any():
+            writes = (nodes["kind"][heads] < READ) & (heads != 0)
+            masks |= nodes["mask"][heads] * writes
+            sites, heads = np.where(writes, nodes["site"][heads], sites), nodes["next"][heads]
+        lengths = np.diff(starts, append=len(cells))
+        return np.repeat(masks, lengths), np.repeat(sites, lengths)
+
+    def _elements(self, addresses: np.ndarray) -> str:
+        return wording.indices(self.buffer.name, np.unique((addresses - self.buffer.start) // self.size))
+
+    def unwritten(self, declared: bool) -> Iterator[Fault]:
+        buffer = self.buffer
+        if not declared and (self.start >= self.end or self.usage["read"]):
+            return
+        first, size = buffer.start // BLOCK, buffer.end - buffer.start
+        masks, _ = self._writes(slice(first, max(-(-buffer.end // BLOCK), first + 1)))
+        masks[0] |= (1 << buffer.start % BLOCK) - 1
+        masks[-1] |= WHOLE & ~((1 << (buffer.end - 1) % BLOCK + 1) - 1)
+        if not size or not len(gaps := np.flatnonzero(masks != WHOLE)):
+            return
+        bits = np.unpackbits((~masks[gaps]).view(np.uint8), bitorder="little") if len(gaps) < 1 << 20 else None
+        partial = masks[gaps][masks[gaps] != 0]
+        missing = len(gaps) * BLOCK - int(np.unpackbits(partial.view(np.uint8)).sum())
+        found = np.flatnonzero(
+            np.unpackbits((~masks[gaps[:1]]).view(np.uint8), bitorder="little") if bits is None else bits
+        )
+        addresses = (first + gaps[found // BLOCK]) * BLOCK + found % BLOCK
+        where = self._elements(addresses) + " and more" * (bits is None)
+        message = f"{missing:,} B of the {size:,} B of `{buffer.name}` are never written: {where}"
+        mentions = []
+        if self.start < self.end:
+            beside = int(addresses[0]) - 1 if addresses[0] > self.start else self.start
+            link = last_writer(self.stream, self.view, 0, min(beside, self.end - 1))
+            mentions = [(link.mention(self.stream)[0], "writes next to the gap")] if link else []
+        fix = "check how the work is split, and its last piece: round counts up, and give the remainder to a core"
+        if declared:
+            yield Fault("unwritten-output", message, fix, mentions, buffer.id)
+            return
+        # A kernel that indexes by data, or writes little of the argument, most likely means to.
+        likely = 2 * missing <= size and not self.sanitizer.state.scalar_accesses
+        fix += "; pass it as npusim.output(...) to make this an error"
+        yield Fault("unwritten-output", message, fix, mentions, buffer.id, "warning" if likely else "note")
+
+    def undefined(self) -> Iterator[Fault]:
+        first = self.start // BLOCK
+        blocks = first + np.flatnonzero(self.planes["marks"][first : -(-self.end // BLOCK)])
+        if self.start >= self.end or not len(blocks):
+            return
+        masks, sites = self._writes(blocks)
+        blocks, masks, sites = blocks[masks != 0], masks[masks != 0], sites[masks != 0]
+        shadow = self.planes["shadow"]
+        shadow = shadow[: len(shadow) // BLOCK * BLOCK].reshape(-1, BLOCK)[blocks]
+        masks &= np.packbits(shadow != 0, axis=1, bitorder="little").view(np.uint32).ravel()
+        for site in list(dict.fromkeys(sites[masks != 0].tolist()))[:MOST_STORES]:
+            chosen = (sites == site) & (masks != 0)
+            found = np.flatnonzero(np.unpackbits(masks[chosen][: 1 << 16].view(np.uint8), bitorder="little"))
+            addresses = blocks[chosen][found // BLOCK] * BLOCK + found % BLOCK
+            if len(addresses := addresses[(self.start <= addresses) & (addresses < self.end)]):
+                run = addresses[:256][addresses[:256] == addresses[0] + np.arange(len(addresses[:256]))]
+                origin = undefined_origin(
+                    self.stream, self.sanitizer.pool(Pool.TAINTED), self.view, 0, run, len(self.stream)
+                )
+                message = f"undefined bytes reach {self._elements(addresses)}\n{origin.story}".rstrip()
+                mentions = origin.mentions or [(self.stream.sites[site], "")]
+                yield Fault("undefined", message, origin.fix, mentions, self.buffer.id)
+
+    def non_finite(self, log: NonFinite) -> Iterator[Fault]:
+        if self.view.dtype not in FLOATS or self.start >= self.end:
+            return
+        start = self.start - (self.start - self.buffer.start) % self.size
+        end = self.end + -(self.end - start) % self.size
+        values = self.planes["values"][start:end].view(FLOATS[self.view.dtype])
+        with np.errstate(invalid="ignore"):
+            nan, infinite = np.isnan(values), np.isinf(values)
+        for name, found in (("NaN", nan), ("infinite", infinite)):
+            addresses = start + np.flatnonzero(found) * self.size
+            addresses = addresses[self.planes["shadow"][addresses] == 0]
+            for address in np.unique(addresses[np.linspace(0, len(addresses) - 1, min(4, len(addresses)), dtype=int)]):
+                if steps := log.makers(self.view, int(address)):
+                    *makers, (store, _) = steps
+                    mentions = [(link.mention(self.stream)[0], _made(link, made)) for link, made in makers]
+                    message = f"finite inputs give an output that is {name}: {self._elements(addresses)}"
+                    fix = "clamp the operand, subtract the maximum before exp, guard the divisor, or use a wider type"
+                    yield Fault("non-finite", message, fix, [*mentions, store.mention(self.stream)], None, "warning")
+                    break
+
+
+def _made(link: Link, made: int) -> str:
+    record = link.record
+    name = Function(record["function"]).name if record["op"] == Op.VECTOR else Op(record["op"]).name
+    element = wording.elements(link.view, int(link.addresses[0]), int(link.addresses[0]) + 1)
+    return f"{name.lower()} makes {'a NaN' if made == NAN else 'an infinity'} in {element}"

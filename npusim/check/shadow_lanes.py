@@ -1,0 +1,136 @@
+"""The routines that run a record on the shadow plane: a result is undefined if any bit that it depends on is."""
+
+from typing import Any
+
+import numpy as np
+
+from npusim.engine import arithmetic, reduction, routines
+from npusim.engine.elements import reader, writer
+from npusim.engine.frame import FRAME
+from npusim.engine.routines import Kind, Routines
+from npusim.isa import records
+from npusim.isa.compiling import inline, routine
+from npusim.isa.machine import BITS, BLOCK, FRACTAL, Type
+from npusim.isa.native import pointer, struct_at
+from npusim.isa.records import Function, Initial, Op
+
+MMAD = records.MMAD.dtype
+WORDS = {4: Type.INT4, 8: Type.INT8, 16: Type.INT16, 32: Type.INT32, 64: Type.INT64}
+MOVES = (Op.ND2NZ, Op.LOAD_TRANSPOSED, Op.LOAD_WINDOW, Op.BRCB, Op.TRANSPOSE, Op.TRANSPOSE_BLOCKS, Op.GATHER)
+
+
+def _elementwise(dtype: Type, source: Type, inputs: int, bitwise: bool = False) -> int:
+    """`inputs` counts the first source, the second, and the old destination."""
+    read, read_old, write = reader(source), reader(dtype), writer(dtype)
+
+    def lanes(out: int, a: int, b: int, c: int, n: int, first: int) -> int:
+        for i in range(n):
+            bits = read(a, i) | (read(b, i) if inputs > 1 else 0) | (read_old(c, i) if inputs > 2 else 0)
+            write(out, i, bits if bitwise else -np.int64(bits != 0))
+        return 0
+
+    return routine(lanes, (dtype, source, inputs, bitwise))
+
+
+def _comparison(source: Type) -> int:
+    read = reader(source)
+
+    def lanes(out: int, a: int, b: int, c: int, n: int, first: int) -> int:
+        for byte in range(n // 8):
+            bits = 0
+            for i in range(8):
+                bits |= np.int64(read(a, 8 * byte + i) | read(b, 8 * byte + i) != 0) << i
+            pointer(out, np.uint8)[byte] = bits
+        return 0
+
+    return routine(lanes, (source,))
+
+
+def _chosen_blindly(dtype: Type) -> int:
+    """A Select's second pass: `a` is its result so far, and `c` the shadow of its bits."""
+    read, write = reader(dtype), writer(dtype)
+
+    def lanes(out: int, a: int, b: int, c: int, n: int, first: int) -> int:
+        for i in range(n):
+            write(out, i, read(a, i) | -np.int64(pointer(c, np.uint8)[i >> 3] >> (i & 7) & 1))
+        return 0
+
+    return routine(lanes, (dtype,))
+
+
+def _tree(dtype: Type) -> int:
+    read, write = reader(dtype), writer(dtype)
+    return reduction.tree_of(
+        inline(lambda address, i: np.float32(read(address, i) != 0)),
+        inline(lambda a, b: max(a, b)),
+        inline(lambda address, i, value: write(address, i, -np.int64(value))),
+        0,
+        ("shadow", dtype),
+    )
+
+
+@inline
+def _line_is_undefined(start: int, pitch: int, length: int) -> bool:
+    """A row of A or a column of B: `length` bytes, a block of them in each fractal."""
+    found = np.uint64(0)
+    for block in range(length // BLOCK):
+        words = pointer(start + block * pitch, np.uint64)
+        found |= words[0] | words[1] | words[2] | words[3]
+    for i in range(length % BLOCK):
+        found |= pointer(start + length // BLOCK * pitch, np.uint8)[i]
+    return found != 0
+
+
+def _mmad(address: int, frame_address: int) -> int:
+    """Zero times an undefined number is undefined, since that may be NaN. So is the padding of the result."""
+    record, frame = struct_at(address, MMAD), struct_at(frame_address, FRAME)
+    m1, n1, length = (record.m + 15) // 16, (record.n + 15) // 16, (record.k * BITS[record.src_dtype] + 7) // 8
+    columns: Any = pointer(frame.scratch, np.int32)
+    for j in range(16 * n1):
+        biased = record.mode == Initial.BIAS and pointer(frame.aux, np.int32)[j] != 0
+        columns[j] = -np.int32(
+            j >= record.n or biased or _line_is_undefined(frame.src1 + j * BLOCK, n1 * FRACTAL, length)
+        )
+    for i in range(16 * m1):
+        start = frame.src + i // 16 * record.a_fractals * FRACTAL + i % 16 * BLOCK
+        row = -np.int32(i >= record.m or _line_is_undefined(start, BLOCK if record.m == 1 else FRACTAL, length))
+        for group in range(n1):
+            results = pointer(frame.dst + (group * 16 * m1 + i) * 64, np.int32)
+            for j in range(16):
+                results[j] = row | columns[16 * group + j] | (results[j] if record.mode == Initial.DESTINATION else 0)
+    return 0
+
+
+def _vector_lanes(function: Function, dtype: Type, source: Type) -> int:
+    if function in (Function.MOVE, Function.DUPLICATE, Function.SELECT):
+        return arithmetic.elementwise(function, dtype, source)
+    if function == Function.INDEX:
+        return arithmetic.elementwise(Function.DUPLICATE, dtype, source)
+    bitwise = function in (Function.AND, Function.OR, Function.NOT)  # exact, for the bits that a Compare makes
+    return _elementwise(dtype, source, 3 if function >= Function.MUL_ADD_DST else 2, bitwise)
+
+
+def _build(kind: Kind) -> Routines:
+    """With no driver, all that the record writes is undefined."""
+    op, function, dtype, source = kind.op, kind.function, WORDS[BITS[kind.dtype]], WORDS[BITS[kind.source]]
+    if op == Op.MMAD:
+        return Routines(routine(_mmad))
+    if op not in (*MOVES, Op.COPY, Op.FIXPIPE, Op.VECTOR, Op.COMPARE, Op.REDUCE):
+        return Routines(0)
+    driver = routine(routines.DRIVERS[op])
+    if op in MOVES or (op == Op.COPY and function == Function.MOVE):
+        return Routines(driver)
+    if op == Op.COPY:
+        return Routines(driver, _elementwise(dtype, source, 1 if function == Function.CAST else 2))
+    if op == Op.FIXPIPE:
+        atomic = 0 if function == Function.MOVE else _elementwise(dtype, dtype, 2)
+        return Routines(driver, _elementwise(dtype, source, 1), atomic)
+    if op == Op.COMPARE:
+        return Routines(driver, _comparison(source))
+    if op == Op.REDUCE:
+        return Routines(driver, _tree(dtype), 1)
+    second_pass = _chosen_blindly(dtype) if function == Function.SELECT else 0
+    return Routines(driver, _vector_lanes(function, dtype, source), second_pass)
+
+
+SHADOWS = routines.Table(_build)
