@@ -62,7 +62,7 @@ def _require_all_running(core: Core, hardware: bool) -> None:
     grid, chip = core.launch.grid, core.launch.device.chip
     most = chip.cube_cores if grid.cubes_per_block else chip.vector_cores
     if grid.blocks > most:
-        message = f"cores can wait for each other only if all run at once, and {chip.name} runs {most} of these {grid.blocks} blocks"
+        message = f"cores can meet only if all run at once, and {chip.name} runs {most} of these {grid.blocks} blocks"
         core.fatal("cross-core-sync", message, f"launch at most {most} blocks, and loop over the work in each")
     if hardware and not grid.hardware_sync:
         kind = "AIC" if core.cube else "AIV"
@@ -93,7 +93,7 @@ def cross_core_set_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
     if index(mode_id) not in (0, 1, 2):
         core.fatal("argument", f"mode_id is {mode_id}", "use 0, 1 or 2")
     if PIPES.get(pipe) not in core.pipes - {Pipe.S, Pipe.ALL}:
-        fix = "name the pipe that did the work: V, MTE2 or MTE3 on a vector core; M, MTE1, MTE2, MTE3 or FIX on a cube core"
+        fix = "name the pipe that did the work: V, MTE2 or MTE3 on a vector core; M, MTE1 to 3 or FIX on a cube core"
         core.fatal("argument", f"{core.name} cannot report from {pipe!r}", fix)
     _signal(core, index(mode_id), PIPES[pipe], narrow(core, "flag_id", flag_id, 4))
 

@@ -17,9 +17,10 @@ from npusim.isa.records import Op
 from npusim.isa.tables import memory_at, view_at
 
 SCALAR = records.SCALAR.dtype
-# `dirty` has a bit for each byte written here, and `doubtful` for each that another was writing while we fetched it.
+# `owner` is a view of the line's argument. `dirty` has a bit for each byte written here, and `doubtful` for each that
+# another was writing while we fetched it.
 LINE = np.dtype(
-    [(name, np.int32) for name in ("view", "length", "fetched", "unused")]
+    [(name, np.int32) for name in ("owner", "length", "fetched", "unused")]
     + [(name, np.int64) for name in ("start", "dirty", "doubtful")]
 )
 assert LINE.itemsize == 4 * LINE_WORDS
@@ -33,7 +34,7 @@ def _line_at(state: Any, index: int) -> Any:
 @internal
 def _report_missed_write(state: Any, line: Any, bytes_: int, kind: Event) -> None:
     """Look among these bytes for one that the cached copy may not have seen written."""
-    memory, entry = memory_at(state.memories, view_at(state.views, line.view).memory), struct_at(state.entry, NODE)
+    memory, entry = memory_at(state.memories, view_at(state.views, line.owner).memory), struct_at(state.entry, NODE)
     for i in range(line.length):
         if (bytes_ & ~line.dirty) >> i & 1:
             node = last_write(state, memory, line.start + i)
@@ -45,7 +46,7 @@ def _report_missed_write(state: Any, line: Any, bytes_: int, kind: Event) -> Non
 
 @internal
 def _touch(state: Any, line: Any, first: int, end: int, kind: int) -> None:
-    view, entry, access = view_at(state.views, line.view), struct_at(state.entry, NODE), struct_at(state.copy, ACCESS)
+    view, entry, access = view_at(state.views, line.owner), struct_at(state.entry, NODE), struct_at(state.copy, ACCESS)
     entry.kind, entry.buffer, entry.traits = kind, view.buffer, entry.traits & ~CACHED | IN_GM
     access.address, access.length, access.count, access.outer_count = line.start + first, end - first, 1, 1
     call(state.touch, (address_of(state), address_of(memory_at(state.memories, view.memory)), state.copy))
@@ -60,7 +61,7 @@ def _drop(state: Any, line: Any, at_exit: bool) -> None:
             if line.dirty >> i & 1:
                 _touch(state, line, i, i + 1, np.int64(WRITE))
         _touch(state, line, np.int64(0), np.int64(line.length), np.int64(WRITE_BACK))
-    line.view = line.dirty = line.doubtful = 0
+    line.owner = line.dirty = line.doubtful = 0
 
 
 def follow_cache(state_address: int, address: int) -> int:
@@ -69,7 +70,7 @@ def follow_cache(state_address: int, address: int) -> int:
     reads = record.op == Op.SCALAR_READ
     view, offset = (record.src_view, record.src - record.line) if reads else (record.dst_view, record.dst - record.line)
     line, row = _line_at(state, record.cache_set), view_at(state.views, view).memory
-    hit = line.view != 0 and line.start == record.line and view_at(state.views, line.view).memory == row
+    hit = line.owner != 0 and line.start == record.line and view_at(state.views, line.owner).memory == row
     if record.op == Op.CACHE_CLEAN:
         for i in range(0 if view else LINE_COUNT):
             _drop(state, _line_at(state, i), record.mode != 0)
@@ -78,7 +79,7 @@ def follow_cache(state_address: int, address: int) -> int:
         return 0
     if not hit:
         _drop(state, line, record.mode != 0)
-        line.view, line.start, line.length, line.fetched = view, record.line, record.line_length, state.number
+        line.owner, line.start, line.length, line.fetched = view, record.line, record.line_length, state.number
         for i in range(line.length):
             node = last_write(state, memory_at(state.memories, row), line.start + i)
             if node.mask and not finished(state, node, struct_at(state.entry, NODE)):

@@ -72,7 +72,7 @@ def _load_transposed(record: Any, addresses: np.ndarray) -> Sources:
     side = max(16, 256 // bits)
     places = np.arange(side * side).reshape(side, side)  # of each element of a square, by row and column
     if bits == 32:
-        places = np.hstack(places.reshape(2, 16, 8))
+        places = np.hstack(list(places.reshape(2, 16, 8)))
     sources = places.T.ravel()[np.argsort(places.ravel())]
     element = sources[(piece[i] * FRACTAL + offset) * 8 // bits]
     return {SRC: whole(f["src"] + square[i] * f["src_pitch"] + element * bits // 8, _bytes(f["dtype"]))}

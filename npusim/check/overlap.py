@@ -34,7 +34,7 @@ def _used_blocks(record: Any, repeat: int, bits: int) -> int:
     limit, leading = lane_limit(record, repeat), leading_lanes(record)
     if leading >= 0:
         return (1 << (min(leading, limit) * bits + 255 >> 8)) - 1
-    used = 0
+    used: Any = 0
     for lane in range(limit):
         used |= np.int64(unmasked(record, lane)) << (lane * bits >> 8)
     return used

@@ -135,9 +135,9 @@ def _both_cores(incident: Incident) -> list[Mention]:
 def between_cores(incident: Incident) -> Fault:
     later, earlier = incident.later, incident.earlier
     message = f"{incident.core} {later.verb} what {incident.other_core} {earlier.verb}, with nothing to order the two"
-    pipe = Pipe(incident.other_record["pipe"])
+    pipe = Pipe(incident.other_record["pipe"] or Pipe.MTE3)
     signal = (
-        f"after {incident.other_line}, add asc.cross_core_set_flag(id, mode, asc.PipeID.PIPE_{(pipe or Pipe.MTE3).name}), "
+        f"after {incident.other_line}, add asc.cross_core_set_flag(id, mode, asc.PipeID.PIPE_{pipe.name}), "
         "and wait for it before this line with asc.cross_core_wait_flag; or put asc.sync_all() between them"
     )
     atomics = [
@@ -153,6 +153,7 @@ def between_cores(incident: Incident) -> Fault:
 
 
 def same_values(incident: Incident) -> Fault:
-    message = f"two stores write the same bytes in no fixed order; with these inputs their values agree\nThey share {_shared(incident)}."
+    message = "two stores write the same bytes in no fixed order; with these inputs their values agree"
+    message += f"\nThey share {_shared(incident)}."
     kind = "race" if incident.core == incident.other_core else "cross-core-race"
     return Fault(kind, message, "let just one of them store these bytes", _both_cores(incident), None, "note")

@@ -11,7 +11,7 @@ from npusim.check.findings import Fault
 from npusim.check.incident import Incident
 from npusim.check.origins import undefined_origin
 from npusim.isa import records
-from npusim.isa.machine import BITS, BLOCK, CACHE_LINE, COUNTER_LIMIT, FRACTAL, Space
+from npusim.isa.machine import BITS, BLOCK, CACHE_LINE, COUNTER_LIMIT, Space
 from npusim.isa.records import DST, Op
 
 
@@ -23,7 +23,7 @@ def _counter(incident: Incident) -> Fault:
     ahead = int(((unseen["op"] == Op.CROSS_WAIT) & (unseen["core"] == core) & (unseen["flag_id"] == flag_id)).sum())
     sender = cross[(cross["op"] == Op.CROSS_SET) & (cross["signal"] == signal)][-1]
     message = f"up to {ahead} sets of flag {flag_id} can be outstanding, but its counter holds {COUNTER_LIMIT}"
-    fix = f"have the receiver answer on another flag at least every {COUNTER_LIMIT} sets, or spread the sets over more flags"
+    fix = f"have the receiver answer on another flag at least every {COUNTER_LIMIT} sets, or use more flags"
     mentions = [
         (stream.sites[sender["site"]], f"nothing holds {stream.cores[sender['core']]} back"),
         (incident.site, f"{stream.cores[core]} may not have got here yet"),
@@ -54,7 +54,7 @@ def _reset(incident: Incident) -> Fault:
 
 
 def _not_flushed(incident: Incident) -> Fault:
-    message = f"`{incident.later.view.name}` was written through the scalar cache of {incident.other_core}, and is still there"
+    message = f"`{incident.later.view.name}` was written, but only into the scalar cache of {incident.other_core}"
     fix = (
         f"after {wording.line_of(incident.other_site, incident.site)}, call asc.data_cache_clean_and_invalid on that "
         "element: barriers and flags flush nothing. Or store it from UB with data_copy_pad"
@@ -133,7 +133,7 @@ def _pitch(incident: Incident) -> Fault:
     later, earlier = incident.later, incident.earlier
     written, read = _rows_apart(earlier.record), _rows_apart(later.record)
     message = f"`{later.view.name}` was written with a pitch of {written} rows, but is read with a pitch of {read}"
-    fix = f"make the two agree: src_stride counts fractals of 16 rows, so {written} rows are {written * BLOCK / FRACTAL:g}"
+    fix = f"make the two agree: src_stride counts fractals of 16 rows, so it should be {written / 16:g}"
     if later.buffer.space == Space.L0C:
         message += "\nMmad has no destination stride: it spaces groups of 16 columns by its own m, rounded up to 16."
         fix = f"use one mmad for the whole tile, or a tile for each mmad, read with a src_stride of {written}"

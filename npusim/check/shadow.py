@@ -108,7 +108,7 @@ def _prepare(state: Any, address: int) -> None:
     move(state.shadow_frame, state.frame, FRAME_SIZE)
     record, frame = struct_at(state.copy, ANY), pointer(state.shadow_frame, np.int64)
     for operand in range(4):
-        steers = operand == AUX and record.op == Op.VECTOR or operand == SRC1 and record.op == Op.GATHER
+        steers = (operand == AUX and record.op == Op.VECTOR) or (operand == SRC1 and record.op == Op.GATHER)
         if operand_view(record, operand) and not steers:  # those that choose lanes keep their values
             frame[operand] = memory_of(state, record, operand).shadow + operand_address(record, operand)
     if record.op == Op.COPY:

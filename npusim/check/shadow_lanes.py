@@ -37,7 +37,7 @@ def _comparison(source: Type) -> int:
 
     def lanes(out: int, a: int, b: int, c: int, n: int, first: int) -> int:
         for byte in range(n // 8):
-            bits = 0
+            bits: Any = 0
             for i in range(8):
                 bits |= np.int64(read(a, 8 * byte + i) | read(b, 8 * byte + i) != 0) << i
             pointer(out, np.uint8)[byte] = bits

@@ -1,6 +1,5 @@
 """What the sanitizer's numba routines keep between records."""
 
-import ctypes
 from enum import IntEnum
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from npusim.isa.compiling import inline, internal
 from npusim.isa.machine import COUNTER_LIMIT, CROSS_FLAGS, EVENT_IDS, PIPES, SPACES
 from npusim.isa.native import address_of, call, pointer, set_bytes, struct_at
-from npusim.isa.tables import int64_struct
+from npusim.isa.tables import int64_struct, structure
 
 
 class Pool(IntEnum):
@@ -41,7 +40,7 @@ STATE = int64_struct(
     *("touch", "cache", "overlap", "reallocate", "exhausted"),
 )
 STATE_SIZE, POOL_SIZE = STATE.itemsize, POOL.itemsize
-Fields = type("Fields", (ctypes.Structure,), {"_fields_": [(name, ctypes.c_int64) for name in STATE.names or ()]})
+Fields = structure(STATE)
 
 # How the kernel has used each allocation in GM. Its writes lie between `low` and `high`.
 USAGE = int64_struct("read", "low", "high")

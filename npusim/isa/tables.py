@@ -1,5 +1,6 @@
 """The tables through which numba code finds the memory behind an operand."""
 
+import ctypes
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,11 @@ from npusim.isa.native import struct_at
 
 def int64_struct(*names: str) -> np.dtype:
     return np.dtype([(name, np.int64) for name in names])
+
+
+def structure(dtype: np.dtype) -> Any:
+    """An `int64_struct` as a ctypes class, whose fields Python reads and writes quickly."""
+    return type("Fields", (ctypes.Structure,), {"_fields_": [(name, ctypes.c_int64) for name in dtype.names or ()]})
 
 
 # A view, with the facts of its buffer. `memory` is a row of the memory table for GM, and -1 on the chip.

@@ -19,7 +19,9 @@ class Device:
     keep_going: collect errors instead of raising KernelError, and go on where the device would.
     ignore: kinds of finding to leave out.
     progress: called now and then with the kernel's name, the cores finished, all cores, and the instructions so far.
-    on_run: called with each Run as its launch ends. A Device inside another takes over both calls unless it has its own.
+    on_run: called with each Run as its launch ends.
+
+    A Device inside another takes over its `progress` and `on_run`, unless it has its own.
     """
 
     def __init__(

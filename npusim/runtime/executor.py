@@ -14,6 +14,7 @@ from npusim.isa.compiling import routine
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, footprint_routine
 from npusim.isa.machine import BLOCK, PIPES, SPACES, Pipe, Space
 from npusim.isa.records import Op
+from npusim.isa.tables import structure
 from npusim.isa.validation import validation_routine
 from npusim.runtime.faults import Effect
 from npusim.runtime.replay import MACHINE, Stop, replay
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from npusim.runtime.launch import Launch
 
 BATCH_BYTES = 1024 * records.SIZE
+Machine = structure(MACHINE)
 LARGEST_WINDOW = 1 << 28  # bytes; an access that strays over more than this ends the launch
 
 
@@ -38,8 +40,7 @@ class Executor:
         self._counts = np.zeros(PIPES + SPACES * SPACES, np.int64)
         self._replay = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(routine(replay))
         self.frame["scratch"] = -(-self._scratch.ctypes.data // 64) * 64
-        fields = [(name, ctypes.c_int64) for name in MACHINE.names or ()]
-        self.machine: Any = type("Machine", (ctypes.Structure,), {"_fields_": fields})(
+        self.machine = Machine(
             batch=self.batch.ctypes.data,
             memories=self.memories.table.ctypes.data,
             cores=len(self.stream.cores),
@@ -55,7 +56,8 @@ class Executor:
         )
         self._overrun_sites: set[int] = set()
         if sanitizer := launch.sanitizer:
-            self.machine.sanitizer, self.machine.before, self.machine.after = sanitizer.address, *sanitizer.hooks
+            self.machine.sanitizer = sanitizer.address
+            self.machine.before, self.machine.after = sanitizer.hooks
             for name in ("memories", "accesses", "frame"):
                 setattr(sanitizer.state, name, getattr(self.machine, name))
 

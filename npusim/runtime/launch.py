@@ -70,7 +70,8 @@ class Launch:
     def _bind(self, tensors: Mapping[str, Argument]) -> dict[str, View]:
         """Put the tensors into GM, in place. Those that overlap on the host overlap there too."""
         types = {name: element_type(tensor.dtype, name) for name, tensor in tensors.items()}
-        places, groups = {}, list[tuple[int, int, list[str]]]()
+        places: dict[str, tuple[int, int]] = {}
+        groups: list[tuple[int, int, list[str]]] = []
         hosts = {name: self._bytes_of(t.array) for name, t in tensors.items() if t.array is not None and t.nbytes}
         for name in sorted(hosts, key=lambda name: hosts[name].ctypes.data):
             start, end = hosts[name].ctypes.data, hosts[name].ctypes.data + len(hosts[name])

@@ -117,7 +117,8 @@ class Memories:
         real, size, origin = self.storage[row], int(self.table[row]["high"]), low // BLOCK * BLOCK
         temporary, shared = {}, []
         for plane in self.planes:
-            grain, array = plane.grain, np.empty((high - origin) // plane.grain + BLOCK, plane.dtype)
+            grain = plane.grain
+            array: np.ndarray = np.empty((high - origin) // grain + BLOCK, plane.dtype)
             _refresh(array, plane)
             first, last = max(origin, inside.start) // grain, -(-min(high, inside.end) // grain)
             if first < last:

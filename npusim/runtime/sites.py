@@ -69,7 +69,7 @@ def _subjects(source: str) -> dict[tuple[int | None, ...], str | None]:
             for pair in zip(call.elts, subject.elts, strict=False):
                 name(*pair)
         elif isinstance(call, ast.Call):
-            names[call.end_lineno, call.end_col_offset] = subject and ast.unparse(subject)
+            names[call.end_lineno, call.end_col_offset] = ast.unparse(subject) if subject else None
 
     try:
         nodes = list(ast.walk(ast.parse(source)))
