@@ -1,0 +1,1 @@
+"""The everyday operators: elementwise functions, softmax, RMSNorm, transpose and matmul."""
