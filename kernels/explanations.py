@@ -13,7 +13,7 @@ from npusim.isa.machine import BLOCK
 from npusim.isa.records import COPY, Fill, Op
 from npusim.kernels.arithmetic import align
 from npusim.kernels.binding import bind
-from npusim.runtime import Device, Run, output, placeholder
+from npusim.runtime import Device, Run, output, placeholder, workspace
 from npusim.runtime.arguments import LARGEST
 
 _FIRST_ROWS = 4  # shown, with the last and the first to leave its buffer
@@ -116,14 +116,12 @@ def explain(copy: Copy, chip: str | None = None) -> Explanation:
 
     def launch(src_size: int, dst_size: int, stored: bool = False) -> Run:
         gm_size, ub_size = (src_size, dst_size) if copy.into_ub else (dst_size, src_size)
-        tensor, image = (
-            placeholder(gm_size // itemsize, copy.dtype),
-            np.zeros(min(ub_size, capacity) // itemsize, copy.dtype),
-        )
+        tensor = placeholder(gm_size // itemsize, copy.dtype)
+        image = np.zeros(min(ub_size, capacity) // itemsize, copy.dtype)
         with device:
             if copy.into_ub:
                 return copy_in[1](tensor, output(image) if stored else image, copy, ub_size // itemsize, stored)
-            return copy_out[1](tensor, image, copy, ub_size // itemsize)
+            return copy_out[1](workspace(tensor), image, copy, ub_size // itemsize)  # gaps are drawn, not reported
 
     roomy = launch(*((LARGEST, capacity) if copy.into_ub else (capacity, LARGEST)))
     if not roomy.finished:
@@ -208,9 +206,8 @@ def _notes(move: _Move, copy: Copy) -> list[str]:
         return ["Nothing is moved."]
     if move.rows == 1:
         return [f"One row of {move.length:,} B."]
-    notes = [
-        f"{move.rows:,} rows of {move.length:,} B, read {move.src_pitch:,} B apart and written {move.dst_pitch:,} B apart."
-    ]
+    apart = f"read {move.src_pitch:,} B apart and written {move.dst_pitch:,} B apart"
+    notes = [f"{move.rows:,} rows of {move.length:,} B, {apart}."]
     source, target = copy.pitches or (move.src_pitch, move.dst_pitch)
     if source != move.src_pitch:
         notes.append(f"The mask's rows are {source:,.10g} B apart, so all but the first come from the wrong place.")

@@ -98,6 +98,7 @@ def move_fractals(
         before = loaded.alloc_tensor(asc.uint8)
         if from_nd:
             if rows * width < high * broad * fractal:
+                asc.pipe_barrier(asc.PipeID.PIPE_V)  # an earlier Gather read this buffer
                 asc.duplicate(before.reinterpret_cast(asc.uint16), 0, tile_bytes // 2)
                 zeroed = pipe.fetch_event_id(asc.HardEvent.V_MTE2)
                 asc.set_flag(asc.HardEvent.V_MTE2, zeroed)

@@ -9,7 +9,7 @@ from npusim import asc
 from npusim.errors import InputError
 from npusim.kernels.binding import bind
 from npusim.layouts.plans import CopyPlan
-from npusim.runtime import Device, Run, placeholder
+from npusim.runtime import Device, Run, placeholder, workspace
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ def prove(plan: CopyPlan, chip: str | None = None) -> Proof:
     tile = np.random.default_rng(0).integers(1, 256, (plan.rows, plan.columns * size), np.uint8).view(tensor.dtype)
     source, target = (in_gm, in_ub) if plan.direction == "in" else (in_ub, in_gm)
     source[...] = tile
-    with device:
-        run = copy_tile[1](tensor, image, plan)
+    with device:  # as workspaces, since the tile is only a part of either
+        run = copy_tile[1](workspace(tensor), workspace(image), plan)
     moved = run.bytes_moved.get("GM->UB" if plan.direction == "in" else "UB->GM")
     passed = np.array_equal(target, tile) and moved == plan.data_bytes and not run.findings
     with Device(chip, check=False, values=False, keep_going=True):

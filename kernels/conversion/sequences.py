@@ -15,7 +15,7 @@ from npusim.layouts.formats import PACKED, spelling, strides
 from npusim.layouts.lengths import plain_lengths
 from npusim.layouts.paging import pages_of
 from npusim.layouts.sequences import as_bsnd, lengths_in
-from npusim.runtime import current_device, output
+from npusim.runtime import current_device, output, workspace
 
 LEAST_TILE, LARGEST_TILE = 4 << 10, 32 << 10  # bytes
 LOADED, STORED = asc.HardEvent.MTE2_MTE3, asc.HardEvent.MTE3_MTE2
@@ -153,7 +153,7 @@ def convert_sequences(src: np.ndarray, dst: np.ndarray, old: str, new: str, opti
         sum(-(-max(length, tiling.padded_rows) // tile_rows) for length in lengths) * heads * -(-width // tile_width)
     )
     starts = np.array([0, *accumulate(lengths)], np.int32)
-    result = flat_bytes(dst) if new == "PAGED" else output(flat_bytes(dst))
+    result = (workspace if new == "PAGED" else output)(flat_bytes(dst))
     move_sequences[max(1, min(cores, tiles))](flat_bytes(src), result, starts, table.astype(np.int32), tiling)
 
 

@@ -42,7 +42,7 @@ def test_each_byte_gets_what_its_role_says(fields, left, right):
             drawn += data if span.role is Role.DATA else [fills[span.role]] * (span.end - span.start)
     image = np.full(len(drawn), BEFORE, np.uint8)
     with npusim.Device():
-        load_over[1](src, image, image.size, call)
+        load_over[1](src, npusim.workspace(image), image.size, call)
     assert image.tolist() == drawn
 
 

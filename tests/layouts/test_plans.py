@@ -9,7 +9,7 @@ from command_line import run_npusim
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from npusim.errors import InputError
+from npusim import InputError, workspace
 from npusim.kernels.conversion import prove
 from npusim.layouts import plan_copy
 
@@ -90,7 +90,7 @@ def test_the_printed_calls_load_the_tile(tmp_path_factory, layout, head_dim, til
     path = tmp_path_factory.mktemp("plan") / "kernel.py"
     path.write_text(KERNEL.format(calls=textwrap.indent(plan.pyasc(), "    ")))
     image = np.zeros((plan.rows, plan.ub_pitch), dtype)
-    runpy.run_path(str(path))["load"][1](x, image, image.size)
+    runpy.run_path(str(path))["load"][1](x, workspace(image), image.size)
     expected = tokens[1][row : row + tile[0], head, column : column + tile[1]]
     assert image[:, : plan.columns].tobytes() == expected.tobytes()
     assert prove(plan_copy(layout, x.shape, tile, dtype, direction="out", **place)).passed
