@@ -80,7 +80,7 @@ class _Inserter:
     def _order(self, buffer: Buffer, pipe: Pipe, writes: bool) -> None:
         use = self.uses.setdefault(buffer, _Use())
         if writes:
-            earlier = use.readers or {use.writer}
+            earlier: set[Pipe | None] = {*use.readers} or {use.writer}
             use.writer, use.readers = pipe, set()
         else:
             earlier = set() if pipe in use.readers else {use.writer}

@@ -123,7 +123,7 @@ class JITFunction:
         return Call(self, operator.index(blocks), dict(arguments), self.options | given)
 
     def _run(self, call: Call) -> Run:
-        bound = inspect.BoundArguments(self._signature, dict(call.arguments))  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self._signature, dict(call.arguments))
         bound.apply_defaults()
         values = {key: value for key, value in bound.arguments.items() if key not in self.constants}
         tensors = {key: as_argument(value) for key, value in values.items() if is_tensor(value)}

@@ -28,7 +28,7 @@ HOMES: dict[str, tuple[str, ...]] = {
     "asc.language": WHOLE,
     **{f"asc.language.{group}": WHOLE for group in LANGUAGE},
     **{f"asc.language.{group}.{name}": WHOLE for group, names in LANGUAGE.items() for name in names.split()},
-    **{name: ("npusim.asc.adv",) for name in ("asc.adv", "asc.language.adv")},
+    **dict.fromkeys(("asc.adv", "asc.language.adv"), ("npusim.asc.adv",)),
     **{f"asc.language.adv.{name}": ("npusim.asc.adv", "npusim.asc.adv.matmul") for name in ADVANCED.split()},
     "torch_npu": ("npusim.sandbox.card",),
     "torch_npu.npu": ("npusim.sandbox.npu",),

@@ -36,7 +36,10 @@ class Event:
 
     def elapsed_time(self, end_event: "Event") -> float:
         """In milliseconds."""
-        return sum(run.time_us or 0.0 for run in runtime.current_device().runs[self._launches : end_event._launches]) / 1000
+        return (
+            sum(run.time_us or 0.0 for run in runtime.current_device().runs[self._launches : end_event._launches])
+            / 1000
+        )
 
     def query(self) -> bool:
         return True

@@ -22,7 +22,9 @@ class Axes(NamedTuple):
 
     def pitch(self, layout: LayoutMode) -> int | None:
         """Of a row, where other matrices lie between the rows of one."""
-        return {LayoutMode.BSNGD: self.n * self.g * self.d, LayoutMode.SBNGD: self.b * self.n * self.g * self.d}.get(layout)
+        return {LayoutMode.BSNGD: self.n * self.g * self.d, LayoutMode.SBNGD: self.b * self.n * self.g * self.d}.get(
+            layout
+        )
 
     def offset(self, layout: LayoutMode, index: int, stride: int) -> int:
         """`stride` is the distance between matrices that lie one after another."""

@@ -13,7 +13,7 @@ from npusim.asc.adv.matrices import Matrix
 from npusim.asc.adv.pipeline import Pipeline, Product, Store, Sum, Tile, retyped
 from npusim.asc.adv.problem import Operand, Problem
 from npusim.asc.adv.tiling import TCubeTiling
-from npusim.asc.cube import ACCUMULATORS
+from npusim.asc.cube import ACCUMULATORS, set_hf32_mode, set_hf32_trans_mode
 from npusim.asc.dtypes import uint64
 from npusim.asc.enums import TPosition
 from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
@@ -34,7 +34,7 @@ class Result(NamedTuple):
     """What an asynchronous call has put in the workspace. It is there once only `later` replies are outstanding."""
 
     tensor: GlobalTensor
-    count: int
+    size: int
     later: int
 
 
@@ -124,7 +124,8 @@ class Matmul:
 
     def set_tail(self, tail_m: int = -1, tail_n: int = -1, tail_k: int = -1) -> None:
         """This core's sizes, where they are not the tiling's; -1 keeps one."""
-        m, n, k = (old if new == -1 else index(new) for old, new in zip(self._problem.single, (tail_m, tail_n, tail_k), strict=True))
+        sizes = zip(self._problem.single, (tail_m, tail_n, tail_k), strict=True)
+        m, n, k = (old if new == -1 else index(new) for old, new in sizes)
         self._problem.single = m, n, k
 
     def set_single_shape(self, single_m: int, single_n: int, single_k: int) -> None:
@@ -217,7 +218,7 @@ class Matmul:
         result = self._results.popleft()
         self._link.wait(result.later)
         if tensor is not None:
-            link.receive(self._link, tensor, result.tensor, min(result.count, tensor.get_size()), wait)
+            link.receive(self._link, tensor, result.tensor, min(result.size, tensor.get_size()), wait)
         return result.tensor
 
     def get_tensor_c(
@@ -276,7 +277,7 @@ class Matmul:
     def _check_room(self, tensor: Tensor, target: Matrix, rows: int, columns: int) -> None:
         needed = (rows - 1) * target.pitch + columns if not target.fractal else columns * rows
         if isinstance(tensor, LocalTensor) and needed > tensor.get_size():
-            message = f"this result reaches over {needed:,} elements, but `{tensor.view.name}` has {tensor.get_size():,}"
+            message = f"this result spans {needed:,} elements, but `{tensor.view.name}` has {tensor.get_size():,}"
             fix = "enlarge it; with en_sequential_write=True a tile needs only base_m * base_n"
             self._problem.core.fault("local-overrun", message, fix)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from npusim.asc import atomics
 from npusim.asc.adv import matrices
@@ -164,13 +164,16 @@ class Pipeline:
             params.deq_scalar = how.scale
         elif how.scale and params.quant_pre.name.startswith("V"):
             words.append(self.scales.take(uint64, up(params.n_size, SIDE)))
-            _load_vector(words[0].reinterpret_cast(uint32), retyped(self.core, how.scale[tile.column :], uint32), 2 * tile.width)
+            _load_vector(
+                words[0].reinterpret_cast(uint32), retyped(self.core, how.scale[tile.column :], uint32), 2 * tile.width
+            )
             self.scales.hand_over()
         self.sums.hand_over()
         if combine := ATOMICS[how.atomic]:
             combine(dtype)
         config = FixpipeConfig.cfg_nz() if c.fractal else FixpipeConfig.cfg_row_major()
-        fixpipe(c.at(row, column, group), src, *words, params, config)
+        operands: list[Any] = [c.at(row, column, group), src, *words, params, config]
+        fixpipe(*operands)
         if combine:
             atomics.set_atomic_none()
         for tensor in words:

@@ -31,7 +31,8 @@ class Problem:
         self.bias: GlobalTensor | None = None
         self.scale: int | GlobalTensor | None = None
         self._tiling: TCubeTiling | None = None
-        self.single = self.original = (0, 0, 0)
+        self.single = 0, 0, 0
+        self.original: tuple[int, ...] = (0,) * 5
 
     @property
     def tiling(self) -> TCubeTiling:
@@ -69,7 +70,10 @@ class Problem:
     def product(self, sizes: tuple[int, ...] | None = None) -> Product:
         """`sizes` are M, N and the K of A and of B, of the whole matrices."""
         t, (m, n, k_a, k_b, *_) = self.tiling, sizes or self.original
-        a, b = self._factor(self.a, "a", m, k_a, self.a.transposed), self._factor(self.b, "b", n, k_b, not self.b.transposed)
+        a, b = (
+            self._factor(self.a, "a", m, k_a, self.a.transposed),
+            self._factor(self.b, "b", n, k_b, not self.b.transposed),
+        )
         steps = max(t.step_k_a, 1), max(t.step_k_b, 1)
         doubled = t.depth_a1 >= 2 * steps[0], t.depth_b1 >= 2 * steps[1]
         step = up(t.base_k, square_of(a.dtype)) if a.turned or b.turned else up(t.base_k, 32 // a.dtype.sizeof())
@@ -82,7 +86,9 @@ class Problem:
         if not isinstance(operand.source, GlobalTensor):
             return Factor(dtype, operand.source, False)
         if operand.type.format == CubeFormat.NZ:
-            return Factor(dtype, Matrix(operand.source, up(k, square_of(dtype)) if turned else up(outer, SIDE), True), turned)
+            return Factor(
+                dtype, Matrix(operand.source, up(k, square_of(dtype)) if turned else up(outer, SIDE), True), turned
+            )
         return Factor(dtype, Matrix(operand.source, outer if turned else k), turned)
 
     def target(self, tensor: GlobalTensor, tile: Tile | None = None) -> Matrix:
@@ -123,7 +129,10 @@ class Problem:
             products = [Product(member(whole.a, 0, i), member(whole.b, 1, i), bias, whole.cut) for i in members]
             target = self.target(c, Tile(0, 0, m, n, 0, k))
             size = up(n, SIDE) * m if target.fractal else m * n
-            yield products, Matrix(c[axes.offset(layout, number, size) :], axes.pitch(layout) or target.pitch, target.fractal)
+            yield (
+                products,
+                Matrix(c[axes.offset(layout, number, size) :], axes.pitch(layout) or target.pitch, target.fractal),
+            )
 
 
 def _groups(starts: range, size: int) -> list[range]:

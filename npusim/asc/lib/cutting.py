@@ -1,0 +1,74 @@
+"""How a matrix product is cut: between the cores, and then into tiles that fit L0."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+SIDE = 16  # of a fractal
+UNEVEN = 1.5  # a cut with tails must be this much quicker than one without, since not every kernel handles them
+
+
+@dataclass
+class Axis:
+    """What the author has asked of M, N or K."""
+
+    size: int = -1
+    single: int = -1
+    """One core's share, if it is fixed."""
+    singles: tuple[float, float] = (1, math.inf)
+    align: int = 1
+    base: int = -1
+    """A tile's, if it is fixed."""
+    bases: tuple[float, float] = (1, math.inf)
+
+
+def _up(size: int, multiple: int) -> int:
+    return size + -size % multiple
+
+
+def _shares(axis: Axis, unit: int, most: int) -> set[int]:
+    unit = math.lcm(unit, axis.align)
+    shares = {min(_up(-(-axis.size // parts), unit), axis.size) for parts in range(1, most + 1)}
+    return {share for share in shares if min(axis.singles[0], axis.size) <= share <= axis.singles[1]}
+
+
+def between_cores(axes: list[Axis], cores: int, c0: int, split_k: bool) -> tuple[int, ...] | None:
+    """Each core's share of M, N and K. None if no cut keeps to the author's ranges."""
+
+    def parts(shares: tuple[int, ...]) -> int:
+        return math.prod(-(-axis.size // share) for axis, share in zip(axes, shares, strict=True))
+
+    def cost(shares: tuple[int, ...]) -> tuple[float, ...]:
+        (m, n, k), pairs = shares, list(zip(axes, shares, strict=True))
+        tails = any(axis.size % share or (axis.base > 0 and share % axis.base) for axis, share in pairs)
+        # Mixed kernels are launched with half the count, which would drop an odd core.
+        return parts(shares) % 2 > cores % 2, m * n * k * (UNEVEN if tails else 1), -k, m + n, m
+
+    unit = max(SIDE, c0)
+    choices = [_shares(axes[0], unit, cores), _shares(axes[1], unit, cores), _shares(axes[2], unit, cores**split_k)]
+    return min((shares for shares in itertools.product(*choices) if parts(shares) <= cores), key=cost, default=None)
+
+
+def _bases(axis: Axis, single: int, unit: int, usual: int) -> list[int]:
+    """The best first: large, but no larger than `usual`; and dividing the core's share, unless that is tiny."""
+    if axis.base > 0:
+        return [axis.base]
+    whole, (least, most) = _up(single, unit), axis.bases
+    sizes = [size for size in range(unit, min(max(whole, int(least)), 4096) + 1, unit) if least <= size <= most]
+    return sorted(sizes, key=lambda size: size - usual if size > usual else -size * (4 if whole % size == 0 else 1))
+
+
+def into_tiles(
+    axes: list[Axis], singles: tuple[int, ...], bits: int, memory: Mapping[str, int], to_ub: bool
+) -> tuple[int, int, int] | None:
+    """The sizes of one Mmad, leaving room to double buffer L0A and L0B where that can be. None if none fits."""
+    unit = max(SIDE, 256 // bits)
+    rows, columns = _bases(axes[0], singles[0], SIDE, 128), _bases(axes[1], singles[1], SIDE, 128 if to_ub else 256)
+    depths = _bases(axes[2], singles[2], unit, 256)
+    for m, n in itertools.product(rows, columns):
+        for copies, k in itertools.product((2, 1), depths) if 4 * m * n <= memory["L0C"] else ():
+            a, b = (copies * _up(outer, unit) * k * bits // 8 for outer in (m, n))
+            if a <= memory["L0A"] and b <= memory["L0B"] and a + b <= memory["L1"]:
+                return m, n, k
+    return None

@@ -1,0 +1,292 @@
+"""The tilers, which fill in a TCubeTiling. Their cuts are legal, but they are ours and not the vendor's.
+
+As in pyasc, a method returns 0, or -1 if it refuses; here a warning then says why.
+"""
+
+import math
+import warnings
+from dataclasses import dataclass
+from operator import index
+from typing import Any
+
+from npusim import chips
+from npusim.asc.adv.tiling import TCubeTiling
+from npusim.asc.lib import cutting
+from npusim.asc.lib.cutting import SIDE, Axis
+from npusim.asc.lib.kinds import (
+    FACTOR_BITS,
+    CubeFormat,
+    DataType,
+    DequantType,
+    MatmulConfigParams,
+    MatrixMadType,
+    MatrixTraverse,
+    ScheduleType,
+    TPosition,
+)
+from npusim.runtime import current_device
+
+__all__ = [
+    "BatchMatmulTiling",
+    "CubeFormat",
+    "DataType",
+    "DequantType",
+    "MatmulApiTiling",
+    "MatmulConfigParams",
+    "MatrixMadType",
+    "MatrixTraverse",
+    "MultiCoreMatmulTiling",
+    "PlatformAscendC",
+    "PlatformAscendCManager",
+    "ScheduleType",
+    "TPosition",
+    "get_ascendc_platform",
+]
+
+
+@dataclass(frozen=True)
+class PlatformAscendC:
+    _chip: chips.Chip
+
+
+class PlatformAscendCManager:
+    @staticmethod
+    def get_instance(soc_version: str | None = None) -> PlatformAscendC:
+        return PlatformAscendC(chips.load(soc_version) if soc_version else current_device().chip)
+
+
+def get_ascendc_platform() -> PlatformAscendC:
+    return PlatformAscendCManager.get_instance()
+
+
+def _refuse(reason: str) -> int:
+    warnings.warn(f"{reason}, so this call returns -1", stacklevel=3)
+    return -1
+
+
+def _range(least: int, most: int) -> tuple[float, float]:
+    return max(least, 1), most if most > 0 else math.inf
+
+
+class MatmulApiTiling:
+    """For one core."""
+
+    def __init__(self, platform: PlatformAscendC) -> None:
+        self._memory = dict(platform._chip.memory)
+        self._axes = [Axis(), Axis(), Axis()]
+        self._fields = dict.fromkeys(("batch_m", "batch_n", "single_batch_m", "single_batch_n", "step_m", "step_n"), 1)
+        self._factor, self._to_ub, self._cores, self._split_k = DataType.DT_FLOAT, False, 1, False
+        self._last = TCubeTiling()
+
+    def set_a_type(self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool = False) -> int:
+        self._factor = data_type
+        return 0
+
+    def set_b_type(self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool = False) -> int:
+        """B has the element type of A, and its place and order do not change the cut."""
+        return 0
+
+    def set_c_type(self, pos: TPosition, type: CubeFormat, data_type: DataType) -> int:
+        self._to_ub = pos != TPosition.GM
+        return 0
+
+    def set_bias_type(self, pos: TPosition, type: CubeFormat, data_type: DataType) -> int:
+        """There is always room for a bias of any type."""
+        return 0
+
+    def enable_bias(self, is_bias_in: bool = False) -> int:
+        return self._set(is_bias=bool(is_bias_in))
+
+    def _set(self, **fields: int) -> int:
+        self._fields |= {name: index(value) for name, value in fields.items()}
+        return 0
+
+    def set_shape(self, m: int, n: int, k: int) -> int:
+        """The part of the product to be worked out; -1 for the whole."""
+        for axis, size in zip(self._axes, (m, n, k), strict=True):
+            axis.size = index(size)
+        return 0 if "m" in self._fields else self.set_org_shape(m, n, k)
+
+    def set_org_shape(
+        self,
+        org_m_in: int,
+        org_n_in: int,
+        org_k_in: int | None = None,
+        org_kb_in: int | None = None,
+        *,
+        org_ka_in: int = -1,
+    ) -> int:
+        """The whole matrices, which give the pitch of their rows."""
+        k = org_ka_in if org_k_in is None else org_k_in
+        return self._set(m=org_m_in, n=org_n_in, k_a=k, k_b=k if org_kb_in is None else org_kb_in)
+
+    def set_a_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
+        return self._set_layout("a", b=b, s=s, n=n, g=g, d=d)
+
+    def set_b_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
+        return self._set_layout("b", b=b, s=s, n=n, g=g, d=d)
+
+    def set_c_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
+        return self._set_layout("c", b=b, s1=s, n=n, g=g, s2=d)
+
+    def _set_layout(self, operand: str, **sizes: int) -> int:
+        return self._set(**{f"{operand}_layout_info_{axis}": size for axis, size in sizes.items()})
+
+    def set_batch_info_for_normal(self, batch_a: int, batch_b: int, m: int, n: int, k: int) -> int:
+        if min(batch_a, batch_b, m, n, k) <= 0:
+            return _refuse("a batch needs sizes above 0")
+        self.set_a_layout(batch_a, m, 1, 1, k)
+        self.set_b_layout(batch_b, n, 1, 1, k)
+        return self.set_c_layout(max(batch_a, batch_b), m, 1, 1, n)
+
+    def set_batch_num(self, batch: int) -> int:
+        return self._set(batch_num=batch) if batch > 0 else _refuse(f"a batch cannot have {batch} matrices")
+
+    def set_fix_split(self, base_m_in: int = -1, base_n_in: int = -1, base_k_in: int = -1) -> int:
+        units = SIDE, SIDE, 256 // FACTOR_BITS.get(self._factor, 32)
+        for axis, name, base, unit in zip(self._axes, "mnk", (base_m_in, base_n_in, base_k_in), units, strict=True):
+            if base != -1 and (base <= 0 or base % unit):
+                return _refuse(f"base_{name} is {base}, not a multiple of {unit}")
+            axis.base = axis.base if base == -1 else index(base)
+        return 0
+
+    def get_base_m(self) -> int:
+        return max(self._axes[0].base, self._last.base_m or -1)
+
+    def get_base_n(self) -> int:
+        return max(self._axes[1].base, self._last.base_n or -1)
+
+    def get_base_k(self) -> int:
+        return max(self._axes[2].base, self._last.base_k or -1)
+
+    def set_split_range(
+        self,
+        max_base_m: int = -1,
+        max_base_n: int = -1,
+        max_base_k: int = -1,
+        min_base_m: int = -1,
+        min_base_n: int = -1,
+        min_base_k: int = -1,
+    ) -> int:
+        limits = (min_base_m, max_base_m), (min_base_n, max_base_n), (min_base_k, max_base_k)
+        for axis, (least, most) in zip(self._axes, limits, strict=True):
+            axis.bases = _range(least // SIDE * SIDE, most)
+        return 0
+
+    def set_buffer_space(self, l1_size: int = -1, l0_c_size: int = -1, ub_size: int = -1, bt_size: int = -1) -> int:
+        sizes = {"L1": l1_size, "L0C": l0_c_size, "UB": ub_size, "BT": bt_size}
+        for name, size in sizes.items():
+            if not -1 <= size <= self._memory[name]:
+                return _refuse(f"{name} has {self._memory[name]:,} B, not {size:,}")
+        self._memory |= {name: size for name, size in sizes.items() if size != -1}
+        return 0
+
+    def set_traverse(self, traverse: MatrixTraverse) -> int:
+        return self._set(iterate_order=traverse == MatrixTraverse.FIRSTN)
+
+    def set_matmul_config_params(self, *args: Any, **named: Any) -> None:
+        """A MatmulConfigParams, or its fields. Only `traverse` changes the cut."""
+        given = [*args, *named.values()]
+        whole = given and isinstance(given[0], MatmulConfigParams)
+        self.set_traverse((given[0] if whole else MatmulConfigParams(*args, **named)).traverse)
+
+    def set_mad_type(self, mad_type: MatrixMadType) -> int:
+        return _refuse("the 910B has no MX formats") if mad_type == MatrixMadType.MXMODE else 0
+
+    def set_dequant_type(self, dequant_type: DequantType) -> int:
+        """There is always room for a scale for each column."""
+        return 0
+
+    def set_double_buffer(
+        self, a: bool, b: bool, c: bool, bias: bool, trans_nd2nz: bool = True, trans_nz2nd: bool = True
+    ) -> int:
+        """The vendor's tiler ignores this too."""
+        return 0
+
+    def set_sparse(self, is_sparce_in: bool = False) -> int:  # pyasc's spelling
+        """It does not change the cut."""
+        return 0
+
+    def get_tiling(self, tiling: TCubeTiling) -> int:
+        axes, bits = self._axes, FACTOR_BITS.get(self._factor)
+        for axis, name in zip(axes, ("m", "n", "k_a"), strict=True):
+            axis.size = self._fields.get(name, 0) if axis.size == -1 else axis.size
+        sizes = [axis.size for axis in axes]
+        if bits is None:
+            return _refuse(f"the cube cannot multiply {self._factor.name}")
+        if min(sizes) <= 0:
+            return _refuse(f"M, N and K are {sizes}; set_shape gives them")
+        singles: tuple[int, ...] | None = tuple(axis.single if axis.single > 0 else axis.size for axis in axes)
+        cores = self._cores
+        if all(axis.single <= 0 for axis in axes):
+            if (singles := cutting.between_cores(axes, cores, 256 // bits, self._split_k)) is None:
+                return _refuse(f"no cut of {sizes} between {cores} cores keeps to set_single_range")
+            cores = math.prod(-(-size // single) for size, single in zip(sizes, singles, strict=True))
+        assert singles is not None
+        if (bases := cutting.into_tiles(axes, singles, bits, self._memory, self._to_ub)) is None:
+            return _refuse("no tile of the sizes asked for fits L0A, L0B and L0C")
+        fields = {f"single_core_{name}": size for name, size in zip("mnk", singles, strict=True)}
+        fields |= self._buffers(*bases, singles[2], bits) | self._fields
+        self._last = TCubeTiling(used_core_num=cores, **fields)
+        for name in TCubeTiling.struct_fields:
+            setattr(tiling, name, getattr(self._last, name))
+        return 0
+
+    def _buffers(self, m: int, n: int, k: int, single_k: int, bits: int) -> dict[str, int]:
+        """A and B each get half of L1, in two buffers."""
+        memory, fields = self._memory, {"base_m": m, "base_n": n, "base_k": k, "share_l1_size": 0}
+        for side, tile in (("a", m * k * bits // 8), ("b", n * k * bits // 8)):
+            steps = max(1, min(-(-single_k // k), memory["L1"] // 4 // tile))
+            depth = steps * (2 if 4 * tile <= memory["L1"] else 1)
+            fields |= {f"step_k_{side}": steps, f"depth_{side}1": depth}
+            fields[f"db_l0{side}"] = 1 + (2 * tile <= memory[f"L0{side.upper()}"])
+            fields["share_l1_size"] += depth * tile
+        return fields | {"db_l0c": 1 + (8 * m * n <= memory["L0C"]), "share_l0c_size": 4 * m * n}
+
+    def _parts(self) -> tuple[int, ...]:
+        tiling, singles = self._last, (self._last.single_core_m, self._last.single_core_n)
+        parts = (-(-axis.size // single) if single else 0 for axis, single in zip(self._axes, singles, strict=False))
+        return tiling.used_core_num, *parts
+
+
+class MultiCoreMatmulTiling(MatmulApiTiling):
+    def set_dim(self, dim: int) -> int:
+        """The most cores to use: vector cores for a mixed kernel, and cube cores for one without."""
+        if not 0 < index(dim) <= 0xFFFF:
+            return _refuse(f"a product cannot be cut between {dim} cores")
+        self._cores = index(dim)
+        return 0
+
+    def enable_multi_core_split_k(self, flag: bool) -> None:
+        self._split_k = bool(flag)
+
+    def set_single_shape(self, single_m_in: int = -1, single_n_in: int = -1, single_k_in: int = -1) -> int:
+        """With any of these fixed, the other axes are left whole and all the cores of `set_dim` count as used."""
+        for axis, single in zip(self._axes, (single_m_in, single_n_in, single_k_in), strict=True):
+            axis.single = index(single) if single > 0 else axis.single
+        return 0
+
+    def set_single_range(
+        self, max_m: int = -1, max_n: int = -1, max_k: int = -1, min_m: int = -1, min_n: int = -1, min_k: int = -1
+    ) -> int:
+        for axis, limits in zip(self._axes, ((min_m, max_m), (min_n, max_n), (min_k, max_k)), strict=True):
+            axis.singles = _range(*limits)
+        return 0
+
+    def set_align_split(self, align_m: int, align_n: int, align_k: int) -> int:
+        for axis, align in zip(self._axes, (align_m, align_n, align_k), strict=True):
+            axis.align = index(align) if align > 0 else axis.align
+        return 0
+
+    def get_single_shape(self) -> tuple[int, int, int]:
+        return self._last.single_core_m, self._last.single_core_n, self._last.single_core_k
+
+    def get_core_num(self) -> tuple[int, ...]:
+        """The cores in all, then along M and along N."""
+        return self._parts()
+
+
+class BatchMatmulTiling(MatmulApiTiling):
+    def get_core_num(self) -> tuple[int, ...]:
+        """The cores in all, along M and along N, then along the two batch axes, which are never cut."""
+        return *self._parts(), 1, 1
