@@ -38,7 +38,7 @@ CASTS = {
     **dict.fromkeys((f"{dtype} float16" for dtype in ("int4", "int8", "uint8")), "NONE"),
     **dict.fromkeys(("int32 int16", "int32 int64", "int64 int32"), "NONE"),
 }
-STEPS = {"exp": 1}  # from the correctly rounded result; all others give that result
+STEPS = {"exp": 1, "ln": 1}  # from the correctly rounded result; all others give that result
 SIZE = 10240  # bytes that any of these strides stay inside
 
 

@@ -30,7 +30,7 @@ def _store_index(dst, place, index):
 
 
 class Reductions(Lanes):
-    def _rows(self, src, mask, repeats, src_strides):
+    def _active(self, src, mask, repeats, src_strides):
         for repeat, lanes in enumerate(self.by_repeats(src.lanes, mask, repeats)):
             if len(lanes):
                 yield repeat, lanes, wide(src[at(src, repeat, lanes, src_strides)])
@@ -38,7 +38,7 @@ class Reductions(Lanes):
     def _groups(self, kind, group, dst, src, repeats, mask, pitch, *src_strides):
         """A group with no active lane leaves its result unwritten."""
         group = group or src.c0
-        for repeat, lanes, values in self._rows(src, mask, repeats, src_strides):
+        for repeat, lanes, values in self._active(src, mask, repeats, src_strides):
             results, used = _tree(kind, values, lanes, src.lanes, group, src.dtype), np.unique(lanes // group)
             dst[repeat * pitch * len(results) + used] = results[used]
 
@@ -54,7 +54,7 @@ class Reductions(Lanes):
         self.whole_reduce_sum(dst, src, mask, repeats, pitch, src_block, src_repeat)
 
     def _whole(self, kind, dst, src, mask, repeats, pitch, src_block, src_repeat, order):
-        for repeat, lanes, values in self._rows(src, mask, repeats, (src_block, src_repeat)):
+        for repeat, lanes, values in self._active(src, mask, repeats, (src_block, src_repeat)):
             [best] = _tree(kind, values, lanes, src.lanes, src.lanes, src.dtype)
             index, place = lanes[_first(values, best)], repeat * pitch
             if order.name == "ORDER_ONLY_VALUE":
