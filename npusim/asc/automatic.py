@@ -58,6 +58,7 @@ class _Inserter:
         self.core, self.issue = core, core.emit
         self.automatic: set[Buffer] = core.library.setdefault(_Inserter, set())
         self.uses: dict[Buffer, _Use] = {}
+        self.last: int | None = None
 
     def __call__(self, pipe: int, fields: bytes) -> None:
         record: Any = np.frombuffer(bytes(records.SIZE - len(fields)) + fields, records.ANY.dtype)[0]
@@ -68,14 +69,15 @@ class _Inserter:
             buffer = views[record[f"{name}_view"]].buffer
             if buffer.space == Space.UB and (buffer.queued or buffer in self.automatic):
                 self._order(buffer, Pipe(pipe), name == "dst")
+        # What pyasc puts after a call goes before the next, since a call may read its result from the last record.
+        if self.last == Pipe.S:
+            flags.order(Pipe.S, Pipe.V)
+        elif self.last == Pipe.V:
+            flags.barrier(Pipe.V)
         if pipe == Pipe.S:
             flags.order(Pipe.V, Pipe.S)
-        self.issue(pipe, fields)
-        if pipe == Pipe.S:
-            flags.order(Pipe.S, Pipe.V)
-        elif pipe == Pipe.V:
-            flags.barrier(Pipe.V)
-        return None
+        self.last = pipe
+        return self.issue(pipe, fields)
 
     def _order(self, buffer: Buffer, pipe: Pipe, writes: bool) -> None:
         use = self.uses.setdefault(buffer, _Use())

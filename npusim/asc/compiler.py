@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, overload
 
 import numpy as np
 
-from npusim.asc import automatic, rewrite, tracebacks
+from npusim.asc import automatic, portability, rewrite, tracebacks
 from npusim.asc.dtypes import DataType, float32, int8, int32
 from npusim.asc.options import CodegenOptions, CompileOptions, grid_of
 from npusim.asc.scalars import argument
@@ -136,6 +136,7 @@ class JITFunction:
         if compiled is self.fn:
             message = "this kernel's source cannot be found, so its integers behave as in Python, not as on the device"
             launch.fault("portability", message, "put the kernel in a file, as pyasc needs too", [], severity="note")
+        portability.report(launch, self, call.arguments, call.options)
 
         def run_core(core: Core) -> None:
             bound.arguments |= {key: GlobalAddress(view, view.start) for key, view in launch.arguments.items()}
