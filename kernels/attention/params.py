@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from npusim import asc
 from npusim.asc.language.core.struct import Field, Struct
 from npusim.kernels.arithmetic import larger, smaller
@@ -22,8 +24,13 @@ BAND = 11  # no operand, but (left, right, prefix): row i sees left <= j - i <= 
 SHORT_BIAS = 12  # nor this: (rows missing from the top of the bias, keys, 0)
 VIEWS = 13
 
-# A row of the task table is (sequence, head, heads, row, rows, col, cols, flags, part).
-TASK_WORDS = 9
+# A row of the task table. The kernel reads it as 64-bit words, since every scalar load stalls its core.
+TASK_ROW = np.dtype(
+    [(name, "<i4") for name in ("sequence", "head", "row", "col")]
+    + [(name, "<i2") for name in ("heads", "rows", "cols", "flags")]
+    + [("part", "<i8")]
+)
+TASK_WORDS, LOW_HALF, LOW_QUARTER = TASK_ROW.itemsize // 8, 0x7FFFFFFF, 0x7FFF
 FIRST, LAST, MASKED = 1, 2, 4
 
 
@@ -206,17 +213,19 @@ class Block(Struct):
 def read_task(tasks: asc.GlobalTensor, index: int, sharer: int, sharers: int) -> Task:
     """A task as one of the `sharers` cores that divide its rows sees it."""
     at = index * TASK_WORDS
-    heads, rows, cols = tasks.get_value(at + 2), tasks.get_value(at + 4), tasks.get_value(at + 6)
+    owner, corner, shape = tasks.get_value(at), tasks.get_value(at + 1), tasks.get_value(at + 2)
+    stack, keys = asc.number(shape & LOW_HALF, asc.int32), asc.number(shape >> 32, asc.int32)
+    heads, rows, cols = stack & LOW_QUARTER, stack >> 16, keys & LOW_QUARTER
     share = (heads * rows + sharers - 1) // sharers
     return Task(
-        sequence=tasks.get_value(at),
-        head=tasks.get_value(at + 1),
+        sequence=owner & LOW_HALF,
+        head=owner >> 32,
         heads=heads,
-        row=tasks.get_value(at + 3),
+        row=corner & LOW_HALF,
         rows=rows,
-        col=tasks.get_value(at + 5),
+        col=corner >> 32,
         cols=cols,
-        flags=tasks.get_value(at + 7),
+        flags=keys >> 16,
         pitch=(cols + LANES - 1) // LANES * LANES,
         start=sharer * share,
         count=smaller(share, heads * rows - sharer * share),
@@ -226,7 +235,7 @@ def read_task(tasks: asc.GlobalTensor, index: int, sharer: int, sharers: int) ->
 @asc.jit
 def read_part(tasks: asc.GlobalTensor, index: int) -> int:
     """Where a task's partial result goes if its keys were split over cores, else -1."""
-    return tasks.get_value(index * TASK_WORDS + 8)
+    return asc.number(tasks.get_value(index * TASK_WORDS + 3), asc.int32)
 
 
 @asc.jit

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.kernels.arithmetic import align, ceil_div
-from npusim.kernels.attention.params import FIRST, LAST, MASKED, TASK_WORDS, Dropout, Mask
+from npusim.kernels.attention.params import FIRST, LAST, MASKED, TASK_ROW, Dropout, Mask
 from npusim.kernels.attention.problem import Problem
 from npusim.kernels.attention.tiling import Sizes
 
@@ -67,8 +67,8 @@ def schedule(problem: Problem, sizes: Sizes, cores: int, splits: int | None) -> 
         for job in share:
             tasks += _tasks(problem, job, sizes.cols, band[job.sequence], mask_from[job.sequence])
         starts.append(len(tasks))
-    tasks += [(*job[:7], 0, job.part) for job in merges]
-    table = np.array(tasks, np.int32).reshape(-1, TASK_WORDS)
+    tasks += [_row(job, job.col, job.cols, 0) for job in merges]
+    table = np.array(tasks, TASK_ROW).view(np.int64)
     return Schedule(np.array([*starts, len(tasks)], np.int32), table, sum(job.cols for job in merges))
 
 
@@ -134,4 +134,8 @@ def _tasks(problem: Problem, job: Job, tile_cols: int, band: list[int], mask_fro
         on_edge = stop > max(job.row + right + 1, prefix) or col < job.row + job.rows - 1 + left
         masked = col >= mask_from if full_mask else on_edge
         flags = FIRST * (col == job.col) + LAST * (stop == end) + MASKED * masked
-        yield *job[:5], col, stop - col, flags, job.part
+        yield _row(job, col, stop - col, flags)
+
+
+def _row(job: Job, col: int, cols: int, flags: int) -> tuple[int, ...]:
+    return job.sequence, job.head, job.row, col, job.heads, job.rows, cols, flags, job.part
