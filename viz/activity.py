@@ -15,10 +15,11 @@ from npusim.runtime import Run
 
 Window = tuple[float, float]
 Cores = int | str | None
-"""A block's number, or cores by name: "vector3", "cube0,vector0,vector1". None is the busiest block."""
+"""A block's number, or cores by name: "vector3", "cube0,vector0,vector1". None is the block of the first
+error, or else the busiest."""
 
 PIPE_ORDER = (Pipe.MTE2, Pipe.MTE1, Pipe.M, Pipe.V, Pipe.FIX, Pipe.MTE3, Pipe.S)  # the way that data flows
-_CORE = re.compile(r"(cube|vector|)[\s_:-]*(?:core)?[\s_]*(\d{1,9})")
+_CORE = re.compile(r"(?:(cube|vector)[\s_:-]*)?(?:core[\s_]*)?(\d{1,9})")
 
 
 def parse_cores(cores: int | str) -> list[tuple[str, int]]:
@@ -26,7 +27,7 @@ def parse_cores(cores: int | str) -> list[tuple[str, int]]:
     matches = [_CORE.fullmatch(part.strip()) for part in str(cores).lower().split(",")]
     if not all(matches):
         raise InputError(f"{cores!r} names no core: give a block's number, or cores such as vector3 or cube0,vector0")
-    return [(match[1], int(match[2])) for match in matches if match]
+    return [(match[1] or "", int(match[2])) for match in matches if match]
 
 
 def choose_cores(run: Run, cores: Cores) -> list[int]:
@@ -36,6 +37,8 @@ def choose_cores(run: Run, cores: Cores) -> list[int]:
     if timeline := run._timeline:  # of cores with much the same work, that on the critical path tells most
         work = work * (1 + np.bincount(records["core"], timeline.critical, len(names)) / (timeline.total or 1))
     if cores is None:
+        if faulty := [i for error in run.errors[:1] for i, name in enumerate(names) if str(name) == error.core]:
+            work[faulty] = work.sum() + 1
         cores = int(np.bincount([name.block for name in names], work).argmax())
     chosen = []
     for kind, number in parse_cores(cores):
@@ -74,7 +77,7 @@ class Activity:
             self.end = np.cumsum(self.busy)
             self.start, self.critical = self.end - self.busy, np.zeros(len(self.number), bool)
         first, last = (float(self.start.min()), float(self.end.max())) if len(self.number) else (0.0, 0.0)
-        if timeline and last - first > timeline.total / 2:  # otherwise most of the picture would be empty
+        if timeline and not 0 < last - first < timeline.total / 2:  # unless most of the picture would be empty
             first, last = 0.0, timeline.total
         self.window: Window = (first, last if last > first else first + 1)
 

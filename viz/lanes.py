@@ -28,8 +28,9 @@ class Lane(NamedTuple):
     def label(self) -> str:
         names = list(dict.fromkeys(buffer.name for buffer in self.buffers))
         places = {buffer.low for buffer in self.buffers}
-        text = " / ".join(names) if len(places) == 1 else f"{len(places)} x {' / '.join(names)}"
-        return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
+        if len(places) == 1:
+            return shorten(" / ".join(names))
+        return shorten(f"{len(places)} × {' / '.join(dict.fromkeys(map(_stem, names)))}")
 
     @property
     def size(self) -> str:
@@ -57,6 +58,15 @@ class Lanes:
         return np.interp(address, self.addresses, self.positions)
 
 
+def shorten(name: str) -> str:
+    """The end is kept too, since it tells the buffers of a queue apart."""
+    return name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 7]}…{name[-6:]}"
+
+
+def _stem(name: str) -> str:
+    return name.partition("[")[0]
+
+
 def _grouped(buffers: list[Reservation]) -> list[list[Reservation]]:
     """By start address. Of too many, neighbours share a lane: first those of one name, then any."""
     starting = defaultdict(list)
@@ -65,7 +75,7 @@ def _grouped(buffers: list[Reservation]) -> list[list[Reservation]]:
             starting[buffer.low].append(buffer)
     groups = [starting[low] for low in sorted(starting)]
     if len(groups) > MOST_LANES:
-        alike = itertools.groupby(groups, lambda group: group[0].name.partition("[")[0])
+        alike = itertools.groupby(groups, lambda group: _stem(group[0].name))
         groups = [list(itertools.chain(*neighbours)) for _, neighbours in alike]
     share = -(-len(groups) // MOST_LANES) or 1
     return [list(itertools.chain(*groups[i : i + share])) for i in range(0, len(groups), share)]

@@ -11,6 +11,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, get_font_names
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import ScaledTranslation
 
 from npusim.viz.activity import Window
@@ -18,16 +20,17 @@ from npusim.viz.scene import View
 
 DPI = 125
 WIDTH, MARGIN, RIGHT, GUTTER = 13.0, 0.2, 0.75, 0.16
-CLOSE_UP_SHARE = 0.5
+CLOSE_UP_SHARE = {False: 0.5, True: 0.72}  # of the width, by whether the whole launch is averaged
 INK, GREY, RULE = "#1c1c1c", "#666666", "#bbbbbb"
+CHINESE_FONTS = {"Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei", "PingFang SC", "Microsoft YaHei"}
 STYLE = {
+    "font.family": ["DejaVu Sans", *sorted(CHINESE_FONTS.intersection(get_font_names()))],  # for authors' names
     "font.size": 8,
     "text.color": INK,
     "text.parse_math": False,  # a name is text, whatever it holds
     "text.hinting": "none",
     "axes.edgecolor": RULE,
     "axes.linewidth": 0.6,
-    "xtick.color": GREY,
     "legend.frameon": False,
     "legend.fontsize": 9,
     "legend.columnspacing": 1.3,
@@ -36,6 +39,10 @@ STYLE = {
     "legend.borderaxespad": 0,
     "svg.fonttype": "none",
 }
+
+
+def text_width(text: str, **font: Any) -> float:
+    return text_to_path.get_text_width_height_descent(text, FontProperties(**font), ismath=False)[0] / 72
 
 
 class Picture(Figure):
@@ -75,7 +82,7 @@ class Page:
         self.figure = Picture((WIDTH, height), DPI)
         self.height, self.left, self.views, self.y = height, left, views, 0.0
         room = WIDTH - left - RIGHT
-        close_up = room * CLOSE_UP_SHARE
+        close_up = room * CLOSE_UP_SHARE[views[0].steps > 0]
         self.columns = (
             [(left, room - close_up - GUTTER), (left + room - close_up, close_up)] if views[1:] else [(left, room)]
         )

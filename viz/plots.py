@@ -18,14 +18,15 @@ from npusim.viz.activity import Activity, Cores, Window
 from npusim.viz.figures import check_picture, save
 from npusim.viz.lanes import Lanes
 from npusim.viz.memories import Occupancy, State
-from npusim.viz.page import DPI, GREY, INK, MARGIN, RIGHT, RULE, STYLE, WIDTH, Page, Panel, Picture
+from npusim.viz.page import DPI, GREY, INK, MARGIN, RIGHT, RULE, STYLE, WIDTH, Page, Panel, Picture, text_width
 from npusim.viz.scene import PIPE_JOBS, Scene, View
 from npusim.viz.units import byte_size
 
-HEADER, HEADING, FOOTER, SPACING, TRACK = 0.95, 0.42, 0.45, 0.035, 0.21  # inches
-LINE, ROOMY_LINE = 0.125, 0.18  # a lane's least height, where there are many and where there are few
+HEADER, HEADING, FOOTER, SPACING, TRACK = 0.85, 0.52, 0.45, 0.035, 0.21  # inches
+COLUMN_TITLES, PIPES_HEADING = 0.15, 0.38
+LINE, ROOMY_LINE = 0.135, 0.18  # a lane's least height, where there are many and where there are few
 FEW_LINES = 20
-CHARACTER = 0.064
+CHARACTER, LEAST_NAMES = 0.064, 1.1  # widths
 NAME_GAP = 42  # points, which leave room for a size or a job beside a name
 BAR_MIDDLE = 0.55  # of a track
 ERROR = "#b3261e"
@@ -53,6 +54,9 @@ def plot(
     if window is not None and not (np.isfinite(window).all() and window[0] < window[1]):
         raise InputError(f"a window runs from an earlier time to a later one, not {window}")
     scene = Scene(run, core, memories)
+    first, last = scene.activity.window
+    if window is not None and (window[1] <= first or last <= window[0]):
+        raise InputError(f"the window {window} lies outside the launch: {first:,.6g} to {last:,.6g} {scene.unit}")
     with matplotlib.style.context(["default", STYLE]):
         figure = _draw(scene, scene.views() if window is None else [View((window[0], window[1]))])
         if path is not None:
@@ -61,17 +65,19 @@ def plot(
 
 
 def _draw(scene: Scene, views: list[View]) -> Picture:
-    labels = [f"{lane.label}  {lane.size}" for _, lanes in scene.memories for lane in lanes.lanes]
+    widths = [text_width(lane.label, weight="bold") for _, lanes in scene.memories for lane in lanes.lanes]
     line = LINE if sum(lanes.height for _, lanes in scene.memories) > FEW_LINES else ROOMY_LINE
     panels = sum(HEADING + _curve_height(memory) + SPACING + lanes.height * line for memory, lanes in scene.memories)
-    height = HEADER + panels + HEADING + max(len(scene.pipes), 1) * TRACK + FOOTER
-    page = Page(height, MARGIN + CHARACTER * max([26, *map(len, labels)]), views)
+    height = HEADER + panels + PIPES_HEADING + max(len(scene.pipes), 1) * TRACK + FOOTER
+    height += COLUMN_TITLES * (len(views) > 1)
+    page = Page(height, MARGIN + max([LEAST_NAMES, *widths]) + NAME_GAP / 72, views)
     _header(page, scene)
     for memory, lanes in scene.memories:
         page.y += HEADING
-        page.text(MARGIN, -0.13, memory.memory, size=12, weight="bold")
-        page.text(page.left, -0.27, f"{memory.core} · {scene.reserved_caption(memory)}", color=GREY)
-        page.text(page.left, -0.12, scene.peak_caption(memory))
+        page.text(MARGIN, -0.27, memory.memory, size=12, weight="bold")
+        page.text(MARGIN + 0.55, -0.27, memory.core, color=GREY)
+        page.text(page.left, -0.29, scene.reserved_caption(memory), color=GREY)
+        page.text(page.left, -0.14, scene.peak_caption(memory))
         _curves(page, memory, *scene.ceiling(memory))
         page.y += SPACING
         _map(page, memory, lanes, lanes.height * line)
@@ -90,15 +96,17 @@ def _header(page: Page, scene: Scene) -> None:
         Line2D([], [], color=INK, lw=0.8, ls="--", label="capacity"),
         Patch(fc=RESERVED, ec=GREY, lw=0.6, label="reserved"),
         Patch(fc=LIVE, label="live"),
+        *[Patch(fc=LIVE_MOST, label="at most")] * (len(page.views) > 1),
         Patch(fc=PADDING, label="padding"),
-        Line2D([], [], color=INK, marker="v", ms=5, ls="", label="peak"),
+        Line2D([], [], color=INK, marker="v", ms=5, ls="", label="peak, owners in bold"),
     ]
     page.legend(0.5, curves)
     page.y += HEADER
     if len(page.views) > 1:
-        whole = "whole launch" + ", averaged: each buffer's share of bytes in each state" * (page.views[0].steps > 0)
+        page.y += COLUMN_TITLES
+        whole = "whole launch" + ", as shares of the time" * (page.views[0].steps > 0)
         for (x, _), title in zip(page.columns, (whole, "close-up of the dotted frame"), strict=True):
-            page.text(x, -0.05, title, size=9, weight="bold")
+            page.text(x, 0, title, size=9, weight="bold")
 
 
 def _curve_height(memory: Occupancy) -> float:
@@ -145,7 +153,7 @@ def _map(page: Page, memory: Occupancy, lanes: Lanes, height: float) -> None:
 
 def _pipes(page: Page, scene: Scene) -> None:
     activity, tracks = scene.activity, scene.pipes[::-1]
-    page.y += HEADING
+    page.y += PIPES_HEADING
     page.text(MARGIN, -0.13, "Pipes", size=12, weight="bold")
     page.text(WIDTH - RIGHT + 0.05, -0.12, "busy" if activity.timed else "count", color=GREY)
     if activity.timed:
@@ -155,13 +163,17 @@ def _pipes(page: Page, scene: Scene) -> None:
     row = page.row("pipes", max(len(tracks), 1) * TRACK, max(len(tracks), 1))
     for panel in row:
         if tracks:
-            panel.show(np.vstack([raster.pipe_track(activity, *t[1:], panel.window, panel.columns) for t in tracks]))
+            scale = panel.window, panel.columns, panel.averaged
+            panel.show(np.vstack([raster.pipe_track(activity, *track[1:], *scale) for track in tracks]))
         for level, (core, pipe, records) in enumerate(tracks):
-            _name_bars(panel, activity, records, level, INK if raster.PIPE_STATES[pipe] == State.IN_USE else "white")
+            if not panel.averaged:
+                colour = INK if raster.PIPE_STATES[pipe] == State.IN_USE else "white"
+                _name_bars(panel, activity, records, level, colour)
             if level and core != tracks[level - 1][0]:
                 panel.axes.axhline(level, color=RULE, lw=0.6)
         axis = panel.axes.xaxis
         axis.set_visible(True)
+        axis.set_tick_params(colors=GREY, labelsize=8)
         axis.set_major_locator(MaxNLocator(round(panel.inches * 1.2), steps=[1, 2, 5, 10], integer=not activity.timed))
         axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
         axis.set_label_text(scene.axis_title, color=GREY)

@@ -22,13 +22,13 @@ PIPE_STATES = {
     **dict.fromkeys((Pipe.M, Pipe.V, Pipe.S), State.IN_USE),
     **dict.fromkeys((Pipe.MTE3, Pipe.FIX), State.STORING),
 }
-CURVE_COLOURS = {"reserved": COLOURS[State.IDLE], "live": "#7c8da0", "padding": "#1c1c1c"}
+CURVE_COLOURS = {"reserved": COLOURS[State.IDLE], "live": "#8494a6", "padding": "#1c1c1c"}
 WAITING, CRITICAL = "#9a9a9a", "#1c1c1c"
 TRACK_ROWS = 25
 _BAR, _WAIT_LINE, _UNDERLINE = (5, 23), (13, 15), (1, 4)  # rows of a track
 
-Layer = list[tuple[str, np.ndarray]]
-"""Colours, each with the share of every pixel that it covers."""
+Layer = tuple[str, np.ndarray]
+"""A colour, and the share of every pixel that it covers."""
 
 
 def memory_map(
@@ -43,24 +43,27 @@ def memory_map(
         bottom, top = np.minimum(row(lanes.position(low)), shape[0] - 1), row(lanes.position(high))
         return _coverage(start, end, bottom, np.maximum(top, bottom + 1), window, shape)
 
-    def in_state(state: State) -> tuple[str, np.ndarray]:
+    def in_state(state: State) -> Layer:
         chosen = visible & (patches["state"] == state)
         return COLOURS[state], covered(*(patches[name][chosen] for name in ("start", "end", "low", "high")))
 
     patches = memory.patches
     visible = (patches["end"] > window[0]) & (patches["start"] < window[1])
     reserved = np.array([(b.start, b.end, b.low, b.high) for b in memory.buffers]).reshape(-1, 4).T
-    busy = [in_state(state) for state in (State.LOADING, State.IN_USE, State.STORING)]
-    shares, colours = _share_out([busy, [in_state(State.READY)], [(COLOURS[State.IDLE], covered(*reserved))]])
+    layers = [in_state(state) for state in (State.IN_USE, State.STORING, State.LOADING, State.READY)]
+    shares, colours = _share_out([*layers, (COLOURS[State.IDLE], covered(*reserved))])
     for lane in lanes.lanes if averaged else ():
-        inside = shares[slice(*row(np.array([lane.bottom, lane.top])))]
-        tops = inside.mean(0).cumsum(-1) * len(inside)  # in rows, by column and colour
-        inside[...] = np.diff(np.clip(tops - np.arange(len(inside))[:, None, None], 0, 1), prepend=0)
+        _stack(shares[slice(*row(np.array([lane.bottom, lane.top])))])
     return _mix(shares, colours)
 
 
-def pipe_track(activity: Activity, pipe: Pipe, records: np.ndarray, window: Window, width: int) -> np.ndarray:
-    """RGB: a bar while the pipe works, underlined on the critical path, and a thin line while it waits for a flag."""
+def pipe_track(
+    activity: Activity, pipe: Pipe, records: np.ndarray, window: Window, width: int, averaged: bool = False
+) -> np.ndarray:
+    """RGB: a bar while the pipe works, underlined on the critical path, and a thin line while it waits for a flag.
+
+    If `averaged`, the bar's height is the share of the time for which it works.
+    """
 
     def covered(chosen: np.ndarray, rows: tuple[int, int]) -> np.ndarray:
         bottom, top = (np.full(len(chosen), row) for row in rows)
@@ -71,7 +74,13 @@ def pipe_track(activity: Activity, pipe: Pipe, records: np.ndarray, window: Wind
         (COLOURS[PIPE_STATES[pipe]], covered(work, _BAR)),
         (CRITICAL, covered(work[activity.critical[work]], _UNDERLINE)),
     ]
-    return _mix(*_share_out([bars, [(WAITING, covered(waits, _WAIT_LINE))]]))
+    if not averaged:
+        return _mix(*_share_out([*bars, (WAITING, covered(waits, _WAIT_LINE))]))
+    idle = np.zeros((TRACK_ROWS, width), np.float32)
+    idle[slice(*_BAR)] = 1
+    shares, colours = _share_out([*bars, (COLOURS[State.IDLE], idle)])
+    _stack(shares[slice(*_BAR)])
+    return _mix(shares, colours)
 
 
 def envelope(time: np.ndarray, values: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,14 +109,18 @@ def _coverage(
 
 def _share_out(layers: Sequence[Layer]) -> tuple[np.ndarray, np.ndarray]:
     """Shares by row, column and colour, and the colours. A layer gets what those before it leave; the rest is white."""
-    left, shares, colours = np.ones_like(layers[0][0][1]), [], []
-    for layer in layers:
-        wanted = np.sum([share for _, share in layer], axis=0)
-        granted = np.minimum(wanted, left)
-        shares += [share * granted / np.maximum(wanted, 1e-9) for _, share in layer]
-        colours += [list(bytes.fromhex(colour[1:])) for colour, _ in layer]
-        left = left - granted
+    left, shares = np.ones_like(layers[0][1]), []
+    for _, wanted in layers:
+        shares.append(np.minimum(wanted, left))
+        left = left - shares[-1]
+    colours = [list(bytes.fromhex(colour[1:])) for colour, _ in layers]
     return np.stack([*shares, left], -1), np.array([*colours, [255] * 3], np.float32)
+
+
+def _stack(shares: np.ndarray) -> None:
+    """Sort the colours of each column into a stacked bar, in place."""
+    tops = shares.sum(0).cumsum(-1)  # in rows, by column and colour
+    shares[...] = np.diff(np.clip(tops - np.arange(len(shares))[:, None, None], 0, 1), prepend=0)
 
 
 def _mix(shares: np.ndarray, colours: np.ndarray) -> np.ndarray:

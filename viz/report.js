@@ -45,7 +45,8 @@ class Pen {
     if (end < from || start > to) return;
     const [left, right] = [Math.max(this.x(start), 0), Math.min(this.x(end), this.width)];
     this.context.fillStyle = dimmed ? `${colour}30` : colour;
-    this.context.fillRect(left, (1 - top) * this.height, right - left, Math.max((top - bottom) * this.height, 1));
+    const [head, foot] = [top, bottom].map((level) => Math.round((1 - level) * this.height)); // or seams would show
+    this.context.fillRect(left, head, right - left, Math.max(foot - head, 1));
   }
 
   rule(time, colour, top = 1) {

@@ -1,24 +1,26 @@
 """What a figure or a report shows of a launch, and its captions."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from npusim.check import wording
+from npusim.errors import InputError
 from npusim.isa.machine import Pipe
 from npusim.runtime import Run
 from npusim.viz.activity import Activity, Cores, Window, choose_cores
-from npusim.viz.lanes import Lanes
+from npusim.viz.lanes import Lanes, shorten
 from npusim.viz.memories import Occupancy, occupancies, space_named
-from npusim.viz.units import byte_size, duration
+from npusim.viz.units import byte_size, duration, percent
 
-MOST_OWNERS = 6
+OWNERS_WIDTH = 125  # characters of a caption
 MOST_ROUNDS = 24  # of a kernel's loop that can be told apart across a figure
-CLOSE_UP_ROUNDS = 6
-AVERAGED_FROM = 100  # rounds; colours would run together
-ROUNDS_PER_STEP, MOST_STEPS = 8, 100
+CLOSE_UP_ROUNDS = 8
+AVERAGED_FROM = 60  # rounds; colours would run together
+ROUNDS_PER_STEP, MOST_STEPS = 4, 60
 PIPE_JOBS = {
     Pipe.MTE2: "load",
     Pipe.MTE1: "L1 to L0",
@@ -44,6 +46,9 @@ class Scene:
         if memories is not None:
             wanted = [space_named(name).name for name in ([memories] if isinstance(memories, str) else memories)]
             found = [memory for memory in found if memory.memory in wanted]
+            if absent := [name for name in wanted if all(memory.memory != name for memory in found)]:
+                where = wording.cores(self.names[number] for number in self.activity.cores)
+                raise InputError(f"nothing is reserved in {absent[0]} on {where}")
         self.memories = [(memory, Lanes(memory)) for memory in sorted(found, key=lambda memory: memory.memory != "UB")]
         self.pipes = self.activity.pipes()
 
@@ -58,11 +63,9 @@ class Scene:
     @property
     def subtitle(self) -> str:
         run = self.run
-        parts = [
-            run.chip.name,
-            wording.cores(self.names),
-            wording.counted(sum(run.instructions.values()), "instruction"),
-        ]
+        kinds = Counter("cube core" if name.cube else "vector core" for name in self.names)
+        cores = " and ".join(wording.counted(count, kind) for kind, count in kinds.items())
+        parts = [run.chip.name, cores, wording.counted(sum(run.instructions.values()), "instruction")]
         return " · ".join(parts + ([] if run.time_us is None else [f"{self.moment(run.time_us)} simulated"]))
 
     def moment(self, time: float) -> str:
@@ -77,7 +80,7 @@ class Scene:
 
     def reserved_caption(self, memory: Occupancy) -> str:
         reserved, padding = int(memory.reserved.max()), int(memory.padding.max())
-        text = f"{byte_size(reserved)} of {byte_size(memory.capacity)} reserved ({_percent(reserved, memory.capacity)})"
+        text = f"{byte_size(reserved)} of {byte_size(memory.capacity)} reserved ({percent(reserved, memory.capacity)})"
         text += f", {byte_size(memory.mean_live)} live on average" * self.activity.timed
         return text + f", up to {byte_size(padding)} of padding" * (padding > 0)
 
@@ -85,9 +88,10 @@ class Scene:
         peak = memory.peak
         if not peak.bytes:
             return "never used"
-        owners = [f"{name} {byte_size(size)}" for name, size in itertools.islice(peak.owners.items(), MOST_OWNERS)]
-        others = [f"{len(peak.owners) - MOST_OWNERS} more"] * (len(peak.owners) > MOST_OWNERS)
-        return f"peak {byte_size(peak.bytes)} live at {self.moment(peak.time)}: {', '.join(owners + others)}"
+        owners = [f"{shorten(name)} {byte_size(size)}" for name, size in peak.owners.items()]
+        fitting = sum(end <= OWNERS_WIDTH for end in itertools.accumulate(len(owner) + 2 for owner in owners))
+        owners[fitting:] = [f"{len(owners) - fitting:,} more"] * (fitting < len(owners))
+        return f"peak {byte_size(peak.bytes)} live at {self.moment(peak.time)}: {', '.join(owners)}"
 
     def pipe_label(self, core: int, pipe: Pipe) -> str:
         name = self.names[core]
@@ -99,7 +103,7 @@ class Scene:
             return f"{activity.is_instruction[records].sum():,}"
         if pipe == Pipe.S:
             return ""  # most of its work is issuing instructions, which is not drawn
-        return _percent(activity.busy[records].sum(), activity.window[1] - activity.window[0])
+        return percent(activity.busy[records].sum(), activity.window[1] - activity.window[0])
 
     def views(self) -> list[View]:
         """The whole launch; and a few rounds from its middle, if its loop goes round too often to be seen whole."""
@@ -116,7 +120,3 @@ class Scene:
         start = min(float(np.quantile(activity.start[moves], 0.5, method="lower")), last - width)
         steps = min(int(rounds) // ROUNDS_PER_STEP, MOST_STEPS) if rounds > AVERAGED_FROM else 0
         return [View(activity.window, steps), View((start, start + width))]
-
-
-def _percent(part: float, whole: float) -> str:
-    return "<1%" if 0 < part < whole / 100 else f"{part / whole:.0%}"

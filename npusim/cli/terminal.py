@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from npusim.check import wording
 from npusim.check.findings import Finding
 from npusim.runtime import Run
-from npusim.viz.units import byte_size, duration, outcome
+from npusim.viz.units import byte_size, duration, outcome, percent
 
 QUIET_SECONDS = 1.0  # a launch that is over by then shows no progress
 REDRAW_SECONDS = 0.1
@@ -79,11 +79,11 @@ def summary(runs: Sequence[Run], chosen: int) -> str:
 
 
 def _in_full(run: Run) -> str:
-    capacity = run.chip.memory
+    size = run.chip.memory
     rows = {
         "instructions": [f"{pipe} {count:,}" for pipe, count in run.instructions.items()],
         "bytes moved": [f"{route} {byte_size(count)}" for route, count in run.bytes_moved.items()],
-        "peak memory": [f"{name} {byte_size(n)} ({n / capacity[name]:.0%})" for name, n in run.peak_bytes.items()],
+        "peak memory": [f"{name} {byte_size(n)} ({percent(n, size[name])})" for name, n in run.peak_bytes.items()],
     }
     lines = [f"{run.kernel} on {run.chip.name}, {wording.cores(run._stream.cores)}: {_outcome([run])}"]
     lines += [f"  {title:14}{', '.join(cells)}" for title, cells in rows.items() if cells]
