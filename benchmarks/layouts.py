@@ -127,7 +127,7 @@ def compare(case: Case, clock: Callable[[], float]) -> None:
         assert np.array_equal(ours.ravel(), np.asarray(way()).ravel()), name
     del ours
     best = [np.inf] * 3
-    for _, (index, way) in itertools.product(range(3), enumerate(ways)):
+    for _, (index, way) in itertools.product(range(5), enumerate(ways)):
         start = clock()
         result = way()
         best[index] = min(best[index], clock() - start)

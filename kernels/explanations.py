@@ -1,7 +1,7 @@
 """What one copy does to each byte. The copy is run, and the answer is read from the instruction that it became."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from npusim.runtime import Device, Run, output, placeholder, workspace
 from npusim.runtime.arguments import LARGEST
 
 _FIRST_ROWS = 4  # shown, with the last and the first to leave its buffer
+_LATER_FIX = "use only the bytes that were copied, or give the others a value first"
 
 
 class Role(Enum):
@@ -154,7 +155,8 @@ def explain(copy: Copy, chip: str | None = None) -> Explanation:
     )
     findings = launch(src_size, dst_size).findings
     later = launch(src_size, dst_size, stored=True).findings if copy.into_ub else []
-    later = [finding for finding in later if finding.kind not in {known.kind for known in findings}]
+    # Their own fixes would name lines of the kernel above.
+    later = [replace(f, fix=_LATER_FIX) for f in later if f.kind not in {known.kind for known in findings}]
     return Explanation(copy.text, sides, _contents(move, copy.dtype), _notes(move, copy), findings, later)
 
 

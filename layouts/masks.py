@@ -22,7 +22,7 @@ from npusim.layouts.moves import Conversion, Move
 
 FORMS = ("ASCEND", "TORCH", "ADDITIVE", "FLASHINFER", "INT8", "BITS")
 PACKED_FORMS = ("FLASHINFER", "BITS")
-_STEP = 1 << 18  # elements recoded at a time, so that the temporaries stay in the cache
+_STEP = 1 << 19  # elements recoded at a time, so that the temporaries stay in the cache
 _HIDING = -1000.0  # models write -1e4, -1e9 or the type's lowest value for -inf; exp underflows for all of them
 
 
@@ -60,23 +60,30 @@ def _is_float(dtype: np.dtype) -> bool:
     return "float" in dtype.name
 
 
-def _visible(values: np.ndarray, form: str) -> np.ndarray:
-    if form != "ADDITIVE":
-        return values == 0 if form == "ASCEND" else values != 0
+def _additive_visible(values: np.ndarray) -> np.ndarray:
     wide = values if values.dtype.kind == "f" and values.itemsize > 2 else values.astype(np.float32)
-    visible = wide == 0
-    biased = ~(visible | (wide <= _HIDING))
-    if biased.any():
-        raise InputError(f"an additive mask holds 0 and -inf (or {_HIDING:g} and below); {wide[biased][0]:g} is a bias")
+    visible, hidden = wide == 0, wide <= _HIDING
+    if np.count_nonzero(visible) + np.count_nonzero(hidden) < wide.size:
+        bias = wide[~(visible | hidden)][0]
+        raise InputError(f"an additive mask holds 0 and -inf (or {_HIDING:g} and below); {bias:g} is a bias")
     return visible
 
 
-def _encoded(visible: np.ndarray, form: str, dtype: np.dtype) -> np.ndarray:
-    if form in PACKED_FORMS:
-        return np.packbits(visible, axis=-1, bitorder="little")
-    if form == "ADDITIVE":
-        return np.array([-np.inf, 0], dtype).take(visible.view(np.uint8))
-    return ~visible if form == "ASCEND" else visible
+def _recode(values: np.ndarray, old: str, new: str, count: int, out: np.ndarray) -> None:
+    """Rows of `count` elements, in as few passes as there can be."""
+    if old in PACKED_FORMS:
+        values = np.unpackbits(values.view(np.uint8), axis=-1, count=count, bitorder="little")
+    elif old == "ADDITIVE":
+        values = _additive_visible(values)
+    flags = values.view(np.uint8) if values.itemsize == 1 else values  # NumPy would widen bool to compare it
+    flipped = (old == "ASCEND") != (new == "ASCEND")
+    test = np.equal if flipped else np.not_equal
+    if new in PACKED_FORMS:
+        out[...] = np.packbits(flags == 0 if flipped else flags, axis=-1, bitorder="little")
+    elif new == "ADDITIVE":
+        np.array([-np.inf, 0], out.dtype).take(test(flags, 0).view(np.uint8), out=out, mode="clip")
+    else:
+        test(flags, 0, out=out.view(bool) if out.itemsize == 1 else out)
 
 
 def _result_dtype(form: str, wanted: Any) -> np.dtype:
@@ -131,16 +138,12 @@ def describe(x: np.ndarray, old: str, new: str, shape: Sequence[int] | None, mas
         row_bytes = -(-width // 8)
         return flat[: rows * row_bytes].reshape(rows, row_bytes)[index, start // 8 : -(-stop // 8)]
 
-    def recoded(values: np.ndarray, count: int) -> np.ndarray:
-        if old in PACKED_FORMS:
-            values = np.unpackbits(values.view(np.uint8), axis=-1, count=count, bitorder="little")
-        return _encoded(_visible(values, old), new, dtype)
-
     def moves(out: np.ndarray) -> Iterator[Move]:
         source, result, step = x.reshape(-1), out.reshape(-1), max(1, _STEP // width)
         for row in range(0, rows, step):
             for start in range(0, width, _STEP):
                 part = (slice(row, row + step), start, min(start + _STEP, width))
-                yield columns(result, new, *part), partial(recoded, columns(source, old, *part), part[2] - start)
+                recode = partial(_recode, columns(source, old, *part), old, new, part[2] - start)
+                yield columns(result, new, *part), recode
 
     return Conversion(x, (_packed_bytes(new, shape),) if new in PACKED_FORMS else shape, dtype, moves)

@@ -18,14 +18,14 @@ _MAX_THREADS = 8  # more only queue for the memory bus
 
 
 class Picked(NamedTuple):
-    """`array[index]`, not yet read or written: many small moves at the cost of one."""
+    """`array[at]`, not yet read or written: many small moves at the cost of one. `at` is indices or a mask."""
 
     array: np.ndarray
-    at: tuple[np.ndarray, ...]
+    at: np.ndarray
 
 
-# A part of the output, and what it gets: a part of the source of the same shape, zeros (None), or a function's result.
-Move = tuple[np.ndarray | Picked, np.ndarray | Picked | Callable[[], Any] | None]
+# A part of the output, and what it gets: a like part of the source, zeros (None), or what a function writes.
+Move = tuple[np.ndarray | Picked, np.ndarray | Picked | Callable[[np.ndarray], None] | None]
 
 
 class Conversion(NamedTuple):
@@ -81,7 +81,8 @@ def rearranged(source: np.ndarray, arranged: np.ndarray, shape: tuple[int, ...])
 
 def _nbytes(dst: np.ndarray | Picked) -> int:
     if isinstance(dst, Picked):
-        return len(dst.at[0]) * math.prod(dst.array.shape[len(dst.at) :]) * dst.array.itemsize
+        count = int(np.count_nonzero(dst.at)) if dst.at.dtype == bool else len(dst.at)
+        return count * math.prod(dst.array.shape[dst.at.ndim :]) * dst.array.itemsize
     return dst.nbytes
 
 
@@ -126,10 +127,10 @@ def _copy(dst: np.ndarray, src: np.ndarray) -> None:
         _bits(dst)[...] = _bits(src)
 
 
-def _gather(dst: np.ndarray, src: np.ndarray, at: tuple[np.ndarray, ...]) -> None:
+def _gather(dst: np.ndarray, src: np.ndarray, at: np.ndarray) -> None:
     if dst.flags.c_contiguous and src.flags.c_contiguous and dst.size:  # `take` then needs no temporary
-        flat = np.ravel_multi_index(at, src.shape[: len(at)])
-        src.reshape(-1, *dst.shape[1:]).take(flat, axis=0, out=dst, mode="clip")
+        indices = np.flatnonzero(at) if at.dtype == bool else at
+        src.reshape(-1, *dst.shape[1:]).take(indices, axis=0, out=dst, mode="clip")
     else:
         dst[...] = src[at]
 
@@ -145,7 +146,7 @@ def _run(task: list[Move]) -> int:
         elif src is None:
             _bits(dst)[...] = 0
         elif callable(src):
-            dst[...] = src()
+            src(dst)
         else:
             _copy(dst, src)
     return sum(_nbytes(dst) for dst, _ in task)

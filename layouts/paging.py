@@ -98,7 +98,7 @@ def _pairs(
         yield from zip((pool[page] for page in row[:whole]), pages, strict=True)
     else:
         for start in range(0, whole, step):
-            yield Picked(pool, (row[:whole][start : start + step],)), pages[start : start + step]
+            yield Picked(pool, row[:whole][start : start + step]), pages[start : start + step]
     if rest:
         yield pool[row[whole], :rest], tokens[whole * size :]
 

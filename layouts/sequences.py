@@ -121,18 +121,17 @@ def describe(
 def _token_moves(dst: np.ndarray, src: np.ndarray, lengths: list[int], packing: bool) -> Iterator[Move]:
     """Pack or unpack short sequences, many at a time."""
     padded, packed = (src, dst[0]) if packing else (dst, src[0])
-    if padded[0, 0].flags.c_contiguous and packed[:1].flags.c_contiguous:  # whole tokens as elements index faster
+    if padded[0, 0].flags.c_contiguous and packed[:1].flags.c_contiguous:  # with tokens as elements, a mask moves whole runs
         token = f"V{padded[0, 0].nbytes}"
         padded, packed = (x.reshape(*x.shape[:-2], -1).view(token)[..., 0] for x in (padded, packed))
     step, first = (PIECE_BYTES if padded.flags.c_contiguous else GATHER_BYTES) // padded[0].nbytes, 0
     for start in range(0, len(lengths), step):
         group = padded[start : start + step]
         used = np.arange(padded.shape[1]) < np.array(lengths[start : start + step])[:, None]
-        tokens = Picked(group, used.nonzero())
-        run = packed[first : first + len(tokens.at[0])]
+        tokens, run = Picked(group, used), packed[first : first + np.count_nonzero(used)]
         first += len(run)
         if packing:
             yield run, tokens
         else:
             yield tokens, run
-            yield Picked(group, (~used).nonzero()), None
+            yield Picked(group, ~used), None

@@ -60,7 +60,8 @@ def _legend(explanation: Explanation) -> dict[Role, str]:
 
 def _verdict(explanation: Explanation) -> list[str]:
     def told(findings: list[Finding]) -> list[str]:
-        return [line for f in findings for line in (f"  {f.severity}[{f.kind}]: {f.message}", f"    fix: {f.fix}")]
+        texts = (f"  {f.severity}[{f.kind}]: {f.message}\nfix: {f.fix}" for f in findings)
+        return [line for text in texts for line in text.replace("\n", "\n    ").splitlines()]
 
     lines = ["The sanitizer says:", *told(explanation.findings)]
     lines = lines if explanation.findings else ["The sanitizer has nothing against this call."]
