@@ -99,6 +99,7 @@ class Walk:
         """By row of the memory table. What is left at the end was never written."""
         self._table = np.zeros((len(stream.cores) * SPACES + len(stream.buffers), 2), np.int64)
         self._sorted: dict[int, np.ndarray] = {}
+        self.complete = True
         self.want(view, core, addresses, None)
 
     def want(self, view: View, core: int, addresses: np.ndarray, reader: Link | None) -> None:
@@ -130,6 +131,7 @@ class Walk:
             if not any(self.wanted.values()) or (number := previous(search.ctypes.data, number)) < 0:
                 return
             yield self._claim(number)
+        self.complete = False
         self.wanted.clear()  # these were not shown to be unwritten
 
     def _claim(self, number: int) -> Link:

@@ -20,6 +20,7 @@ from npusim.runtime.device import Device
 from npusim.runtime.executor import Executor
 from npusim.runtime.faults import Effect, Halt
 from npusim.runtime.memory import Memories
+from npusim.runtime.results import Placement, Results
 from npusim.runtime.run import Run
 from npusim.runtime.scheduler import Scheduler
 from npusim.runtime.sites import CallSite
@@ -169,6 +170,7 @@ class Launch:
             {space.name: peak for space, peak in self._peak.items() if peak},
             finished,
             self.stream,
+            Results(self.stream, {n: Placement.of(view, self.tensors[n]) for n, view in self.arguments.items()}),
             self.device.timing,
             self.grid.auto_sync,
         )

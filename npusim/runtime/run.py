@@ -1,14 +1,16 @@
 """What is known of one launch."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from npusim.check.findings import Finding
+from npusim.check.producers import Producers
 from npusim.chips import Chip
 from npusim.errors import InputError
 from npusim.isa.stream import Stream
+from npusim.runtime.results import Results
 from npusim.timing.diagnosis import Diagnosis
 from npusim.timing.model import Conditions
 from npusim.timing.timeline import Timeline
@@ -28,6 +30,7 @@ class Run:
     finished: bool
     """False if a fault or an exception ended the launch early."""
     _stream: Stream = field(repr=False)
+    _results: Results = field(repr=False)
     _timed: bool = field(repr=False)
     """Whether the Device asks for simulated time."""
     _auto_sync: bool = field(default=True, repr=False)
@@ -65,6 +68,18 @@ class Run:
     @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
+
+    def producers(self, tensor: Any, index: int | Sequence[int]) -> Producers:
+        """The instructions and source lines that made one element.
+
+        tensor: an argument, a view into one, or its name.
+        index: a tuple, or one number for a flat index.
+        """
+        return self._results.producers(tensor, index)
+
+    def assert_close(self, tensor: Any, expected: Any, *, atol: float | None = None, rtol: float | None = None) -> None:
+        """Compare an argument with what it should hold; NaN fails. The error names the lines behind a wrong element."""
+        self._results.assert_close(tensor, expected, atol, rtol)
 
     def _repr_html_(self) -> str:
         from npusim import viz  # only a notebook needs it
