@@ -226,7 +226,7 @@ class TQueBind:
             fix = "hand it to the queue that it came from"
         else:
             state = "queued" if slot.state == QUEUED else "freed"
-            message, related = f"`{name}` is {done}, but it is already {state}", (slot.site, f"{state} it")
+            message, related = f"`{name}` cannot be {done}: it is already {state}", (slot.site, f"{state} it")
             fix = (
                 f"remove this call or the one on {wording.line_of(slot.site, core.site)}"
                 if state == done

@@ -96,8 +96,8 @@ def local_overrun(operand: Operand, others: Iterable[Buffer], capacity: int) -> 
         mentions.append((hit[0].site, f"places `{hit[0].name}` at {space} bytes {hit[0].start:,} to {hit[0].end:,}"))
     if operand.end > capacity or operand.start < 0:
         message += f"\nIt also leaves {space}, which has {capacity:,} B; the core would stop with an exception."
-    fix = "check the offset"
-    if operand.start >= buffer.start:
+    fix = "check the offset, count and strides"
+    if operand.start >= buffer.start and operand.end - buffer.start <= capacity:
         fix = f"give `{buffer.name}` {operand.end - buffer.start:,} B, or reduce the offset, count or stride"
     kind = "capacity" if operand.end - operand.start > capacity and operand.record["op"] <= Op.MMAD else "local-overrun"
     return Fault(kind, message + _why_so_long(operand), fix, mentions, buffer.name)

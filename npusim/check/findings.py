@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from npusim.errors import InputError
@@ -74,9 +74,12 @@ class Finding:
     core: str = ""
     """Where it first happened."""
     count: int = 1
+    _position: int = field(default=0, repr=False, compare=False)
+    """The number of the record at which it first happened."""
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"related": [vars(line) for line in self.related]}
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return public | {"related": [vars(line) for line in self.related]}
 
     def __str__(self) -> str:
         more = f"{self.count - 1:,} more time{'s' * (self.count > 2)}" if self.count > 1 else ""
@@ -125,12 +128,11 @@ class Findings:
     def __init__(self, ignore: frozenset[str] = frozenset()) -> None:
         self.ignore = ignore
         self._seen: dict[Hashable, Finding | None] = {}
-        self._found: list[tuple[int, Finding]] = []
 
     @property
     def all(self) -> list[Finding]:
         """In the order in which they happened."""
-        return [finding for _, finding in sorted(self._found, key=lambda found: found[0])]
+        return sorted(filter(None, self._seen.values()), key=lambda finding: finding._position)
 
     def add(self, fault: Fault, position: int, core: object, count: int, silenceable: bool) -> Finding | None:
         """`position` is the number of the record at which it happened. Returns None if the author has silenced it."""
@@ -141,7 +143,7 @@ class Findings:
             if finding := self._seen[key]:
                 finding.count += count
             return finding
-        lines = [line for locations, note in located for line in with_callers(locations, note)]
+        lines = list(dict.fromkeys(line for locations, note in located for line in with_callers(locations, note)))
         if silenceable and (kind in self.ignore or any(_silences(line, kind) for line in lines)):
             self._seen[key] = None
             return None
@@ -158,9 +160,9 @@ class Findings:
             tuple(related),
             str(core),
             count,
+            position,
         )
         self._seen[key] = finding
-        self._found.append((position, finding))
         return finding
 
 

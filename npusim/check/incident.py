@@ -26,7 +26,7 @@ class Incident:
             self.number, self._operand = self._cached(self.number), DST
         if self.other >= 0 and stream.records()[self.other]["op"] == Op.CACHE_CLEAN:
             self.other = self._cached(self.other)
-        self.record, self.other_record = stream.records()[[self.number, self.other]]
+        self.record, self.other_record = stream.records()[self.number], stream.records()[self.other]
         self.site, self.other_site = stream.sites[self.record["site"]], stream.sites[self.other_record["site"]]
         self.core, self.other_core = stream.cores[self.record["core"]], stream.cores[self.other_record["core"]]
 
@@ -59,6 +59,13 @@ class Incident:
             self._operands(self.other).values(),
             key=lambda o: ((o.buffer.space, o.buffer.memory) == memory, o.start <= self.address < o.end, o.write),
         )
+
+    def swap(self) -> None:
+        """Tell of a race with its accesses the other way round, which is as possible."""
+        self.later, self.earlier = self.earlier, self.later
+        self.record, self.other_record = self.other_record, self.record
+        self.site, self.other_site = self.other_site, self.site
+        self.core, self.other_core = self.other_core, self.core
 
     @property
     def other_line(self) -> str:

@@ -38,7 +38,10 @@ def _steps(stream: Stream, links: Iterable[Link]) -> list[Mention]:
 
 
 def _span(view: View, addresses: np.ndarray) -> str:
-    return wording.elements(view, int(addresses[0]), int(addresses[-1]) + 1)
+    """The first range of these bytes."""
+    gaps = np.flatnonzero(np.diff(addresses) > 1)
+    last = addresses[gaps[0] if len(gaps) else -1]
+    return wording.elements(view, int(addresses[0]), int(last) + 1) + " and others" * bool(len(gaps))
 
 
 def scalar_origin(stream: Stream, tainted: np.ndarray, number: int) -> Origin:
@@ -130,12 +133,12 @@ def _short_write(stream: Stream, view: View, address: int, since: int, reader: L
     )
     best: tuple[int, Mention] | None = None
     for number in start + np.flatnonzero(mine & (window["dst"] <= address))[-32:]:
-        access = footprint.accesses(stream.records(), number)[-1]
-        ends = lineage.pieces(access) + access["length"]
+        accesses, record = footprint.accesses(stream.records(), number), earlier[number]
+        writes = accesses[accesses["write"] != 0]
+        ends = np.concatenate([[0], *(lineage.pieces(access) + access["length"] for access in writes)])[1:]
         if len(ends := ends[ends <= address]) and (best is None or ends.max() >= best[0]):
-            record = earlier[number]
-            span = wording.elements(stream.views[record["dst_view"]], access["address"], access["end"])
-            gaps = " with gaps" * bool(access["count"] > 1)
+            span = wording.elements(stream.views[record["dst_view"]], writes["address"].min(), writes["end"].max())
+            gaps = " with gaps" * bool((writes["count"] > 1).any())
             best = ends.max(), (stream.sites[record["site"]], f"writes only {span}{gaps}")
     return [best[1]] if best else []
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from npusim.check import wording
 from npusim.check.findings import Fault
-from npusim.check.history import READ, WHOLE
+from npusim.check.history import READ
 from npusim.check.non_finite import NAN
 from npusim.check.origins import NonFinite, undefined_origin
 from npusim.check.provenance import Link, last_writer
@@ -48,28 +48,34 @@ class Contents:
     def _elements(self, addresses: np.ndarray) -> str:
         return wording.indices(self.buffer.name, np.unique((addresses - self.buffer.start) // self.size))
 
+    def _gaps(self) -> np.ndarray:
+        """The start and end of each range of bytes that nothing wrote."""
+        if self.start >= self.end:
+            return np.array([[self.buffer.start, self.buffer.end]])
+        first = self.start // BLOCK
+        masks, _ = self._writes(slice(first, -(-self.end // BLOCK)))
+        # Bit i of `edges` tells that byte i differs from the byte before.
+        masks = np.append(masks, np.uint32(0))
+        edges = masks ^ (masks << np.uint32(1) | np.append(np.uint32(0), masks[:-1] >> np.uint32(BLOCK - 1)))
+        blocks = np.flatnonzero(edges)
+        bits = np.flatnonzero(np.unpackbits(edges[blocks].view(np.uint8), bitorder="little"))
+        bounds = [self.buffer.start], (first + blocks[bits // BLOCK]) * BLOCK + bits % BLOCK, [self.buffer.end]
+        gaps = np.concatenate(bounds).clip(self.buffer.start, self.buffer.end).reshape(-1, 2)
+        return gaps[gaps[:, 0] < gaps[:, 1]]
+
     def unwritten(self, declared: bool) -> Iterator[Fault]:
         buffer = self.buffer
         if not declared and (self.start >= self.end or self.usage["read"]):
             return
-        first, size = buffer.start // BLOCK, buffer.end - buffer.start
-        masks, _ = self._writes(slice(first, max(-(-buffer.end // BLOCK), first + 1)))
-        masks[0] |= (1 << buffer.start % BLOCK) - 1
-        masks[-1] |= WHOLE & ~((1 << (buffer.end - 1) % BLOCK + 1) - 1)
-        if not size or not len(gaps := np.flatnonzero(masks != WHOLE)):
+        size, gaps = buffer.end - buffer.start, self._gaps()
+        if not (missing := int((gaps[:, 1] - gaps[:, 0]).sum())):
             return
-        bits = np.unpackbits((~masks[gaps]).view(np.uint8), bitorder="little") if len(gaps) < 1 << 20 else None
-        partial = masks[gaps][masks[gaps] != 0]
-        missing = len(gaps) * BLOCK - int(np.unpackbits(partial.view(np.uint8)).sum())
-        found = np.flatnonzero(
-            np.unpackbits((~masks[gaps[:1]]).view(np.uint8), bitorder="little") if bits is None else bits
-        )
-        addresses = (first + gaps[found // BLOCK]) * BLOCK + found % BLOCK
-        where = self._elements(addresses) + " and more" * (bits is None)
+        elements = np.stack([gaps[:, 0] - buffer.start, gaps[:, 1] - buffer.start + self.size - 1], 1) // self.size
+        where, gap = wording.spans(buffer.name, elements), int(gaps[0, 0])
         message = f"{missing:,} B of the {size:,} B of `{buffer.name}` are never written: {where}"
         mentions = []
         if self.start < self.end:
-            beside = int(addresses[0]) - 1 if addresses[0] > self.start else self.start
+            beside = gap - 1 if gap > self.start else self.start
             link = last_writer(self.stream, self.view, 0, min(beside, self.end - 1))
             mentions = [(link.mention(self.stream)[0], "writes next to the gap")] if link else []
         fix = "check how the work is split, and its last piece: round counts up, and give the remainder to a core"

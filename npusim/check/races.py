@@ -132,7 +132,20 @@ def _both_cores(incident: Incident) -> list[Mention]:
     return [(operand.mention[0], f"{core}: {operand.mention[1]}") for operand, core in pairs]
 
 
+def _reuses_a_slot(incident: Incident) -> bool:
+    """Whether the reader did wait, but for an earlier write to the same place: the writer has run ahead of it."""
+    stream, write = incident.stream.records(), incident.other_record
+    before = stream[max(incident.other - 8 * NEARBY, 0) : incident.other]
+    mine = before["core"] == write["core"]
+    same = np.flatnonzero(mine & (before["site"] == write["site"]) & (before["dst"] == write["dst"]))
+    signalled = len(same) > 0 and (mine & (before["op"] == Op.CROSS_SET))[same[-1] :].any()
+    recent = stream[max(incident.number - 8 * NEARBY, 0) : incident.number]
+    return bool(signalled and ((recent["core"] == incident.record["core"]) & (recent["op"] == Op.CROSS_WAIT)).any())
+
+
 def between_cores(incident: Incident) -> Fault:
+    if not incident.later.write and _reuses_a_slot(incident):
+        incident.swap()
     later, earlier = incident.later, incident.earlier
     message = f"{incident.core} {later.verb} what {incident.other_core} {earlier.verb}, with nothing to order the two"
     pipe = Pipe(incident.other_record["pipe"] or Pipe.MTE3)

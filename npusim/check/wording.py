@@ -70,9 +70,13 @@ def flag_call(function: str, flag: tuple[Pipe, Pipe, int]) -> str:
     return f"asc.{function}(asc.HardEvent.{flag[0].name}_{flag[1].name}, {flag[2]})"
 
 
+def spans(name: str, bounds: np.ndarray, most: int = 4) -> str:
+    """ "z[0:4], z[9]", for the start and end of each range of elements."""
+    text = ", ".join(f"{name}[{start}{f':{end}' * (end > start + 1)}]" for start, end in bounds[:most].tolist())
+    return text + (f" and {counted(len(bounds) - most, 'more range')}" if len(bounds) > most else "")
+
+
 def indices(name: str, numbers: np.ndarray, most: int = 4) -> str:
-    """ "z[0:4], z[9]", for sorted element numbers."""
-    starts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1)
-    runs = zip(numbers[starts[:most]], numbers[np.append(starts[1:], len(numbers))[:most] - 1], strict=True)
-    text = ", ".join(f"{name}[{first}]" if first == last else f"{name}[{first}:{last + 1}]" for first, last in runs)
-    return text + (f" and {counted(len(starts) - most, 'more range')}" if len(starts) > most else "")
+    """The same, for sorted element numbers."""
+    starts = np.flatnonzero(np.diff(numbers, prepend=numbers[:1] - 2) != 1)
+    return spans(name, np.stack([numbers[starts], np.roll(numbers, 1)[np.roll(starts, -1)] + 1], 1), most)

@@ -13,7 +13,7 @@ from npusim.isa import records
 from npusim.isa.compiling import routine
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, footprint_routine
 from npusim.isa.machine import BLOCK, PIPES, SPACES, Pipe, Space
-from npusim.isa.records import Op
+from npusim.isa.records import SRC1, Op
 from npusim.isa.tables import structure
 from npusim.isa.validation import validation_routine
 from npusim.runtime.faults import Effect
@@ -105,6 +105,8 @@ class Executor:
             self.launch.fault("argument", "no instruction can have these fields", fix, mentions, effect=Effect.FATAL)
         operand = bounds.Operand(self.stream, record, self.accesses[self.machine.access])
         name = operand.view.name
+        if record["op"] == Op.GATHER and stop in (Stop.OVERRUN, Stop.MISALIGNED_OFFSET):
+            self._check_offsets(record)
         if stop == Stop.OVERRUN:
             self._overrun(record)
         elif stop == Stop.MISALIGNED:
@@ -119,6 +121,16 @@ class Executor:
             message = f"`{name}` is in {operand.buffer.space.name}, which this instruction on this core cannot reach"
             fix = "vector instructions work on UB (VECIN, VECOUT, VECCALC): copy the data there first"
             self._report(record, Fault("argument", message, fix, [operand.mention]), Effect.FATAL)
+
+    def _check_offsets(self, record: Any) -> None:
+        """A gather has gone astray. Undefined offsets are the likeliest cause."""
+        offsets = bounds.operands(self.stream, record, self.accesses[: self.machine.access_count]).get(SRC1)
+        planes = self.memories.storage.get(record["core"] * SPACES + Space.UB, {})
+        if offsets and self.launch.device.values and "shadow" in planes:
+            if offsets.end <= offsets.buffer.end and planes["shadow"][offsets.start : offsets.end].any():
+                message = f"undefined bytes of `{offsets.view.name}` choose what is gathered"
+                fault = Fault("undefined", message, "write every offset, or gather fewer elements", [offsets.mention])
+                self._report(record, fault, Effect.FATAL)
 
     def _report(self, record: Any, fault: Fault, effect: Effect) -> None:
         position = self.machine.base + self.machine.next

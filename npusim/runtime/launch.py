@@ -25,6 +25,8 @@ from npusim.runtime.run import Run
 from npusim.runtime.scheduler import Scheduler
 from npusim.runtime.sites import CallSite
 
+LARGEST_INSPECTED = 1 << 32  # bytes of a placeholder whose contents are looked at when the kernel ends
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -94,7 +96,7 @@ class Launch:
             )
             views[name] = self.memories.view(self.memories.buffer((name,), make), start, types[name], None)
             # An output holds nothing yet, unless it is an input too.
-            alone = sum(place[0] == row for place in places.values()) == 1
+            alone = name in places and sum(place[0] == row for place in places.values()) == 1
             if self.device.check and self.device.values and tensor.role == "output" and alone:
                 self.memories.undefine(row)
         return views
@@ -212,7 +214,8 @@ class Launch:
             for incident, fault in sanitizer.incidents():
                 self.report(fault, core=incident.core, position=incident.number, count=int(incident.event["count"]))
             for name, tensor in self.tensors.items() if finished else ():
-                if tensor.role == "output" or not (tensor.role or "workspace" in name.lower()):
+                scratch = tensor.role == "workspace" or (not tensor.role and "workspace" in name.lower())
+                if not scratch and (tensor.array is not None or tensor.nbytes <= LARGEST_INSPECTED):
                     view = self.arguments[name]
                     for fault in sanitizer.inspect(view, self.memories.storage[view.buffer.memory], bool(tensor.role)):
                         self.report(fault)

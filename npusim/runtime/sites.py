@@ -41,11 +41,11 @@ class CallSite(Site):
 
     @functools.cached_property
     def subject(self) -> str:
+        name, returned = "", True
         if self.code is not None and self._authored:
-            name = _subjects("".join(linecache.getlines(self.code.co_filename))).get(self._position[1::2], "")
-            if name is not None:
-                return name
-        return self.caller.subject if self.caller else ""
+            names = _subjects("".join(linecache.getlines(self.code.co_filename)))
+            name, returned = names.get(self._position[1::2], ("", False))
+        return (self.caller.subject if returned and self.caller else "") or name
 
 
 class Calls(dict[int, CallSite]):
@@ -60,30 +60,34 @@ class Calls(dict[int, CallSite]):
 
 
 @functools.lru_cache(maxsize=64)
-def _subjects(source: str) -> dict[tuple[int | None, ...], str | None]:
-    """The name that goes with each call in a file, by where the call ends. None: the result is returned."""
-    names: dict[tuple[int | None, ...], str | None] = {}
+def _subjects(source: str) -> dict[tuple[int | None, ...], tuple[str, bool]]:
+    """By where each call in a file ends: the name that goes with it, and whether that is returned to a caller."""
+    names: dict[tuple[int | None, ...], tuple[str, bool]] = {}
 
-    def name(call: ast.expr | None, subject: ast.expr | None) -> None:
+    def name(call: ast.expr | None, subject: ast.expr | None, returned: set[str], keep: bool = True) -> None:
         if isinstance(call, ast.Tuple) and isinstance(subject, ast.Tuple):
             for pair in zip(call.elts, subject.elts, strict=False):
-                name(*pair)
+                name(*pair, returned)
         elif isinstance(call, ast.Call):
-            names[call.end_lineno, call.end_col_offset] = ast.unparse(subject) if subject else None
+            text = ast.unparse(subject) if subject else ""
+            names[call.end_lineno, call.end_col_offset] = text * (keep or text not in returned), text in returned
 
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
     except SyntaxError:  # the file has changed since it was imported
         return names
-    for node in nodes:
-        match node:
-            case ast.Assign(targets=[target, *_], value=value) | ast.AnnAssign(target=target, value=value):
-                name(value, target)
-            case ast.Return(value=value):
-                name(value, None)
-            case ast.Call(func=ast.Attribute(attr="set_global_buffer", value=target)):
-                name(node, target)
-            case ast.Call(func=ast.Attribute(attr="init_buffer" | "init_buf_pool"), args=args, keywords=keywords):
-                owners = [keyword.value for keyword in keywords if keyword.arg in ("que", "buf", "buf_pool")]
-                name(node, next(iter(args + owners), None))
+    for function in functions:
+        nodes = list(ast.walk(function))
+        returned = {n.value.id for n in nodes if isinstance(n, ast.Return) and isinstance(n.value, ast.Name)}
+        for node in nodes:
+            match node:
+                case ast.Assign(targets=[target, *_], value=value) | ast.AnnAssign(target=target, value=value):
+                    name(value, target, returned)
+                case ast.Return(value=value):
+                    name(value, None, {""})
+                case ast.Call(func=ast.Attribute(attr="set_global_buffer", value=target)):
+                    name(node, target, returned, keep=False)  # the argument's name says more than a helper's
+                case ast.Call(func=ast.Attribute(attr="init_buffer" | "init_buf_pool"), args=args, keywords=keywords):
+                    owners = [keyword.value for keyword in keywords if keyword.arg in ("que", "buf", "buf_pool")]
+                    name(node, next(iter(args + owners), None), returned)
     return names
