@@ -63,11 +63,14 @@ def finish(
         asc.duplicate(factor, tiling.out_scale, count)
     if variant.stats:  # the operator marks a row that saw nothing with a sum of FLT_MAX
         seen = spare.reinterpret_cast(asc.uint8)
-        asc.compare_scalar(seen, row_sum, 0.0, asc.CMPMODE.GT, align(count, LANES))
+        asc.compare_scalar(seen, row_sum, 0.0, asc.CMPMODE.NE, align(count, LANES))
         asc.select(row_sum, seen, row_sum, FLT_MAX, asc.SelMode.VSEL_TENSOR_SCALAR_MODE, count)
     elif variant.zero_empty_rows:  # any other row's sum holds exp(0)
         asc.maxs(row_sum, row_sum, 1.0, count)
-    asc.div(factor, factor, row_sum, count)
+    if variant.zero_empty_rows:
+        asc.div(factor, factor, row_sum, count)
+    else:  # such a row is meant to give NaN
+        asc.div(factor, factor, row_sum, count)  # npusim: ignore[non-finite]
     scale_rows(acc, factor, task.count, pitch)
 
     size, step = out.dtype.sizeof(), tiling.slice // pitch

@@ -32,7 +32,7 @@ def load_each(source, images, sizes, loader: asc.ConstExpr, calls: asc.ConstExpr
 
 def load(loader, calls, source=SOURCE):
     images, sizes = np.full((len(calls), ROOM), UNWRITTEN, np.uint8), np.zeros(len(calls), np.int32)
-    with npusim.Device(keep_going=True, timing=False, ignore=["undefined"]):  # the padding is stored on purpose
+    with npusim.Device(keep_going=True, ignore=["undefined", "portability"]):  # they would be about load_each
         run = load_each[1](source, images, sizes, loader, tuple(calls))
     return images, sizes, {finding.kind for finding in run.findings if finding.severity != "note"}
 
