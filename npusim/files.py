@@ -15,6 +15,8 @@ def check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(path if path.exists() and not path.is_file() else path.resolve().parent, os.W_OK):
+        raise InputError(f"cannot write {path}: permission denied")
 
 
 @contextmanager

@@ -11,6 +11,13 @@ import npusim
 from npusim import asc
 
 
+@pytest.fixture(autouse=True)
+def device():
+    """These kernels call plain helpers, which pyasc would refuse."""
+    with npusim.Device(ignore="portability") as device:
+        yield device
+
+
 @kernel
 def hasty(x, z):
     x_local, z_local, at = ub(0, 256), ub(1024, 256), 256 * asc.get_block_idx()
@@ -19,8 +26,8 @@ def hasty(x, z):
     store(gm(z)[at:], z_local, 256)
 
 
-def test_a_finding_reads_like_a_compilers():
-    with npusim.Device() as device, pytest.raises(npusim.KernelError) as error:
+def test_a_finding_reads_like_a_compilers(device):
+    with pytest.raises(npusim.KernelError) as error:
         hasty[4](noise(1024), zeros(1024))
     (finding,) = error.value.findings
     line = finding.line
@@ -37,7 +44,7 @@ def test_a_finding_reads_like_a_compilers():
     assert data["related"][0]["line"] == line - 1
 
 
-@pytest.mark.parametrize("options", [{"ignore": ["race"]}, {"ignore": "race"}, {"check": False}])
+@pytest.mark.parametrize("options", [{"ignore": ["race", "portability"]}, {"check": False}])
 def test_a_device_silences_a_kind(options):
     with npusim.Device(**options):
         assert not hasty[1](noise(256), zeros(256)).findings
@@ -56,7 +63,7 @@ def test_a_comment_silences_one_kind_on_one_line():
         asc.abs(out, tile, 64)  # npusim: ignore[overlap, race]
         asc.abs(out[64:], tile, 64)  # npusim: ignore[overlap]
 
-    with npusim.Device(keep_going=True):
+    with npusim.Device(keep_going=True, ignore="portability"):
         assert [finding.source[:16] for finding in k[1](noise(64)).findings] == ["asc.abs(out[64:]"]
 
 

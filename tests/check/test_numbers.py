@@ -56,12 +56,14 @@ def test_f39_widening_cast_in_place():
 
 
 def test_f40_composite_function_in_place():
+    """pyasc has no Silu; Tanh has the same rule."""
+
     @kernel
     def k(x, z, fixed: FIXED):
         tile, apart = ub(0, 4096, f16), ub(8192, 4096, f16)
         out = apart if fixed else tile
         load(tile, gm(x), 4096)
-        asc.adv.silu(out, tile, 4096)  # fault
+        asc.adv.tanh(out, tile, 4096)  # fault
         store(gm(z), out, 4096)
 
     assert_twins(k, "overlap", noise(4096, np.float16), zeros(4096, np.float16))
