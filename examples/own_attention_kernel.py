@@ -57,5 +57,5 @@ if __name__ == "__main__":
 
     run = decode[heads](q, k, v, npusim.output(out), length)
     expected = reference.xqa_attention(q, k, v, kv_lens=[length])
-    reference.assert_close(out, expected, layout="BNSD", run=run)  # a failure names the place, and the lines behind it
+    run.assert_close(out, expected)  # a failure names the first wrong element, and the lines that made it
     print("own kernel: correct")

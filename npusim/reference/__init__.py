@@ -5,12 +5,14 @@ from npusim.reference.comparison import Comparison, assert_close, compare
 from npusim.reference.fusion import fusion_attention
 from npusim.reference.plain import attention, ck_attention, flashinfer_attention
 from npusim.reference.qd8 import qd8_attention
+from npusim.reference.softmax import Place
 from npusim.reference.verdicts import judge, reference_results
 from npusim.reference.xqa import xqa_attention
 
 __all__ = [
     "Case",
     "Comparison",
+    "Place",
     "assert_close",
     "attention",
     "ck_attention",
