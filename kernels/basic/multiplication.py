@@ -24,7 +24,7 @@ LOAD_BYTES = 96  # that a core can expect from GM in a cycle
 
 @dataclass(frozen=True)
 class Plan:
-    batches: int
+    tiles: int
     m: int
     n: int
     k: int
@@ -44,7 +44,7 @@ def matmul_kernel(a: GlobalAddress, b: GlobalAddress, c: GlobalAddress, plan: as
     pipe.init_buffer(c_l0, plan.totals, plan.product.rows * plan.product.columns * 4)
 
     down, across = ceil_div(plan.m, plan.product.rows), ceil_div(plan.n, plan.product.columns)
-    for tile in range(asc.get_block_idx(), plan.batches * down * across, asc.get_block_num()):
+    for tile in range(asc.get_block_idx(), plan.tiles, asc.get_block_num()):
         batch, top = asc.number(tile // (down * across), asc.int64), tile % (down * across) // (BAND * across) * BAND
         place, height = tile % (down * across) - top * across, smaller(BAND, down - top)
         row, column = (top + place % height) * plan.product.rows, place // height * plan.product.columns
@@ -93,12 +93,19 @@ def matmul(
     out, result = new_output((*left.shape[:-2], m, n), wanted, a)
     if out.size:
         batches, blocks = out.size // (m * n), block_count(cores, out.size, cube=True)
-        rows, columns, slab, step = choose_tiles(batches, m, n, k, left.dtype.itemsize, blocks)
-        storages = Storage(left.shape[-1], not transpose_a), Storage(right.shape[-1], transpose_b)
-        totals = min(current_device().chip.memory["L0C"] // (rows * columns * 4), 2)
-        plan = Plan(batches, m, n, k, Product(*storages, n, rows, columns, slab, step), totals)
-        matmul_kernel[min(blocks, batches * -(-m // rows) * -(-n // columns))](left, right, out, plan)
+        plan = plan_matmul(batches, m, n, k, transpose_a, transpose_b, left.dtype.itemsize, blocks)
+        matmul_kernel[min(blocks, plan.tiles)](left, right, out, plan)
     return result
+
+
+def plan_matmul(
+    batches: int, m: int, n: int, k: int, transpose_a: bool, transpose_b: bool, size: int, cores: int
+) -> Plan:
+    rows, columns, slab, step = choose_tiles(batches, m, n, k, size, cores)
+    a, b = Storage(m if transpose_a else k, not transpose_a), Storage(k if transpose_b else n, transpose_b)
+    totals = min(current_device().chip.memory["L0C"] // (rows * columns * 4), 2)
+    tiles = batches * ceil_div(m, rows) * ceil_div(n, columns)
+    return Plan(tiles, m, n, k, Product(a, b, n, rows, columns, slab, step), totals)
 
 
 def choose_tiles(batches: int, m: int, n: int, k: int, size: int, cores: int) -> tuple[int, int, int, int]:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from npusim.check.findings import Finding
@@ -34,10 +34,12 @@ class Run:
     _timed: bool = field(repr=False)
     """Whether the Device asks for simulated time."""
     _auto_sync: bool = field(default=True, repr=False)
+    _in_l2: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
+    _dirty_l2: float = field(default=0.0, repr=False, kw_only=True)
 
     @property
     def time_us(self) -> float | None:
-        """Simulated time, from an empty L2. None if the Device was not timing, or the launch did not finish."""
+        """Simulated time; L2 starts empty. None if the Device was not timing, or the launch did not finish."""
         return self._timeline.total if self.finished and self._timeline else None
 
     @functools.cached_property
@@ -45,25 +47,26 @@ class Run:
         """Where the time went; print it for a summary. None where `time_us` is."""
         return Diagnosis(self._timeline) if self.finished and self._timeline else None
 
-    def time_with(self, *, in_l2: Collection[str] = (), dirty_l2: float = 0.0) -> float | None:
-        """The time in microseconds had other kernels run just before.
+    def with_l2(self, resident: Collection[str] | bool = False, dirty: float = 0.0) -> "Run":
+        """The same launch, timed as if other kernels had run just before.
 
-        in_l2: the names of the arguments that they left in L2.
-        dirty_l2: the share of the rest of L2 that they wrote, which goes out to HBM as this launch evicts it.
+        resident: the names of the arguments that they left in L2, or True for all.
+        dirty: the share of the rest of L2 that they wrote, which goes out to HBM as this launch evicts it.
         """
-        in_l2 = [in_l2] if isinstance(in_l2, str) else in_l2
         names = [buffer.label for buffer in self._stream.buffers if buffer.memory >= 0]
-        if unknown := [name for name in in_l2 if name not in names]:
+        if isinstance(resident, bool | str):
+            resident = names * resident if isinstance(resident, bool) else [resident]
+        if unknown := [name for name in resident if name not in names]:
             raise InputError(f"{self.kernel} has no tensor argument {unknown[0]!r}: it has {', '.join(names)}")
-        if not 0 <= dirty_l2 <= 1:
-            raise InputError(f"dirty_l2 is a share from 0 to 1, not {dirty_l2}")
-        conditions = Conditions(self.chip, self._auto_sync, in_l2, dirty_l2)
-        return Timeline(self._stream, conditions).total if self.finished else None
+        if not 0 <= dirty <= 1:
+            raise InputError(f"dirty is a share from 0 to 1, not {dirty}")
+        return replace(self, _timed=True, _in_l2=(*resident,), _dirty_l2=dirty)
 
     @functools.cached_property
     def _timeline(self) -> Timeline | None:
         """As far as the launch got."""
-        return Timeline(self._stream, Conditions(self.chip, self._auto_sync)) if self._timed else None
+        conditions = Conditions(self.chip, self._auto_sync, self._in_l2, self._dirty_l2)
+        return Timeline(self._stream, conditions) if self._timed else None
 
     @property
     def errors(self) -> list[Finding]:

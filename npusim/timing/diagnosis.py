@@ -18,6 +18,7 @@ NOTABLE = 0.02  # of the launch's time; less is left out of the summary
 SATURATED = 0.7  # a pipe or memory that is busy for this share of the time is what limits
 MOST_LINES = 3
 SOURCE_WIDTH = 60
+OVERHEAD = "launch, issue and flags"
 NOWHERE = Location("", 0, "")
 # The vendor profiler's name for each pipe, in the order of its columns.
 CUBE_COLUMNS = {
@@ -125,7 +126,7 @@ class Diagnosis:
         times = defaultdict[str, float](float)
         for line in self.lines:
             times[_pipe_name(line.cube, line.pipe)] += line.critical_us
-        times["launch, issue and flags"] = self._total - sum(times.values())
+        times[OVERHEAD] = self._total - sum(times.values())
         return {name: time for name, time in sorted(times.items(), key=lambda item: -item[1]) if time > 0}
 
     @functools.cached_property
@@ -160,7 +161,7 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         rows = {
-            "limited by": [self._verdict()],
+            "limited by": [self.verdict],
             "pipes busy": _shares(self.pipes),
             "share of peak": _shares(self.share_of_peak, least=0),
             "critical path": _shares({name: time / self._total for name, time in self.critical_path.items()}),
@@ -170,11 +171,15 @@ class Diagnosis:
             "padding": self._worst("on padding", lambda line: line.padding_us),
             "barriers": list(self._barrier_advice()),
         }
+        if self._mostly_overhead:
+            del rows["longest lines"], rows["stalls"]
         return "\n".join(f"{'' if i else title:14}{text}" for title, row in rows.items() for i, text in enumerate(row))
 
-    def _verdict(self) -> str:
+    @property
+    def verdict(self) -> str:
+        """What limits the launch."""
         chip, pipe = self._timeline.conditions.chip, self.limiting_pipe
-        if pipe is None or (next(iter(self.critical_path), "").startswith("launch") and self.pipes[pipe] < SATURATED):
+        if pipe is None or self._mostly_overhead:
             return "the launch and the issue of instructions: there is little work in each"
         verdict = f"{pipe}, busy {self.pipes[pipe]:.0%} of the time"
         if self.share_of_peak.get("HBM", 0) >= SATURATED * chip.timing["gm"]["hbm_read"]:
@@ -185,6 +190,10 @@ class Diagnosis:
         if (used := self._places[cube]) < (cores := chip.cube_cores if cube else chip.vector_cores):
             verdict += f", on {used} of {cores} cores"
         return verdict
+
+    @property
+    def _mostly_overhead(self) -> bool:
+        return next(iter(self.critical_path), OVERHEAD) == OVERHEAD and max(self.pipes.values(), default=0) < SATURATED
 
     def _stall_of_limiting_pipe(self, line: LineTime) -> float:
         """Other pipes wait for that one, and lose nothing by it."""

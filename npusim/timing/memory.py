@@ -39,14 +39,14 @@ def _allocate(model: Any, slot: int) -> int:
 def _walk(model: Any, access: Any, place: Any, core: int, now: float) -> Any:
     """Ask L2 for each part of each row."""
     write, bypass = access.write, place.bypass >> access.write & 1
-    requests = done = missed = fetched = stored = 0
+    requests = splits = runs = done = missed = fetched = stored = 0
     l2 = dearer = 0.0
     for row in range(access.count * access.outer_count):
         at = place.base + access.address + row * access.stride
         if access.outer_count > 1:
             at += row // access.count * (access.outer_stride - access.count * access.stride)
         end = at + access.length
-        straddles = at % LINE != 0 and at % LINE + access.length > LINE
+        straddles, before = at % LINE != 0 and at % LINE + access.length > LINE, fetched
         while at < end and requests < MOST_REQUESTS:
             number = at // LINE
             size, slot = min(end, number * LINE + LINE) - at, number & (1 << model.line_bits) - 1
@@ -68,37 +68,38 @@ def _walk(model: Any, access: Any, place: Any, core: int, now: float) -> Any:
                 gained = PRESENT | (WHOLE | REUSED if state else 0 if split and not write else WHOLE)
                 line.state, line.tag = state | gained | DIRTY * write, tag
             line.time, line.core = now, core
-            model.split_bytes += size * split
             at, done, requests = at + size, done + size, requests + 1
+        splits, runs = splits + straddles, runs + (fetched > before)
         if requests >= MOST_REQUESTS:
             break
     scale = float(access.length) * access.count * access.outer_count / done
-    return requests * scale, l2 * scale, missed * scale, fetched * scale, stored * scale, dearer * scale
+    dearer += runs * model.gm_hbm_row_bytes
+    return requests * scale, splits * scale, l2 * scale, missed * scale, fetched * scale, stored * scale, dearer * scale
 
 
 @inline
 def plan_transfer(model: Any, index: int, pipe: Any, core: int, now: float) -> None:
     """Look a transfer's lines up in L2, and share what it costs among its chunks."""
     address, task = record_address(model, index), task_at(model, index)
-    record, total, requests, l2, limited, hbm = struct_at(address, ANY), 0.0, 0.0, 0.0, 0.0, 0.0
+    record, total, own, l2, limited, hbm = struct_at(address, ANY), 0.0, 0.0, 0.0, 0.0, 0.0
+    route = route_of(model, record)
     for i in range(call(model.footprint, (address, model.accesses))):
         access = access_at(model.accesses, i)
         place = place_at(model, operand_view(record, access.operand))
         if place.space == Space.GM:
             size = float(access.length) * access.count * access.outer_count
-            parts, cost, missed, fetched, stored, dearer = _walk(model, access, place, core & 255, now)
-            total, requests, l2 = total + size, requests + parts, l2 + cost
+            requests, splits, cost, missed, fetched, stored, dearer = _walk(model, access, place, core & 255, now)
+            total, own, l2 = total + size, own + requests * route.piece + splits * route.split, l2 + cost
             limited += size if access.write else min(missed, size)
             if fetched:
-                model.hbm_read_at = now
-                hbm += (fetched + min(model.gm_hbm_copy_bytes, fetched)) / model.gm_hbm_read
+                model.hbm_read_at, task.latency = now, route.latency + model.gm_hbm_latency
             mixed = now - model.hbm_read_at < MIXING_CYCLES
-            hbm += stored / (model.gm_hbm_mixed_write if mixed else model.gm_hbm_write) + dearer / model.gm_hbm_read
+            hbm += stored / (model.gm_hbm_mixed_write if mixed else model.gm_hbm_write)
+            hbm += (fetched + dearer) / model.gm_hbm_read
             model.hbm_read_bytes += fetched
             model.hbm_written_bytes += stored
-    model.gm_bytes += total
-    route, chunks = route_of(model, record), int(min(total / CHUNK_BYTES + 1, MOST_CHUNKS))
-    task.work = max(task.work, requests * route.piece)
+    chunks = int(min(total / CHUNK_BYTES + 1, MOST_CHUNKS))
+    task.work = max(task.work, own)
     pipe.chunks, pipe.chunk_own, pipe.chunk_sustained = chunks, task.work / chunks, limited / route.sustained / chunks
     pipe.chunk_l2, pipe.chunk_hbm = l2 / (model.l2_peak * model.gm_l2_rate) / chunks, hbm / model.hbm_peak / chunks
 

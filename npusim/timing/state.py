@@ -99,7 +99,7 @@ SIGNAL = _struct(int64="signal last_set")
 SEEN = _struct(int64="index pipe space low high write")
 # `base` is where the view's allocation starts, with all of GM laid end to end.
 PLACE = _struct(int64="space base bypass")
-ROUTE = _struct(float64="bytes sustained piece interval latency")
+ROUTE = _struct(float64="bytes sustained piece split interval latency")
 UNIT = _struct(float64="narrow wide latency")
 L2_LINE = _struct(float32="time", uint16="tag", uint8="core state")
 MODEL = _struct(
@@ -112,9 +112,9 @@ MODEL = _struct(
         launch_overhead launch_stagger launch_startup issue_vector issue_other issue_flag issue_queue
         scalar_read scalar_write scalar_miss sync_flag sync_barrier sync_cross_core sync_unit_flag
         vector_interval vector_read_write_conflict cube_macs cube_interval cube_latency
-        gm_hbm_read gm_hbm_write gm_hbm_mixed_write gm_hbm_copy_bytes gm_l2_rate gm_l2_usable gm_l2_least_bytes
+        gm_hbm_read gm_hbm_write gm_hbm_mixed_write gm_hbm_row_bytes gm_hbm_latency gm_l2_rate gm_l2_usable gm_l2_least_bytes
         gm_same_line_cycles gm_same_line_cost gm_bypass_cost hbm_peak l2_peak
-        hbm_free l2_free hbm_read_at gm_bytes hbm_read_bytes hbm_written_bytes split_bytes
+        hbm_free l2_free hbm_read_at hbm_read_bytes hbm_written_bytes
     """,
 )
 
