@@ -33,9 +33,9 @@ def parse_cores(cores: int | str) -> list[tuple[str, int]]:
 def choose_cores(run: Run, cores: Cores) -> list[int]:
     """Places in the stream's list of cores. A block stands for its cube core and its busier vector core."""
     names, records = run._stream.cores, run._stream.records()
-    work = np.bincount(records["core"][records["op"] < Op.SET_FLAG], minlength=len(names))
+    work = np.bincount(records["core"][records["op"] < Op.SET_FLAG], minlength=len(names)).astype(float)
     if timeline := run._timeline:  # of cores with much the same work, that on the critical path tells most
-        work = work * (1 + np.bincount(records["core"], timeline.critical, len(names)) / (timeline.total or 1))
+        work *= 1 + np.bincount(records["core"], timeline.critical, len(names)) / (timeline.total or 1)
     if cores is None:
         if faulty := [i for error in run.errors[:1] for i, name in enumerate(names) if str(name) == error.core]:
             work[faulty] = work.sum() + 1

@@ -97,8 +97,9 @@ class Page:
     def row(self, name: str, height: float, top: float) -> Row:
         """The next panel of each column, with values from 0 to `top`."""
         self.y += height
-        row, first = Row(), self.figure.axes[: len(self.views)] or [None] * len(self.views)
-        for (x, width), view, shared in zip(self.columns, self.views, first, strict=True):
+        row, first_row = Row(), self.figure.axes[: len(self.views)]
+        for (x, width), view in zip(self.columns, self.views, strict=True):
+            shared = first_row[len(row)] if first_row else None
             box = x / WIDTH, 1 - self.y / self.height, width / WIDTH, height / self.height
             label = f"{name}, close-up" if row else name
             axes = self.figure.add_axes(box, label=label, sharex=shared, xlim=view.window, ylim=(0, top))

@@ -45,7 +45,8 @@ def plot(
 ) -> Picture:
     """Draw the occupancy and the pipes of a launch, and save the figure if given a .png, .svg or .pdf `path`.
 
-    core: a block's number, or cores by name, such as "vector3" or "cube0,vector0". By default the busiest block.
+    core: a block's number, or cores by name, such as "vector3" or "cube0,vector0". By default the block of the
+        first error, or else the busiest.
     memories: such as ["UB", "L1"]. By default all that were used.
     window: the first and last time to show. By default the whole launch, with a close-up if it is long.
     """
@@ -164,7 +165,7 @@ def _pipes(page: Page, scene: Scene) -> None:
     for panel in row:
         if tracks:
             scale = panel.window, panel.columns, panel.averaged
-            panel.show(np.vstack([raster.pipe_track(activity, *track[1:], *scale) for track in tracks]))
+            panel.show(np.vstack([raster.pipe_track(activity, pipe, own, *scale) for _, pipe, own in tracks]))
         for level, (core, pipe, records) in enumerate(tracks):
             if not panel.averaged:
                 colour = INK if raster.PIPE_STATES[pipe] == State.IN_USE else "white"

@@ -34,16 +34,17 @@ class Options:
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw occupancy and pipes: .png, .svg or .pdf.")] = None
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report, with zoom and hover.")] = None
     trace: Annotated[Path | None, Option(metavar="FILE", help="Write a Chrome trace, for Perfetto.")] = None
-    csv: Annotated[Path | None, Option(metavar="FILE", help="Write each core's pipe times, as msprof names them.")] = (
-        None
-    )
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Write each core's pipe times, as msprof does.")] = None
     launch: Annotated[
         str | None,
         Option(metavar="N|KERNEL", help="The launch to draw, from 0.  [default: the first to fail, or the largest]"),
     ] = None
     core: Annotated[
         str | None,
-        Option(metavar="N|NAMES", help="The block to draw, or cores such as cube0,vector1.  [default: the busiest]"),
+        Option(
+            metavar="N|NAMES",
+            help="The block to draw, or cores such as cube0,vector1.  [default: the first to fail, or the busiest]",
+        ),
     ] = None
 
     @property
@@ -67,7 +68,7 @@ class Session:
 
 @contextmanager
 def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Iterator[Session]:
-    """Launch kernels inside this block. However it ends, what ran is summed up and the files are written.
+    """Launch kernels inside this block. Unless Ctrl-C ends it, what ran is summed up and the files are written.
 
     A KernelError ends the block quietly, since its findings have been printed; other exceptions pass on.
     `other_files` are those that the command reads or writes itself, which no destination may replace.
@@ -93,7 +94,7 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
             on_run=end_launch,
         )
     )
-    abandoned = False
+    stopped_by: BaseException | None = None
     try:
         with session.device:
             yield session
@@ -101,12 +102,14 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
         terminal.end_launch(error.findings)
         session.status = 1
     except (InputError, KeyboardInterrupt) as error:
-        abandoned = isinstance(error, KeyboardInterrupt) or not session.runs
+        stopped_by = error
         raise
     finally:
-        if not abandoned:
+        if not isinstance(stopped_by, KeyboardInterrupt):
             with chdir(folder):  # a script may have left it
                 _conclude(session, options)
+        if options.pictures and not session.runs and not stopped_by:
+            print(f"npusim: no kernel ran, so there is no {' or '.join(map(str, options.pictures))}", file=sys.stderr)
 
 
 def _check(options: Options, other_files: Iterable[Path | None]) -> None:
@@ -136,8 +139,6 @@ def _conclude(session: Session, options: Options) -> None:
         chosen = _choose_launch(runs, options.launch)
         print(summary(runs, chosen), flush=True)
         _draw(runs[chosen], options, session.comparison)
-    elif options.pictures:
-        print(f"npusim: no kernel ran, so there is no {' or '.join(map(str, options.pictures))}", file=sys.stderr)
 
 
 def _choose_launch(runs: list["Run"], wanted: str | None) -> int:

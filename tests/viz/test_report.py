@@ -54,7 +54,8 @@ def browse(run, folder, probe):
 
 def test_markup_in_a_name_stays_text(tmp_path):
     probe = """return {hit: window.hit ?? null, images: document.images.length, tip: hover("map0", 0.9, 0.5),
-        lane: text(".names .lane"), finding: text("#findings h3"), source: text(".source .here"), lines: text("#lines code")}"""
+        lane: text(".names .lane"), finding: text("#findings h3"),
+        source: text(".source .here"), lines: text("#lines code")}"""
     page, name = browse(launched("marked_up"), tmp_path, probe), f"b[{MARKUP!r}]"
     assert (page["hit"], page["images"]) == (None, 0)
     assert page["tip"].startswith(f"{name}: loading\n256 B in 0x0 to 0x100")
