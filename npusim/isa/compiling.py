@@ -5,6 +5,7 @@ is keyed on the sources that a function can reach, and lies in the user's cache 
 """
 
 import functools
+import gc
 import hashlib
 import importlib
 import sys
@@ -15,11 +16,34 @@ from typing import Any
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, ccallback, sigutils
+from numba.core import caching, ccallback, codegen, compiler, sigutils
 
 # Without numba's runtime nothing allocates, and arrays pass between functions free of reference counts.
 OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+class _Unoptimised(codegen.JITCodeLibrary):
+    """Code that is only ever linked into its callers, and optimised there."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Helper(compiler.Compiler):
+    """numba would make machine code for every helper on its own, which takes a third of the first run."""
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        state, key = self.state, object().__sizeof__  # numba wants a built-in function, and one of its own for each
+        state.library, state.flags.no_compile = _Unoptimised(state.targetctx.codegen(), func.__qualname__), True
+        result = super().compile_extra(func)
+        state.targetctx.insert_user_function(key, result.fndesc, [result.library])
+        return result._replace(entry_point=key)
+
+
+INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": _Helper}
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -47,9 +71,11 @@ def routine(function: Callable[..., Any], variant: object = "") -> int:
     key = function.__code__, variant
     if key not in _ROUTINES:
         signature = sigutils.normalize_signature(numba.int64(*[numba.int64] * function.__code__.co_argcount))
-        compiled = ccallback.CFunc(function, signature, locals={}, options={"error_model": "numpy", "_nrt": False})
+        compiled = ccallback.CFunc(function, signature, locals={}, options=OPTIONS)
         compiled._cache = _Cache(function, variant)
+        gc.disable()
         compiled.compile()
+        gc.enable()
         _ROUTINES[key] = compiled
     return int(_ROUTINES[key].address)
 
