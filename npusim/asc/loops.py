@@ -6,7 +6,7 @@ import zlib
 from typing import Any
 
 from npusim.asc.dtypes import int32
-from npusim.asc.scalars import Scalar, number
+from npusim.asc.scalars import SMALL, Scalar, number
 from npusim.isa.machine import SPACES, Space
 from npusim.runtime.core import Core, running
 
@@ -17,7 +17,7 @@ static_range = builtins.range
 def range(*bounds: Any) -> builtins.range:
     """A run-time loop, whose bounds are int32."""
     for bound in bounds:
-        if type(bound) is not int or not -0x3FFFFFFF <= bound <= 0x3FFFFFFF:
+        if type(bound) is not int or not -SMALL <= bound <= SMALL:
             return builtins.range(*(number(bound, int32) for bound in bounds))
     return builtins.range(*bounds)
 

@@ -13,6 +13,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from npusim.asc import loops, scalars
+from npusim.asc.scalars import SMALL
 
 # Names that no author can write, for what the new code needs.
 HELPERS = {
@@ -37,7 +38,6 @@ OPERATORS: dict[type, str] = {
     **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
 }
 NUMBER_METHODS = ("ceildiv", "cast", "logical_and", "logical_or", "dtype")
-SMALL = 0x3FFFFFFF  # CPython compares ints up to here fastest
 UNKNOWN = object()
 
 

@@ -19,6 +19,8 @@ from npusim.check.findings import Mention
 from npusim.runtime.core import CURRENT, running
 from npusim.runtime.sites import CallSite
 
+SMALL = 0x3FFFFFFF  # an int32 for certain; CPython compares ints up to here fastest
+
 
 @dataclass(frozen=True)
 class Wrapped:
@@ -176,6 +178,8 @@ def _convert(value: Any, dtype: DataType, flaw: Flaw | None) -> tuple[Any, Flaw 
 
 def number(value: Any, dtype: DataType) -> Any:
     """`value` as a run-time number of this type."""
+    if type(value) is int and dtype.low <= value <= dtype.high and dtype.is_int():
+        return value if dtype is int32 else Scalar(value, dtype)
     if (parts := _parts(value)) is None:
         raise TypeError(f"expected a number, not {type(value).__name__}")
     converted, flaw = _convert(parts[0], dtype, parts[2])
@@ -220,10 +224,16 @@ _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
     name: getattr(operator, f"__{name}__")
     for name in (*_SYMBOLS, "truediv", "floordiv", "mod", "rshift", "and", "or", "xor", *_COMPARISONS)
 }
+_RING = {name: _PYTHON[name] for name in ("add", "sub", "mul")}  # wide offsets are made of these, so they go first
 
 
 def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     """A binary operation of a kernel that is not two small int32."""
+    if type(left) is Scalar and left.flaw is None and type(left.value) is int and name in _RING:
+        other, kind = right.value if type(right) is Scalar and right.flaw is None else right, left.dtype
+        if type(other) is int and kind.low <= other <= kind.high:
+            if kind.low <= (exact := _RING[name](left.value, other)) <= kind.high:
+                return exact if kind is int32 else Scalar(exact, kind)
     first, second = _parts(left), _parts(right)
     if first is None or second is None:
         return _PYTHON[name](left, right)

@@ -4,8 +4,8 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from npusim.asc.dtypes import DataType
-from npusim.asc.scalars import argument, in_kernel, number, undefined
+from npusim.asc.dtypes import DataType, int32
+from npusim.asc.scalars import SMALL, argument, in_kernel, number, undefined
 from npusim.errors import InputError
 from npusim.runtime.core import here
 
@@ -34,6 +34,8 @@ class Field:
 
 
 class StructField(Field):
+    dtype: Any = None
+
     def __init__(self, struct_cls: type["Struct"], default: Any = None, name: str | None = None) -> None:
         self.struct_cls, self.default, self.name = struct_cls, struct_cls() if default is None else default, name
 
@@ -65,7 +67,8 @@ class Struct:
             setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if field := self.struct_fields.get(name):
+        field = self.struct_fields.get(name)
+        if field and not (type(value) is int and field.dtype is int32 and -SMALL <= value <= SMALL):
             value = (field._in_kernel if in_kernel() else field._on_host)(name, value)
         object.__setattr__(self, name, value)
 
@@ -74,8 +77,11 @@ class Struct:
 
     def create_local(self) -> Self:
         local = object.__new__(type(self))
-        for name in self.struct_fields:
-            setattr(local, name, getattr(self, name))
+        values = vars(local)
+        values |= vars(self)
+        for name, field in self.struct_fields.items():
+            if not (field.dtype is int32 and type(value := values[name]) is int and -SMALL <= value <= SMALL):
+                setattr(local, name, values[name])
         return local
 
 

@@ -35,6 +35,9 @@ GAPS = {
 }
 NAMES = {name: why for why, names in GAPS.items() for name in names.split()}
 CASES = {
+    "Matmul.set_sparse_index": ("4:2 sparsity is not simulated", "pass the dense matrix"),
+    "Matmul.iterate with local_c_matrix": ("Matmul lays out L0C itself", "leave it out, or use mmad"),
+    "Matmul with enable_mix_dual_master": ("it needs shared operands, which pyasc cannot declare", "leave it out"),
     "a copy from UB to L1": ("the 910B does it by a message to the cube core", "go through GM, with a cross-core flag"),
     "a 3D load that wraps at a boundary": ("ring buffers in L1 are not simulated", "load the two parts in turn"),
     "a 3D load that repeats with gaps": ("the vendor does not give its layout", "issue one load for each repeat"),

@@ -7,13 +7,14 @@ counter, and the vector core's own Python issues the cube core's instructions, s
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from npusim.asc.adv.matrices import Matrix
 from npusim.asc.adv.pipeline import Pipeline, retyped
 from npusim.asc.compiler import Return
 from npusim.asc.copies import data_copy_pad
-from npusim.asc.dtypes import DataType, uint8
+from npusim.asc.dtypes import uint8
 from npusim.asc.params import DataCopyExtParams, DataCopyPadExtParams
 from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
-from npusim.isa.machine import Pipe
+from npusim.isa.machine import BLOCK, Pipe
 from npusim.runtime.core import CURRENT, Core
 from npusim.runtime.cross import SOFTWARE
 
@@ -106,16 +107,16 @@ def send(link: Link, tensor: LocalTensor) -> GlobalTensor:
     image = link.mirror(tensor)
     link.core.flags.order(Pipe.V, Pipe.MTE3)
     link.core.flags.barrier(Pipe.MTE3)
-    data_copy_pad(image, tensor, _whole(tensor.get_size(), tensor.dtype))
+    data_copy_pad(image, tensor, DataCopyExtParams(1, tensor.get_size() * tensor.dtype.sizeof()))
     return image
 
 
-def receive(link: Link, tensor: LocalTensor, image: GlobalTensor, count: int, wait: bool = True) -> None:
-    data_copy_pad(tensor, image, _whole(count, tensor.dtype), DataCopyPadExtParams(tensor.dtype))
+def receive(link: Link, tensor: LocalTensor, image: Matrix, rows: int, columns: int, wait: bool = True) -> None:
+    """The rows keep their pitch."""
+    size = tensor.dtype.sizeof()
+    gap = (image.pitch - columns) * size
+    params = DataCopyExtParams(rows, columns * size, gap, gap // BLOCK)
+    data_copy_pad(tensor, image.tensor, params, DataCopyPadExtParams(tensor.dtype))
     link.core.flags.order(Pipe.MTE2, Pipe.MTE3)  # the next request may overwrite the image
     if wait:
         link.core.flags.order(Pipe.MTE2, Pipe.V)
-
-
-def _whole(count: int, dtype: DataType) -> DataCopyExtParams:
-    return DataCopyExtParams(1, count * dtype.sizeof())

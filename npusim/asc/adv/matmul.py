@@ -3,21 +3,21 @@
 from collections import deque
 from collections.abc import Iterator
 from operator import index
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from npusim.asc import scalars
 from npusim.asc.adv import link
 from npusim.asc.adv.configs import MatmulConfig, MatmulType
 from npusim.asc.adv.link import Client, Link
-from npusim.asc.adv.matrices import Matrix
+from npusim.asc.adv.matrices import SIDE, Matrix, up
 from npusim.asc.adv.pipeline import Pipeline, Product, Store, Sum, Tile, retyped
 from npusim.asc.adv.problem import Operand, Problem
 from npusim.asc.adv.tiling import TCubeTiling
 from npusim.asc.cube import ACCUMULATORS, set_hf32_mode, set_hf32_trans_mode
-from npusim.asc.dtypes import uint64
-from npusim.asc.enums import TPosition
+from npusim.asc.dtypes import FLOATS, int32, uint64
 from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from npusim.asc.tpipe import TPipe
+from npusim.asc.unsupported import refuse
 from npusim.isa.machine import COUNTER_LIMIT, Pipe
 from npusim.runtime.core import Core, here
 
@@ -33,8 +33,9 @@ class MatrixOffset(NamedTuple):
 class Result(NamedTuple):
     """What an asynchronous call has put in the workspace. It is there once only `later` replies are outstanding."""
 
-    tensor: GlobalTensor
-    size: int
+    matrix: Matrix
+    rows: int
+    columns: int
     later: int
 
 
@@ -54,13 +55,12 @@ class Matmul:
             core.fatal("type", message, "make both float16, bfloat16, float32 or int8")
         self._problem = Problem(core, (a, b, c), matmul_config or MatmulConfig())
         if self._problem.config.enable_mix_dual_master:
-            _unsupported(core, "enable_mix_dual_master")
+            refuse(core, "Matmul with enable_mix_dual_master")
         self._workspace: GlobalTensor | None = None
         self._sum: Sum | None = None
         self._unread = False
         self._results: deque[Result] = deque()
         self._batches = 1, 1
-        self._hf32: int | None = None
 
     @property
     def _link(self) -> Link:
@@ -102,7 +102,7 @@ class Matmul:
 
     def set_bias(self, tensor: Tensor) -> None:
         core, problem = here(), self._problem
-        if tensor.dtype.is_float() != problem.a.type.dtype.is_float() or str(tensor.dtype) not in BIAS_TYPES:
+        if tensor.dtype.is_float() != problem.a.type.dtype.is_float() or tensor.dtype not in (*FLOATS, int32):
             message = f"a bias of {tensor.dtype} does not go with factors of {problem.a.type.dtype}"
             core.fatal("type", message, "use int32 with int8 factors, and float32 or float16 with the others")
         if not problem.tiling.is_bias:
@@ -160,15 +160,15 @@ class Matmul:
         """Only callbacks read this, and pyasc has none."""
 
     def set_sparse_index(self, index_global: GlobalTensor) -> None:
-        _unsupported(here(), "a sparse B")
+        refuse(here(), "Matmul.set_sparse_index")
 
     # A tile at a time
 
     def iterate(self, en_partial_sum: bool = False, sync: bool = True, local_c_matrix: Any = None) -> Iterator[int]:
         """Write `with matmul.iterate() as count:`, whose body runs once for each tile of C."""
         if local_c_matrix is not None:
-            _unsupported(here(), "local_c_matrix")
-        ahead = not sync and isinstance(self._link, Client) and self._problem.c.type.position != TPosition.GM
+            refuse(here(), "Matmul.iterate with local_c_matrix")
+        ahead = not sync and isinstance(self._link, Client)
         return self._run_ahead() if ahead else self._step(bool(en_partial_sum))
 
     def _step(self, adding: bool) -> Iterator[int]:
@@ -186,15 +186,14 @@ class Matmul:
             self._sum, self._unread = pipeline.multiply(product, tile, self._sum if adding else None), True
 
     def _run_ahead(self) -> Iterator[int]:
-        problem, tiles = self._problem, self._problem.tiles()
-        product, size = problem.product(), problem.tiling.base_m * problem.tiling.base_n
-        workspace = self._start_ahead()
+        problem = self._problem
+        product, work = problem.product(), problem.sequence(self._start_ahead())
         with self._link.request() as pipeline:
-            for i, tile in enumerate(tiles):
-                target = problem.target(workspace[i * size :], tile)
-                pipeline.store(pipeline.multiply(product, tile), target, 0, 0, problem.store(0))
-                self._announce(target.tensor, size, i, len(tiles))
-        yield from range(len(tiles))
+            for i, (tile, place) in enumerate(work):
+                pipeline.store(pipeline.multiply(product, tile), place, 0, 0, problem.store(0))
+                size = tile.height * up(tile.width, SIDE if place.fractal else 1)
+                self._announce(Matrix(place.tensor, size), (1, size), i, len(work))
+        yield from range(len(work))
 
     def _start_ahead(self) -> GlobalTensor:
         core = here()
@@ -204,12 +203,12 @@ class Matmul:
         self._results.clear()
         return self._workspace
 
-    def _announce(self, tensor: GlobalTensor, count: int, number: int, total: int) -> None:
+    def _announce(self, matrix: Matrix, shape: tuple[int, int], number: int, total: int) -> None:
         """A counter holds only so many replies, so the last stands for all the rest."""
         replies = min(total, COUNTER_LIMIT - 1)
         if number < replies - 1 or number == total - 1:
             self._link.reply()
-        self._results.append(Result(tensor, count, max(replies - 1 - number, 0)))
+        self._results.append(Result(matrix, *shape, max(replies - 1 - number, 0)))
 
     def _next_result(self, core: Core, tensor: Any, wait: bool = True) -> GlobalTensor:
         if not self._results:
@@ -217,9 +216,12 @@ class Matmul:
             core.fatal("argument", "no asynchronous result is on its way, so the core would wait for ever", fix)
         result = self._results.popleft()
         self._link.wait(result.later)
+        if isinstance(tensor, GlobalTensor):
+            fix = "pass a LocalTensor, or none to get the result where it lies; or use a synchronous iterate"
+            core.fatal("argument", "an asynchronous result is already in GM, and is not copied within it", fix)
         if tensor is not None:
-            link.receive(self._link, tensor, result.tensor, min(result.size, tensor.get_size()), wait)
-        return result.tensor
+            link.receive(self._link, tensor, result.matrix, result.rows, min(result.columns, tensor.get_size()), wait)
+        return result.matrix.tensor
 
     def get_tensor_c(
         self,
@@ -232,6 +234,7 @@ class Matmul:
         """Store the current tile at its place in C, or with `en_sequential_write` densely at the start of `tensor`.
 
         Without a tensor, return the next asynchronous result where it lies in the workspace.
+        `optional_tensor` gets a copy of the start of `tensor`.
         """
         core, problem = here(), self._problem
         if not isinstance(tensor, Tensor):
@@ -243,13 +246,12 @@ class Matmul:
             core.fatal("argument", "no tile has been worked out", "call this inside `with matmul.iterate() as count:`")
         tile = self._sum.tile
         corner = (0, 0) if en_sequential_write else tile[:2]
-        for each in (tensor, optional_tensor) if optional_tensor else (tensor,):
-            target = problem.target(self._destination(each), tile if en_sequential_write else None)
-            self._check_room(each, target, corner[0] + tile.height, corner[1] + tile.width)
-            with self._link.request(fair=False) as pipeline:
-                pipeline.store(self._sum, target, *corner, problem.store(en_atomic if each is tensor else 0))
-                self._link.reply()
-            self._collect(each, target)
+        target = problem.target(self._destination(tensor), tile if en_sequential_write else None)
+        self._check_room(tensor, target, corner[0] + tile.height, corner[1] + tile.width)
+        with self._link.request(fair=False) as pipeline:
+            pipeline.store(self._sum, target, *corner, problem.store(en_atomic))
+            self._link.reply()
+        self._collect(optional_tensor or tensor, target)
         self._unread = False
         return None
 
@@ -284,7 +286,7 @@ class Matmul:
     def _collect(self, tensor: Tensor, target: Matrix) -> None:
         self._link.wait()
         if isinstance(tensor, LocalTensor):
-            link.receive(self._link, tensor, target.tensor, tensor.get_size())
+            link.receive(self._link, tensor, Matrix(target.tensor, tensor.get_size()), 1, tensor.get_size())
 
     # All of C at once
 
@@ -297,14 +299,17 @@ class Matmul:
         wait_iterate_all: bool | None = None,
         fake_msg: bool | None = None,
     ) -> None:
-        """As in the vendor's library, `en_sequential_write` makes no difference here."""
+        """`en_sequential_write` stores tile after tile; as in the vendor's library, only in a mixed kernel."""
         here()
         problem = self._problem
         target, waits = problem.target(self._destination(tensor)), sync or isinstance(tensor, LocalTensor)
         self._check_room(tensor, target, *problem.single[:2])
         product, how = problem.product(), problem.store(en_atomic)
         with self._link.request() as pipeline:
-            if not fake_msg:
+            if en_sequential_write and isinstance(self._link, Client):
+                for tile, place in problem.sequence(target.tensor):
+                    pipeline.store(pipeline.multiply(product, tile), place, 0, 0, how)
+            elif not fake_msg:
                 self._whole(pipeline, [product], target, how)
             if waits or wait_iterate_all:
                 self._link.reply()
@@ -379,13 +384,19 @@ class Matmul:
     ) -> None:
         """`batch_loop` batches, one after another, into the workspace."""
         problem, workspace = self._problem, self._start_ahead()
+        if not problem.config.is_n_batch:
+            fix = "give the Matmul matmul_config=asc.adv.get_normal_config(batch_loop=True)"
+            here().fault("argument", "without is_n_batch in its config, the device skips this call", fix)
         counts, strides = (index(batch_a), index(batch_b)), (index(matrix_stride_a), index(matrix_stride_b))
         turns = [list(problem.batch(workspace, counts, strides, turn)) for turn in range(batch_loop)]
         with self._link.request() as pipeline:
             for turn, work in enumerate(turns):
                 for products, target in work:
                     self._whole(pipeline, products, target, problem.store(0))
-                self._announce(work[0][1].tensor, len(work) * problem.single[0] * problem.single[1], turn, len(turns))
+                first, (m, n, _) = work[0][1], problem.single
+                side_by_side = first.pitch > n and not first.fractal
+                shape = (m, len(work) * n) if side_by_side else (1, len(work) * m * n)
+                self._announce(first if side_by_side else Matrix(first.tensor, shape[1]), shape, turn, len(turns))
         if sync:
             self._link.wait()
 
@@ -394,13 +405,6 @@ class Matmul:
         tensor = args[0] if args and isinstance(args[0], Tensor) else kwargs.get("tensor")
         result = self._next_result(here(), tensor)
         return result if tensor is None else None
-
-
-BIAS_TYPES = ("float16", "float32", "int32")
-
-
-def _unsupported(core: Core, what: str) -> NoReturn:
-    core.fatal("argument", f"npusim's Matmul does not support {what}", "leave it out, or use the basic instructions")
 
 
 def register_matmul(pipe: TPipe, workspace: GlobalAddress, matmul: Matmul, tiling: TCubeTiling | None = None) -> None:

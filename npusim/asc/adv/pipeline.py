@@ -94,7 +94,7 @@ class Pipeline:
         total = onto or Sum(tile)
         columns = b.padded(cut.n, 1)[0]
         total.tensor = self.sums.take(ACCUMULATORS[a.dtype], up(cut.m, SIDE) * columns, total)
-        table = self._load_bias(product.bias[tile.column :], tile.width, cut.n) if product.bias and not onto else None
+        table = self._load_bias(product.bias[tile.column :], tile.width, columns) if product.bias and not onto else None
         # With one row the cube would read A as a vector; and a turned int8 B has whole squares.
         m, n = max(tile.height, 2), b.padded(tile.width, 1)[0] if b.turned and b.dtype.bitwidth == 8 else tile.width
         steps = list(_steps(a, tile.k, cut.k))

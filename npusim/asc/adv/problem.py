@@ -97,6 +97,11 @@ class Problem:
         fractal = self.c.type.format == CubeFormat.NZ
         return Matrix(tensor, rows if fractal else columns, fractal)
 
+    def sequence(self, tensor: GlobalTensor) -> list[tuple[Tile, Matrix]]:
+        """Each tile, and its place if they are stored one after another, with room for a whole one each."""
+        size = self.tiling.base_m * self.tiling.base_n
+        return [(tile, self.target(tensor[i * size :], tile)) for i, tile in enumerate(self.tiles())]
+
     def store(self, atomic: Any) -> Store:
         if index(atomic) not in range(4):
             self.core.fatal("argument", f"en_atomic is {atomic}", "use 0, or 1 to add, 2 for max or 3 for min")
