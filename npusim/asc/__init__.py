@@ -26,6 +26,7 @@ from npusim.asc.cube import (
     set_hf32_mode,
     set_hf32_trans_mode,
 )
+from npusim.asc.debugging.printing import dump_acc_chk_point, dump_tensor, print_time_stamp, printf
 from npusim.asc.dtypes import (
     DataType,
     bfloat16,
@@ -336,6 +337,8 @@ __all__ = [
     "div",
     "double",
     "drop_out",
+    "dump_acc_chk_point",
+    "dump_tensor",
     "duplicate",
     "exp",
     "fixpipe",
@@ -401,6 +404,8 @@ __all__ = [
     "pad_t",
     "pair_reduce_sum",
     "pipe_barrier",
+    "print_time_stamp",
+    "printf",
     "property",
     "range",
     "reciprocal",

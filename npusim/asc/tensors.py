@@ -3,7 +3,10 @@
 from operator import index
 from typing import Any, NoReturn, Self
 
+import numpy as np
+
 from npusim.asc import scalars
+from npusim.asc.debugging import looks
 from npusim.asc.dtypes import BY_CODE, DataType, int32, uint32, uint64
 from npusim.asc.enums import CacheLine, CacheMode, CacheRwMode, DcciDst, Hardware, TPosition
 from npusim.asc.params import narrow
@@ -84,7 +87,15 @@ class Tensor:
     def __repr__(self) -> str:
         if self.view is UNBOUND:
             return f"<{type(self).__name__} with no memory>"
-        return f"<{type(self).__name__} {self.view.name}: {self.dtype} at {self.space.name} byte {self.address}>"
+        return looks.describe(self)
+
+    def peek(self, *shape: int) -> np.ma.MaskedArray:
+        """For debugging: the current values, with the undefined ones masked. Fractal tiles come as matrices."""
+        return looks.peek(self, shape)
+
+    def last_writer(self, *index: int) -> looks.Writer:
+        """For debugging: the call that last wrote an element, given by its offset, or by its row and column."""
+        return looks.last_writer(self, index)
 
     def set_shape_info(self, shape_info: ShapeInfo) -> None:
         self._shape_info = shape_info
