@@ -15,6 +15,7 @@ from pathlib import Path
 import calibration
 from calibration.estimates import microseconds
 from calibration.rows import Row
+
 from npusim import InputError, KernelError
 from npusim.files import check_writable, replacing
 

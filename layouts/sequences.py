@@ -121,7 +121,9 @@ def describe(
 def _token_moves(dst: np.ndarray, src: np.ndarray, lengths: list[int], packing: bool) -> Iterator[Move]:
     """Pack or unpack short sequences, many at a time."""
     padded, packed = (src, dst[0]) if packing else (dst, src[0])
-    if padded[0, 0].flags.c_contiguous and packed[:1].flags.c_contiguous:  # with tokens as elements, a mask moves whole runs
+    if (
+        padded[0, 0].flags.c_contiguous and packed[:1].flags.c_contiguous
+    ):  # with tokens as elements, a mask moves whole runs
         token = f"V{padded[0, 0].nbytes}"
         padded, packed = (x.reshape(*x.shape[:-2], -1).view(token)[..., 0] for x in (padded, packed))
     step, first = (PIECE_BYTES if padded.flags.c_contiguous else GATHER_BYTES) // padded[0].nbytes, 0

@@ -108,7 +108,10 @@ class Rig:
             small = self.random.integers(-40, 41, count) / 4 * self.random.choice([1, 1, 0.37], count)
             ends = np.array([0, -0.0, np.inf, -np.inf, np.nan, 65504, -65520, 2.0**-24, 2.0**-126, 2.0**31, 127.5])
         else:
-            small, ends = self.random.integers(-40, 41, count), np.array([0, np.iinfo(kind).min, np.iinfo(kind).max], kind)
+            small, ends = (
+                self.random.integers(-40, 41, count),
+                np.array([0, np.iinfo(kind).min, np.iinfo(kind).max], kind),
+            )
         with np.errstate(all="ignore"):
             options = [noise, small.astype(kind), self.random.choice(ends, count).astype(kind)]
         return np.stack(options)[self.random.choice(3, count, p=[0.35, 0.55, 0.1]), np.arange(count)]

@@ -69,7 +69,12 @@ class Vector:
             return buffer.get(asc.float32)
 
         self.out, self.lanes, self.spread = floats(HALF * SIDE), floats(ROWS * LANES), floats(HALF * 8)
-        self.maxima, self.sums, self.latest, self.decays = floats(HALF), floats(HALF), floats(HALF), floats(SLOTS * HALF)
+        self.maxima, self.sums, self.latest, self.decays = (
+            floats(HALF),
+            floats(HALF),
+            floats(HALF),
+            floats(SLOTS * HALF),
+        )
 
     def _load(self, source: GlobalTensor) -> LocalTensor:
         tile = self.tiles.alloc_tensor(asc.float32)

@@ -119,8 +119,7 @@ class Model:
             if buffer.memory not in first_lines:
                 first_lines[buffer.memory], total = total, total + -(-buffer.end // LINE)
         places = [
-            (view.buffer.space, first_lines.get(view.buffer.memory, 0) * LINE, view.bypass_l2)
-            for view in stream.views
+            (view.buffer.space, first_lines.get(view.buffer.memory, 0) * LINE, view.bypass_l2) for view in stream.views
         ]
         bits = min(total.bit_length(), MOST_LINE_BITS)
         capacity = int((self.chip.l2_mib << 20) // LINE * self.struct["gm_l2_usable"])

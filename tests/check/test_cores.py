@@ -2,7 +2,27 @@
 
 import numpy as np
 import pytest
-from twins import ALL, FIXED, POS, TYPES, E, assert_silent, assert_twins, f16, f32, findings, gm, i32, kernel, load, noise, order, store, ub, zeros
+from twins import (
+    ALL,
+    FIXED,
+    POS,
+    TYPES,
+    E,
+    assert_silent,
+    assert_twins,
+    f16,
+    f32,
+    findings,
+    gm,
+    i32,
+    kernel,
+    load,
+    noise,
+    order,
+    store,
+    ub,
+    zeros,
+)
 
 from npusim import asc
 

@@ -4,7 +4,29 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cube_steps import cube, fill_l1, operands, to_l0a, to_l0b, to_l1
-from twins import ALL, FIXED, POS, TYPES, E, V, assert_silent, assert_twins, f16, f32, gm, i32, kernel, load, no_padding, noise, order, rows, store, ub, zeros
+from twins import (
+    ALL,
+    FIXED,
+    POS,
+    TYPES,
+    E,
+    V,
+    assert_silent,
+    assert_twins,
+    f16,
+    f32,
+    gm,
+    i32,
+    kernel,
+    load,
+    no_padding,
+    noise,
+    order,
+    rows,
+    store,
+    ub,
+    zeros,
+)
 
 from npusim import asc
 

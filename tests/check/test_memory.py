@@ -3,7 +3,28 @@
 import numpy as np
 import pytest
 from cube_steps import cube, multiply, to_l0b, to_l1
-from twins import FIXED, POS, E, V, assert_found, assert_silent, assert_twins, f16, f32, findings, gm, i32, kernel, load, no_padding, noise, order, rows, store, ub, zeros
+from twins import (
+    FIXED,
+    POS,
+    E,
+    V,
+    assert_found,
+    assert_silent,
+    assert_twins,
+    f16,
+    f32,
+    findings,
+    gm,
+    i32,
+    kernel,
+    no_padding,
+    noise,
+    order,
+    rows,
+    store,
+    ub,
+    zeros,
+)
 
 import npusim
 from npusim import asc

@@ -4,7 +4,28 @@ import ml_dtypes
 import numpy as np
 import pytest
 from cube_steps import cube, multiply, operands, to_l0a, to_l0b, to_l1
-from twins import ALL, FIXED, POS, E, V, assert_found, assert_silent, assert_twins, f16, f32, findings, gm, i32, kernel, load, noise, order, store, ub, zeros
+from twins import (
+    ALL,
+    FIXED,
+    POS,
+    E,
+    V,
+    assert_found,
+    assert_silent,
+    assert_twins,
+    f16,
+    f32,
+    findings,
+    gm,
+    i32,
+    kernel,
+    load,
+    noise,
+    order,
+    store,
+    ub,
+    zeros,
+)
 
 import npusim
 from npusim import asc

@@ -2,7 +2,28 @@
 
 import numpy as np
 import pytest
-from twins import FIXED, POS, E, V, assert_found, assert_silent, assert_twins, f32, findings, gm, i32, kernel, load, no_padding, noise, order, rows, store, ub, zeros
+from twins import (
+    FIXED,
+    POS,
+    E,
+    V,
+    assert_found,
+    assert_silent,
+    assert_twins,
+    f32,
+    findings,
+    gm,
+    i32,
+    kernel,
+    load,
+    no_padding,
+    noise,
+    order,
+    rows,
+    store,
+    ub,
+    zeros,
+)
 
 from npusim import asc
 

@@ -3,7 +3,29 @@
 import numpy as np
 import pytest
 from cube_steps import cube, fill_l1, multiply, to_l0b
-from twins import ALL, FIXED, POS, E, V, assert_found, assert_silent, assert_twins, f16, f32, findings, gm, i32, kernel, load, no_padding, noise, order, rows, store, ub, zeros
+from twins import (
+    ALL,
+    FIXED,
+    POS,
+    E,
+    V,
+    assert_found,
+    assert_silent,
+    assert_twins,
+    f16,
+    f32,
+    findings,
+    gm,
+    i32,
+    kernel,
+    load,
+    no_padding,
+    noise,
+    order,
+    rows,
+    ub,
+    zeros,
+)
 
 import npusim
 from npusim import asc

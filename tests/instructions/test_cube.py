@@ -96,7 +96,9 @@ def test_mmad_rounds_as_a_float32_sum_does(dtype, hf32, seed):
 def test_mmad_passes_on_infinity_and_nan():
     rig = Rig()
     odds = [0.3, 0.3, 0.38, 0.01, 0.005, 0.005]
-    dst, _ = product(rig, "float16", "zero", lambda n: rig.random.choice([0, 1, -2, np.inf, -np.inf, np.nan], n, p=odds))
+    dst, _ = product(
+        rig, "float16", "zero", lambda n: rig.random.choice([0, 1, -2, np.inf, -np.inf, np.nan], n, p=odds)
+    )
     rig.check(dst, within=1e-30)
 
 

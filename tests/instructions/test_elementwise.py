@@ -33,7 +33,9 @@ CASTS = {
     "float32 float16": f"{FIVE} ODD NONE",
     **dict.fromkeys((f"float32 {dtype}" for dtype in ("bfloat16", "int16", "int32", "int64", "float32")), FIVE),
     **dict.fromkeys(("float16 int16", "float16 int32", "bfloat16 int32", "int64 float32"), FIVE),
-    **dict.fromkeys(("float16 int8", "float16 uint8", "float16 int4", "int16 float16", "int32 float32"), f"{FIVE} NONE"),
+    **dict.fromkeys(
+        ("float16 int8", "float16 uint8", "float16 int4", "int16 float16", "int32 float32"), f"{FIVE} NONE"
+    ),
     **dict.fromkeys((f"{dtype} float32" for dtype in ("float16", "bfloat16", "int16")), "NONE"),
     **dict.fromkeys((f"{dtype} float16" for dtype in ("int4", "int8", "uint8")), "NONE"),
     **dict.fromkeys(("int32 int16", "int32 int64", "int64 int32"), "NONE"),
@@ -150,7 +152,9 @@ def test_cast_deq(dtype, by_lane):
             rig.set_deq_scale(rig.tensor("uint64", 128), asc.VdeqInfo(*zip(*words, strict=True)))
         else:
             rig.set_deq_scale(*words[0])
-        rig.cast_deq(dst, src, *extent(rig, dst.as_type("int16"), src), is_vec_deq=by_lane, half_block=rig.pick(True, False))
+        rig.cast_deq(
+            dst, src, *extent(rig, dst.as_type("int16"), src), is_vec_deq=by_lane, half_block=rig.pick(True, False)
+        )
         rig.check()
 
 

@@ -26,7 +26,6 @@ def zn(k, n, columns, c0):
 class Cube:
     hf32 = False
 
-
     def set_hf32_mode(self, on):
         self.hf32 = on
 
@@ -43,7 +42,9 @@ class Cube:
         size = 16 * src.c0
         for repeat in range(repeats):
             fractal = src[(start + repeat * (-stride if backwards else stride)) * size + np.arange(size)]
-            dst[repeat * (1 + gap) * size + np.arange(size)] = fractal.reshape(16, 16).T.ravel() if transpose else fractal
+            dst[repeat * (1 + gap) * size + np.arange(size)] = (
+                fractal.reshape(16, 16).T.ravel() if transpose else fractal
+            )
 
     def load_data_with_transpose(self, dst, src, params):
         """The fractals of a square lie one above the other, but those of 32-bit types side by side."""

@@ -138,7 +138,11 @@ class Vector(Lanes):
         strides, lanes = [(1, 8)] * 3 if len(extent) == 1 else strides_of(extent[2]), np.arange(src0.lanes)
         for repeat in range(repeats):
             a = wide(src0[at(src0, repeat, lanes, strides[1])])
-            b = wide(src1[at(src1, repeat, lanes, strides[2])]) if isinstance(src1, Tensor) else rounded(src1, src0.dtype)
+            b = (
+                wide(src1[at(src1, repeat, lanes, strides[2])])
+                if isinstance(src1, Tensor)
+                else rounded(src1, src0.dtype)
+            )
             bits = np.packbits(getattr(operator, mode.name.lower())(a, b) & (a == a) & (b == b), bitorder="little")
             dst.bytes[repeat * len(bits) + np.arange(len(bits))] = bits
 
