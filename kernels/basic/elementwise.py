@@ -54,7 +54,7 @@ class Plan:
     tile_columns: int
 
 
-@asc.jit
+@asc.jit  # npusim: ignore[portability]
 def elementwise_kernel(x: GlobalAddress, y: GlobalAddress, z: GlobalAddress, plan: asc.ConstExpr[Plan]) -> None:
     x_gm, y_gm, z_gm = bind(x), bind(y + plan.y_start), bind(z)
     size, width = plan.tile_rows * plan.tile_columns, plan.tile_columns

@@ -33,7 +33,7 @@ class Plan:
     """Tiles that L0C holds."""
 
 
-@asc.jit(kernel_type=KernelType.AIC_ONLY)
+@asc.jit(kernel_type=KernelType.AIC_ONLY)  # npusim: ignore[portability]
 def matmul_kernel(a: GlobalAddress, b: GlobalAddress, c: GlobalAddress, plan: asc.ConstExpr[Plan]) -> None:
     a_gm, b_gm, c_gm, size = bind(a), bind(b), bind(c), a.dtype.sizeof()
     pipe, l1, c_l0 = asc.TPipe(), asc.TQue(asc.TPosition.A1, 1), asc.TQue(asc.TPosition.CO1, 1)

@@ -69,7 +69,7 @@ def apply_to_rows(
         instruction(x[column:], x[column:], spread, min(LANES, pitch - column), rows, strides)
 
 
-@asc.jit
+@asc.jit  # npusim: ignore[portability]
 def rowwise_kernel(x: GlobalAddress, weight: GlobalAddress, z: GlobalAddress, plan: asc.ConstExpr[Plan]) -> None:
     x_gm, z_gm, size, slots = bind(x), bind(z), plan.tile_rows * plan.pitch, align(plan.tile_rows, 8)
     pipe, x_in, z_out = asc.TPipe(), asc.TQue(asc.TPosition.VECIN, 1), asc.TQue(asc.TPosition.VECOUT, 1)

@@ -39,7 +39,7 @@ class Plan:
     tiles: int
 
 
-@asc.jit
+@asc.jit  # npusim: ignore[portability]
 def transpose_kernel(x: GlobalAddress, offsets: GlobalAddress, z: GlobalAddress, plan: asc.ConstExpr[Plan]) -> None:
     x_gm, z_gm, size = bind(x), bind(z), plan.height * plan.width
     pipe, table = asc.TPipe(), asc.TQue(asc.TPosition.VECIN, 1)

@@ -53,7 +53,7 @@ def permute(
         asc.gather(dst.reinterpret_cast(bits), src.reinterpret_cast(bits), order, 0, lanes)
 
 
-@asc.jit
+@asc.jit  # npusim: ignore[portability]
 def move_fractals(
     src: asc.GlobalAddress,
     dst: asc.GlobalAddress,

@@ -35,7 +35,7 @@ def make_calls(gm: asc.GlobalTensor, ub: asc.LocalTensor, plan: asc.ConstExpr[Co
             asc.data_copy_pad(dst, src, pieces, padding)
 
 
-@asc.jit
+@asc.jit  # npusim: ignore[portability]
 def copy_tile(tensor: asc.GlobalAddress, image: asc.GlobalAddress, plan: asc.ConstExpr[CopyPlan]) -> None:
     """Between the tensor and `image`, which is the whole of the tile's buffer."""
     gm, image_gm, count = bind(tensor), bind(image), plan.rows * plan.ub_pitch
@@ -52,7 +52,7 @@ def copy_tile(tensor: asc.GlobalAddress, image: asc.GlobalAddress, plan: asc.Con
         make_calls(gm, ub, plan)
 
 
-@asc.jit
+@asc.jit  # npusim: ignore[portability]
 def only_calls(tensor: asc.GlobalAddress, plan: asc.ConstExpr[CopyPlan]) -> None:
     make_calls(bind(tensor), asc.LocalTensor(tensor.dtype, asc.TPosition.VECIN, 0, plan.rows * plan.ub_pitch), plan)
 

@@ -55,7 +55,7 @@ def locate(side: Side, table: asc.GlobalTensor, sequence: int, first_token: int,
     return offset + side.head * head
 
 
-@asc.jit
+@asc.jit  # npusim: ignore[portability]
 def move_sequences(
     src: asc.GlobalAddress,
     dst: asc.GlobalAddress,

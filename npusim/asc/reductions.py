@@ -8,6 +8,7 @@ from npusim.asc.dtypes import FLOATS, uint16, uint32
 from npusim.asc.enums import ReduceOrder
 from npusim.asc.masks import Extent, Mask
 from npusim.asc.params import Params, params
+from npusim.asc.scalars import Scalar
 from npusim.asc.tensors import LocalTensor
 from npusim.isa.machine import Pipe
 from npusim.isa.records import Function, Op, Reduction
@@ -211,7 +212,8 @@ def _extreme(function: Function) -> Callable[..., None]:
                 pair = (pair * lanes + int(level._read(core, 2 * pair + 1)) % lanes) // 2
             lane = words[1]._read(core, 2 * min(pair, extent[0] - 1) + 1)
             words[0]._write(core, 0, value)
-            words[0]._write(core, 1, lane + pair * strides[2] * lanes // 8 % (word.high + 1))
+            place = (int(lane) + pair * strides[2] * lanes // 8) % (word.high + 1)
+            words[0]._write(core, 1, Scalar(place, word, value.flaw))  # the place of an undefined value is undefined
         else:
             core.flags.barrier(Pipe.V)
             _emit(core, function, Reduction.VALUE, dst, work, _over(left, lanes, VALUE_LANES))

@@ -144,7 +144,7 @@ class Findings:
                 finding.count += count
             return finding
         lines = list(dict.fromkeys(line for locations, note in located for line in with_callers(locations, note)))
-        if silenceable and (kind in self.ignore or any(_silences(line, kind) for line in lines)):
+        if silenceable and (kind in self.ignore or any(silences(line.source, kind) for line in lines)):
             self._seen[key] = None
             return None
         first, *related = lines or [Related("", 0, "", "")]
@@ -170,6 +170,6 @@ def with_callers(locations: tuple[Location, ...], note: str) -> list[Related]:
     return [Related(*location, "  called from here" if i else note) for i, location in enumerate(locations)]
 
 
-def _silences(line: Related, kind: str) -> bool:
-    comment = SILENCER.search(line.source)
+def silences(source: str, kind: str) -> bool:
+    comment = SILENCER.search(source)
     return comment is not None and kind in re.split(r"[\s,]+", comment[1])

@@ -119,7 +119,7 @@ def _prepare(state: Any, address: int) -> None:
     elif record.op == Op.LOAD_WINDOW:
         struct_at(state.copy, WINDOW).scalar = 0
     elif record.op == Op.FIXPIPE:
-        struct_at(state.copy, FIXPIPE).relu = 0
+        struct_at(state.copy, FIXPIPE).relu = struct_at(state.copy, FIXPIPE).scalar = 0
 
 
 @inline

@@ -32,6 +32,18 @@ def _elementwise(dtype: Type, source: Type, inputs: int, bitwise: bool = False) 
     return routine(lanes, (dtype, source, inputs, bitwise))
 
 
+def _scaled(dtype: Type) -> int:
+    """A Fixpipe's conversion: `b` has a 64-bit word for each lane."""
+    write = writer(dtype)
+
+    def lanes(out: int, a: int, b: int, c: int, n: int, first: int) -> int:
+        for i in range(n):
+            write(out, i, -np.int64(pointer(a, np.int32)[i] | pointer(b, np.int64)[i] != 0))
+        return 0
+
+    return routine(lanes, (dtype,))
+
+
 def _comparison(source: Type) -> int:
     read = reader(source)
 
@@ -97,7 +109,8 @@ def _mmad(address: int, frame_address: int) -> int:
         for group in range(n1):
             results = pointer(frame.dst + (group * 16 * m1 + i) * 64, np.int32)
             for j in range(16):
-                results[j] = row | columns[16 * group + j] | (results[j] if record.mode == Initial.DESTINATION else 0)
+                old = -np.int32(record.mode == Initial.DESTINATION and results[j] != 0)
+                results[j] = row | columns[16 * group + j] | old
     return 0
 
 
@@ -124,7 +137,7 @@ def _build(kind: Kind) -> Routines:
         return Routines(driver, _elementwise(dtype, source, 1 if function == Function.CAST else 2))
     if op == Op.FIXPIPE:
         atomic = 0 if function == Function.MOVE else _elementwise(dtype, dtype, 2)
-        return Routines(driver, _elementwise(dtype, source, 1), atomic)
+        return Routines(driver, _scaled(dtype), atomic)
     if op == Op.COMPARE:
         return Routines(driver, _comparison(source))
     if op == Op.REDUCE:

@@ -112,8 +112,8 @@ MODEL = _struct(
         launch_overhead launch_stagger launch_startup issue_vector issue_other issue_flag issue_queue
         scalar_read scalar_write scalar_miss sync_flag sync_barrier sync_cross_core sync_unit_flag
         vector_interval vector_read_write_conflict cube_macs cube_interval cube_latency
-        gm_hbm_read gm_hbm_write gm_hbm_mixed_write gm_hbm_row_bytes gm_hbm_latency gm_l2_rate gm_l2_usable gm_l2_least_bytes
-        gm_same_line_cycles gm_same_line_cost gm_bypass_cost hbm_peak l2_peak
+        gm_hbm_read gm_hbm_write gm_hbm_mixed_write gm_hbm_row_bytes gm_hbm_latency gm_l2_rate gm_l2_usable
+        gm_l2_least_bytes gm_same_line_cycles gm_same_line_cost gm_bypass_cost hbm_peak l2_peak
         hbm_free l2_free hbm_read_at hbm_read_bytes hbm_written_bytes
     """,
 )

@@ -114,11 +114,9 @@ class Runner:
     def run(
         self, stage: str, candidates: Sequence[Params], *, values: bool, timing: bool, patience: int = 1
     ) -> list[Trial]:
-        """The trials in the candidates' order. Each gets `patience` times the timeout. An empty `stage` shows nothing."""
-        requests, timeout = (
-            [Request(params, self._chip, values, timing) for params in candidates],
-            patience * self.timeout,
-        )
+        """The trials in order. Each gets `patience` times the timeout. An empty `stage` shows nothing."""
+        requests = [Request(params, self._chip, values, timing) for params in candidates]
+        timeout = patience * self.timeout
         trials, journal = dict[int, Trial](), self._journal
         for number, request in enumerate(requests):
             if journal and (known := journal.find(request, timeout)):

@@ -80,7 +80,7 @@ def test_one_either_side_of_large_tiles(tile, extra):
 @pytest.mark.parametrize("row_stride", [520, 4096, 65536])
 def test_row_strides_beyond_each_field_of_a_copy(row_stride, dtype):
     random, room = np.random.default_rng(0), np.zeros((1, 1, 150, row_stride), dtype)
-    q, k, v, out = (room[..., start : start + 40] for start in (0, 48, 101, 200))
+    q, k, v = (room[..., start : start + 40] for start in (0, 48, 101))
     room[..., :150] = normal(random, (150, 150), dtype)
     check("ck", Tiling(cores=1), q=q, k=k, v=v)
 
