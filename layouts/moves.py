@@ -4,12 +4,13 @@ Describing a conversion apart from running it lets one description fill an array
 """
 
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from npusim.host import usable_cores
 
 PIECE_BYTES = 4 << 20  # one thread's task, and one step of a progress bar
 GATHER_BYTES = 1 << 20  # a gather passes through a temporary, which should stay in the cache
@@ -67,10 +68,6 @@ class Conversion(NamedTuple):
                     advance(running.pop(0).result())
             for future in running:
                 advance(future.result())
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def rearranged(source: np.ndarray, arranged: np.ndarray, shape: tuple[int, ...]) -> Conversion:

@@ -42,7 +42,7 @@ class Tiling:
     def __post_init__(self) -> None:
         for name, allowed in _ALLOWED.items():
             value = getattr(self, name)
-            if value not in allowed and not (value is None and getattr(Tiling, name) is None):
+            if not (value is None and getattr(Tiling, name) is None) and value not in allowed:
                 steps = f", a multiple of {allowed.step}" if allowed.step > 1 else ""
                 raise InputError(f"a tiling's {name} must be {allowed[0]} to {allowed[-1]}{steps}, not {value!r}")
             object.__setattr__(self, name, value and int(value))

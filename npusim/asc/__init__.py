@@ -1,7 +1,5 @@
 """The kernel language, under pyasc's names. Each call checks its arguments and appends instruction records."""
 
-from typing import TYPE_CHECKING
-
 from npusim.asc import adv, unsupported
 from npusim.asc.atomics import set_atomic_add, set_atomic_max, set_atomic_min, set_atomic_none, set_atomic_type
 from npusim.asc.automatic import LocalTensorAuto
@@ -470,10 +468,4 @@ __all__ = [
 ]
 
 unsupported.add_stand_ins(LocalTensor, TBuf, TPipe)
-
-if not TYPE_CHECKING:  # so that a type checker rejects these names
-
-    def __getattr__(name: str) -> object:
-        if name in unsupported.NAMES:
-            return unsupported.StandIn(name)
-        raise AttributeError(f"module 'asc' has no attribute {name!r}")
+globals().update({name: unsupported.StandIn(name) for name in unsupported.NAMES if "." not in name})

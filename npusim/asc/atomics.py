@@ -7,6 +7,7 @@ from npusim.isa.records import Function
 from npusim.runtime.core import Core, here
 
 TYPES = (int8, int16, int32, float16, bfloat16, float32)
+GM, MOVE = Space.GM, Function.MOVE
 
 
 def _set(core: Core, function: Function | None, dtype: DataType) -> None:
@@ -38,10 +39,12 @@ def set_atomic_none() -> None:
 
 
 def store_mode(core: Core, dst: Tensor) -> tuple[Function, DataType]:
-    """How a store to `dst` combines, and in which type."""
+    """How a store to `dst` combines, and in which type. Every store passes here."""
     modes = core.modes
-    if modes.atomic is Function.MOVE or dst.space is not Space.GM:
-        return Function.MOVE, dst.dtype
+    if dst.space is GM:
+        core.launch.memories.unwritten.pop(dst.view.buffer.memory, None)
+    if modes.atomic is MOVE or dst.space is not GM:
+        return MOVE, dst.dtype
     dtype = BY_CODE[modes.atomic_type]
     if dtype is not dst.dtype:
         message = f"`{dst.view.name}` holds {dst.dtype}, but the atomic mode combines its bytes as {dtype}"

@@ -8,6 +8,7 @@ from npusim.asc.dtypes import DataType, bfloat16, float16, float32, int4, int8, 
 from npusim.asc.enums import RoundMode
 from npusim.asc.masks import Mask
 from npusim.asc.params import BinaryRepeatParams, UnaryRepeatParams, VdeqInfo
+from npusim.asc.repeats import repeatable
 from npusim.asc.tensors import LocalTensor
 from npusim.isa.machine import REPEAT, Pipe, Space
 from npusim.isa.records import Function, Op
@@ -45,7 +46,9 @@ def cast(
     repeat_params: UnaryRepeatParams,
     is_set_mask: bool = True,
 ) -> None: ...
-def cast(  # type: ignore[misc]
+@repeatable()  # type: ignore[misc]
+def cast(
+    core: Core,
     dst: LocalTensor,
     src: LocalTensor,
     round_mode: RoundMode,
@@ -56,7 +59,7 @@ def cast(  # type: ignore[misc]
     *,
     mask: Any = None,
 ) -> None:
-    core, targets = here(), MODES.get(src.dtype, {})
+    targets = MODES.get(src.dtype, {})
     if dst.dtype not in targets:
         fix = f"go through a third type: {src.dtype} converts to {', '.join(map(str, targets)) or 'nothing'}"
         core.fatal("type", f"the 910B has no cast from {src.dtype} to {dst.dtype}", fix)

@@ -93,6 +93,10 @@ class JITFunction:
         self.__class__ = type("JITFunction", (JITFunction,), {"__call__": staticmethod(compiled)})
         return compiled
 
+    @functools.cached_property
+    def _names(self) -> set[str]:
+        return _names_used([self])
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._compiled(*args, **kwargs)
 
@@ -129,7 +133,7 @@ class JITFunction:
         tensors = {key: as_argument(value) for key, value in values.items() if is_tensor(value)}
         structs = {key: value for key, value in values.items() if isinstance(value, Struct)}
         numbers = {key: _number_type(key, v) for key, v in values.items() if key not in tensors | structs}
-        names = _names_used([self, *(bound.arguments[key] for key in self.constants & bound.arguments.keys())])
+        names = self._names | _names_used(bound.arguments[key] for key in self.constants & bound.arguments.keys())
         grid = grid_of(call.blocks, call.options, "register_matmul" in names)
         insert_sync = call.options.get("insert_sync")
         launch, compiled = Launch(current_device(), self.fn.__name__, self.fn.__code__, grid, tensors), self._compiled
@@ -138,14 +142,22 @@ class JITFunction:
             launch.fault("portability", message, "put the kernel in a file, as pyasc needs too", [], severity="note")
         portability.report(launch, self, call.arguments, call.options)
 
-        def run_core(core: Core) -> None:
+        @functools.cache
+        def passed() -> tuple[tuple[Any, ...], dict[str, Any]]:
+            """Made on the first core, where a number that does not fit its type can be noted."""
             bound.arguments |= {key: GlobalAddress(view, view.start) for key, view in launch.arguments.items()}
             bound.arguments |= {key: value.create_local() for key, value in structs.items()}
             bound.arguments |= {key: argument(key, values[key], dtype) for key, dtype in numbers.items()}
+            return bound.args, bound.kwargs
+
+        def run_core(core: Core) -> None:
+            args, kwargs = passed()
+            if structs:  # each core may change its own
+                args, kwargs = tuple(map(_own, args)), {key: _own(value) for key, value in kwargs.items()}
             if "LocalTensorAuto" in names if insert_sync is None else insert_sync:
                 automatic.insert_sync(core)
             try:
-                compiled(*bound.args, **bound.kwargs)
+                compiled(*args, **kwargs)
             except Return:
                 pass
             except Exception as error:
@@ -153,6 +165,10 @@ class JITFunction:
                 raise
 
         return launch.run(run_core)
+
+
+def _own(value: Any) -> Any:
+    return value._copy() if isinstance(value, Struct) else value
 
 
 def _names_used(roots: Iterable[Any]) -> set[str]:

@@ -20,6 +20,7 @@ from npusim.asc.params import (
     at_most,
     narrow,
 )
+from npusim.asc.repeats import repeatable
 from npusim.asc.tensors import Tensor
 from npusim.isa.machine import BLOCK, ROUTES, Pipe, Space
 from npusim.isa.records import ND2NZ, Fill, Op
@@ -51,7 +52,9 @@ def data_copy(
 def data_copy(
     dst: Tensor, src: Tensor, slice_list1: Sequence[SliceInfo], slice_list2: Sequence[SliceInfo], dim_value: int
 ) -> None: ...
-def data_copy(  # type: ignore[misc]
+@repeatable()  # type: ignore[misc]
+def data_copy(
+    core: Core,
     dst: Tensor,
     src: Tensor,
     count: Any = None,
@@ -64,7 +67,7 @@ def data_copy(  # type: ignore[misc]
     slice_list2: Any = None,
 ) -> None:
     """Move whole 32-byte blocks. The slice lists are the destination's, then the source's, innermost first."""
-    core, form = here(), repeat_params or intri_params or slice_list1 or count
+    form = repeat_params or intri_params or slice_list1 or count
     if isinstance(form, Nd2NzParams):
         return _nd2nz(core, dst, src, form)
     if isinstance(form, Nz2NdParamsFull):
@@ -169,7 +172,9 @@ def _nz2nd(core: Core, dst: Tensor, src: Tensor, params: Nz2NdParamsFull) -> Non
                 emit_copy(core, pipe, target, source, min(MOST_ROWS, rows - row), length, pitches)
 
 
+@repeatable()
 def data_copy_pad(
+    core: Core,
     dst: Tensor,
     src: Tensor,
     data_copy_params: DataCopyParams | DataCopyExtParams,
@@ -178,7 +183,6 @@ def data_copy_pad(
     nd2nz_params: Nd2NzParams | None = None,
 ) -> None:
     """Move rows of any number of bytes. In UB each row starts a new block, and gaps there count blocks."""
-    core = here()
     if (pipe := route(core, dst, src, PAD_ROUTES, "data_copy_pad")) is None:
         return
     rows, length, src_gap, dst_gap = data_copy_params._read(core)

@@ -20,6 +20,7 @@ from npusim.asc.params import (
     MmadParams,
     at_most,
 )
+from npusim.asc.repeats import repeatable
 from npusim.asc.tensors import LocalTensor, Tensor
 from npusim.isa.machine import BLOCK, FRACTAL, Pipe, Space
 from npusim.isa.records import COPY, FIXPIPE, LOAD_TRANSPOSED, MMAD, Fill, Hf32, Initial, Op, Quant
@@ -61,11 +62,11 @@ def init_const_value(dst: LocalTensor, init_const_value_params: InitConstValuePa
         )
 
 
+@repeatable()
 def load_data(
-    dst: LocalTensor, src: Tensor, params: LoadData2DParams | LoadData3DParamsV2 | LoadData3DParamsV2Pro
+    core: Core, dst: LocalTensor, src: Tensor, params: LoadData2DParams | LoadData3DParamsV2 | LoadData3DParamsV2Pro
 ) -> None:
     """In the 2D form, repeat r moves source fractal `start_index + r * src_stride` to fractal `r * (1 + dst_gap)`."""
-    core = here()
     if not isinstance(params, LoadData2DParams):
         if route(core, dst, src, FROM_L1, "a 3D load_data") is not None:
             windows.load_window(core, dst, src, params)
@@ -86,9 +87,9 @@ def load_data(
         _emit_transposed(core, dst, src, repeats, pitches[1], pitches[0], FRACTAL)
 
 
-def load_data_with_transpose(dst: LocalTensor, src: LocalTensor, params: LoadData2dTransposeParams) -> None:
+@repeatable()
+def load_data_with_transpose(core: Core, dst: LocalTensor, src: LocalTensor, params: LoadData2dTransposeParams) -> None:
     """Transposes squares of one fractal (16 bits), two (8 and 32 bits) or four (4 bits)."""
-    core = here()
     routes = {(Space.L1, Space.L0B)} if dst.dtype is int4 else FROM_L1
     if route(core, dst, src, routes, "load_data_with_transpose") is None:
         return
@@ -114,11 +115,16 @@ def _unit_flag(core: Core, flag: int) -> int:
     return flag
 
 
+@repeatable()
 def mmad(
-    dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, bias: Any = None, params: MmadParams | None = None
+    core: Core,
+    dst: LocalTensor,
+    fm: LocalTensor,
+    filter: LocalTensor,
+    bias: Any = None,
+    params: MmadParams | None = None,
 ) -> None:
     """`(dst, fm, filter, params)` or `(dst, fm, filter, bias, params)`: dst = fm @ filter, plus the initial value."""
-    core = here()
     if params is None:
         bias, params = None, bias
     operands = [(dst, Space.L0C), (fm, Space.L0A), (filter, Space.L0B)]
@@ -168,6 +174,7 @@ def _bias_table(core: Core, bias: LocalTensor | None) -> tuple[int, int]:
         return bias.view.id, bias.address
     for buffer in core.buffers:
         if buffer.space == Space.BT and buffer.start == 0:
+            core.registers["bias table"] = buffer  # the call now depends on more than its arguments
             return core.launch.memories.view(buffer, 0, float32.code, None).id, 0
     core.fatal(
         "argument", "cmatrix_source asks for a bias, but nothing is in the bias table", "copy the bias to a C2 tensor"
@@ -186,11 +193,12 @@ def fixpipe(
     params: FixpipeParamsV220,
     config: Config = FixpipeConfig.cfg_row_major,
 ) -> None: ...
-def fixpipe(dst: Tensor, src: LocalTensor, *rest: Any, **named: Any) -> None:
+@repeatable()  # type: ignore[misc]
+def fixpipe(core: Core, dst: Tensor, src: LocalTensor, *rest: Any, **named: Any) -> None:
     """Move a product out of L0C, converting on the way. `cbuf_workspace` has a quantisation word for each column."""
     if "cbuf_workspace" not in named and not (rest and isinstance(rest[0], LocalTensor)):
         rest = None, *rest
-    _fixpipe(here(), dst, src, *rest, **named)
+    _fixpipe(core, dst, src, *rest, **named)
 
 
 def set_fix_pipe_pre_quant_flag(config: int) -> None:

@@ -5,6 +5,8 @@ import numpy as np
 
 from npusim.isa.machine import BITS, Type
 
+FIRST_FLOAT = int(Type.FLOAT16)
+
 
 class DataType:
     """There is one object for each type, so types compare by identity."""
@@ -37,10 +39,10 @@ class DataType:
         return self.bitwidth // 8
 
     def is_float(self) -> bool:
-        return self.code >= Type.FLOAT16
+        return self.code >= FIRST_FLOAT
 
     def is_int(self) -> bool:
-        return self.code < Type.FLOAT16
+        return self.code < FIRST_FLOAT
 
     def is_numeric(self) -> bool:
         return True

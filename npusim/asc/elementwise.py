@@ -1,15 +1,16 @@
 """Arithmetic, lane by lane. Each instruction has a count form, and a form with a mask, repeats and strides."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol, overload
+from typing import Any, Protocol, cast, overload
 
 from npusim.asc import scalars, vector
 from npusim.asc.dtypes import FLOATS, DataType, float16, float32, int8, int16, int32, uint8, uint16, uint32
 from npusim.asc.masks import Mask
 from npusim.asc.params import BinaryRepeatParams, UnaryRepeatParams
+from npusim.asc.repeats import repeatable
 from npusim.asc.tensors import LocalTensor
 from npusim.isa.records import Function, Op
-from npusim.runtime.core import Core, here
+from npusim.runtime.core import Core
 
 Pairs = frozenset[tuple[DataType, DataType]]
 """The types of destination and source that an instruction takes."""
@@ -75,16 +76,12 @@ def _refuse(core: Core, name: str, pairs: Pairs, given: Iterable[LocalTensor]) -
     vector.wrong_types(core, name, (tensor.dtype for tensor in given), ", ".join(allowed))
 
 
-def _named(instruction: Any, name: str) -> Any:
-    instruction.__name__ = instruction.__qualname__ = name
-    instruction.__code__ = instruction.__code__.replace(co_name=name, co_qualname=name)
-    return instruction
-
-
 def _unary(name: str, function: Function, pairs: Pairs) -> Unary:
     kind = Op.VECTOR, function, 0
 
+    @repeatable(name)
     def instruction(
+        core: Core,
         dst: LocalTensor,
         src: LocalTensor,
         count: Any = None,
@@ -94,7 +91,6 @@ def _unary(name: str, function: Function, pairs: Pairs) -> Unary:
         *,
         mask: Any = None,
     ) -> None:
-        core = here()
         if (dst.dtype, src.dtype) not in pairs:
             _refuse(core, name, pairs, (dst, src))
         shape = vector.shape(
@@ -102,13 +98,15 @@ def _unary(name: str, function: Function, pairs: Pairs) -> Unary:
         )
         vector.emit(core, kind, dst, src, None, shape)
 
-    return _named(instruction, name)
+    return cast(Unary, instruction)
 
 
 def _binary(name: str, function: Function, pairs: Pairs) -> Binary:
     kind = Op.VECTOR, function, 0
 
+    @repeatable(name)
     def instruction(
+        core: Core,
         dst: LocalTensor,
         src0: LocalTensor,
         src1: LocalTensor,
@@ -119,7 +117,6 @@ def _binary(name: str, function: Function, pairs: Pairs) -> Binary:
         *,
         mask: Any = None,
     ) -> None:
-        core = here()
         if (dst.dtype, src0.dtype) not in pairs or src0.dtype is not src1.dtype:
             if function not in (Function.AND, Function.OR) or not dst.dtype is src0.dtype is src1.dtype:
                 _refuse(core, name, pairs, (dst, src0, src1))
@@ -134,13 +131,15 @@ def _binary(name: str, function: Function, pairs: Pairs) -> Binary:
         shape = vector.shape(core, dst.dtype, src0.dtype, count if mask is None else mask, repeats, repeat_params, sets)
         vector.emit(core, kind, dst, src0, src1, shape)
 
-    return _named(instruction, name)
+    return cast(Binary, instruction)
 
 
 def _with_scalar(name: str, function: Function, pairs: Pairs) -> WithScalar:
     shifts = function in (Function.SHIFT_LEFT, Function.SHIFT_RIGHT)
 
+    @repeatable(name, takes_scalar=True)
     def instruction(
+        core: Core,
         dst: LocalTensor,
         src: LocalTensor,
         scalar: Any,
@@ -152,7 +151,6 @@ def _with_scalar(name: str, function: Function, pairs: Pairs) -> WithScalar:
         mask: Any = None,
         round_en: bool = False,
     ) -> None:
-        core = here()
         if (dst.dtype, src.dtype) not in pairs:
             _refuse(core, name, pairs, (dst, src))
         if shifts and not 0 <= scalar <= src.dtype.bitwidth:
@@ -166,7 +164,7 @@ def _with_scalar(name: str, function: Function, pairs: Pairs) -> WithScalar:
         kind = Op.VECTOR, Function.SHIFT_RIGHT_ROUNDED if rounds else function, 0
         vector.emit(core, kind, dst, src, None, shape, scalars.encode(scalar, src.dtype))
 
-    return _named(instruction, name)
+    return cast(WithScalar, instruction)
 
 
 _FLOATS = _same(*FLOATS)

@@ -41,6 +41,7 @@ def at_most(core: Core, name: str, value: int, most: int) -> int:
 class Params:
     __slots__ = ()
     _layout: ClassVar[struct.Struct]
+    _key: ClassVar[Any]
     _names: ClassVar[tuple[str, ...]]
     _get: ClassVar[Callable[[Any], tuple[Any, ...]]]
 
@@ -63,6 +64,7 @@ def params(codes: str) -> Callable[[type[P]], type[P]]:
     def define(cls: type[P]) -> type[P]:
         cls = dataclass(slots=True)(cls)
         names = [field.name for field in fields(cls)]  # type: ignore[arg-type]
+        cls._key = vars(cls).get("_key") or property(operator.attrgetter("__class__", *names))
         cls._names = tuple(name for name, code in zip(names, codes, strict=True) if code != "-")
         cls._layout, cls._get = struct.Struct("<" + codes.replace("-", "")), operator.attrgetter(*cls._names)
         return cls
@@ -128,6 +130,10 @@ class DataCopyPadExtParams(Params):
     left_padding: int = 0
     right_padding: int = 0
     padding_value: float = 0
+
+    @property
+    def _key(self) -> tuple[Any, ...]:  # type: ignore[override]
+        return self.is_pad, self.left_padding, self.right_padding, self.padding_value, repr(self.padding_value)
 
 
 @params("HHHHHHHH")

@@ -1,7 +1,7 @@
 """Queues: buffers that pass from one pipe to another, with the flags that order them."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 from npusim.asc.dtypes import DataType
@@ -12,7 +12,7 @@ from npusim.check import wording
 from npusim.check.findings import Mention
 from npusim.isa.machine import EVENT_IDS, Pipe, Space
 from npusim.isa.records import Step
-from npusim.isa.stream import Buffer
+from npusim.isa.stream import Buffer, View
 from npusim.runtime.core import Core, here
 from npusim.runtime.faults import Effect
 from npusim.runtime.flags import Flag
@@ -30,6 +30,17 @@ PIPES = {
     **{(Space.L1, space): (Pipe.MTE1, Pipe.M) for space in (Space.L0A, Space.L0B, Space.BT)},
     **{(Space.GM, space): (Pipe.MTE2, Pipe.M) for space in (Space.L0A, Space.L0B)},
 }
+SOURCES = {
+    position: TPosition.GM if space in (Space.UB, Space.L1) else TPosition.A1 for position, space in SPACES.items()
+}
+ROUTES = {position: (source, position) for position, source in SOURCES.items()} | {
+    TPosition.VECOUT: (TPosition.VECOUT, TPosition.GM),
+    TPosition.CO1: (TPosition.CO1, TPosition.GM),
+    TPosition.VECCALC: (TPosition.VECCALC, TPosition.VECCALC),
+}
+GM, UB = Space.GM, Space.UB
+ALL_TAKEN = (1 << EVENT_IDS) - 1
+LOWEST_FREE = [(~taken & taken + 1).bit_length() - 1 for taken in range(ALL_TAKEN)]
 FREE, HELD, QUEUED = range(3)
 ALLOC_STEP, ENQUE_STEP, DEQUE_STEP, FREE_STEP = map(int, (Step.ALLOC, Step.ENQUE, Step.DEQUE, Step.FREE))
 
@@ -42,8 +53,7 @@ class EventIds:
         self.taken = 0
 
     def lowest(self, core: Core) -> int:
-        number = (~self.taken & self.taken + 1).bit_length() - 1
-        if number >= EVENT_IDS:
+        if self.taken == ALL_TAKEN:
             name = f"{self.flags[0][0].name}_{self.flags[0][1].name}"
             message = (
                 f"all {EVENT_IDS} ids of {name} are in use: each queued tensor holds one, and so does each freed buffer"
@@ -51,11 +61,12 @@ class EventIds:
             core.fatal(
                 "queue", message, f"use at most {EVENT_IDS} queue buffers in one position, or call free_all_event"
             )
-        return number
+        return LOWEST_FREE[self.taken]
 
     def take(self, core: Core) -> Flag:
-        number = self.lowest(core)
-        self.taken |= 1 << number
+        taken = self.taken
+        number = LOWEST_FREE[taken] if taken != ALL_TAKEN else self.lowest(core)
+        self.taken = taken | 1 << number
         return self.flags[number]
 
     def release(self, number: int) -> None:
@@ -71,6 +82,7 @@ class Slot:
     flag: Flag | None = None
     """Set by that call, and not yet waited for."""
     ids: EventIds | None = None
+    views: dict[CallSite, View] = field(default_factory=dict)
 
 
 class TQueBind:
@@ -78,13 +90,13 @@ class TQueBind:
         self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECIN, depth: int = 0, mask: int = 0
     ) -> None:
         core = here()
-        route = SPACES.get(src, Space.GM), SPACES.get(dst, Space.GM)
+        route = SPACES.get(src, GM), SPACES.get(dst, GM)
         if route not in PIPES:
             core.fatal("queue", f"no queue leads from {src!r} to {dst!r}", "use positions that a copy can join")
-        self._position = src if route[1] == Space.GM or route[0] == route[1] else dst
+        self._position = src if route[1] == GM or route[0] == route[1] else dst
         self._pipes, self._depth, self._site = PIPES[route], narrow(core, "depth", depth, 8), core.site
         # On the other kind of core the bookkeeping goes on, but there are no such pipes to order.
-        self._live = (SPACES[self._position] != Space.UB) == core.cube and core.pipes.issuperset(self._pipes)
+        self._live = (SPACES[self._position] != UB) == core.cube and core.pipes.issuperset(self._pipes)
         self._slots: list[Slot] = []
         self._by_buffer: dict[Buffer, Slot] = {}
         self._queued: deque[Slot] = deque()
@@ -98,25 +110,21 @@ class TQueBind:
         self._forward, self._back = core.tpipe._ids(*self._pipes), core.tpipe._ids(*reversed(self._pipes))
 
     def _hand_out(self, core: Core, slot: Slot, wanted: DataType | LocalTensor, step: int) -> LocalTensor:
-        dtype, buffer = wanted if isinstance(wanted, DataType) else wanted.dtype, slot.buffer
-        view = core.launch.memories.view(buffer, buffer.start, dtype.code, core.site)
-        if slot.flag and slot.ids:
-            core.flags.wait(slot.flag, step, view.id)
-            slot.ids.release(slot.flag[2])
+        dtype, buffer, site = wanted if type(wanted) is DataType else wanted.dtype, slot.buffer, core.site
+        view = slot.views.get(site)
+        if view is None or view.dtype is not dtype.code:
+            view = slot.views[site] = core.launch.memories.view(buffer, buffer.start, dtype.code, site)
+        if flag := slot.flag:
+            core.flags.wait(flag, step, view.id)
+            slot.ids.taken &= ~(1 << flag[2])  # type: ignore[union-attr]
         elif self._live:
-            core.mark(Step(step), view.id, self._pipes[0])
-        slot.state, slot.site, slot.flag = HELD, core.site, None
+            core.mark(step, view.id, self._pipes[0])
+        slot.state, slot.site, slot.flag = HELD, site, None
         tensor = local_tensor(view, dtype, self._position, buffer.end)
         if wanted is not dtype:
             assert isinstance(wanted, LocalTensor)
             wanted._become(tensor)
         return tensor
-
-    def _hand_in(self, core: Core, slot: Slot, tensor: LocalTensor, state: int, ids: EventIds) -> None:
-        slot.state, slot.site = state, core.site
-        if self._live:
-            slot.ids, slot.flag = ids, ids.take(core)
-            core.flags.set(slot.flag, ENQUE_STEP if state == QUEUED else FREE_STEP, tensor.view.id)
 
     def alloc_tensor(self, dtype: DataType | None = None, *, tensor: LocalTensor | None = None) -> LocalTensor:
         """The next free buffer, round-robin. Given a tensor instead of a type, that tensor is pointed at it."""
@@ -149,7 +157,10 @@ class TQueBind:
         if src_user_pos is not None and dst_user_pos is not None:
             ids = core.tpipe._ids(*PIPES[SPACES[src_user_pos], SPACES[dst_user_pos]])
         self._queued.append(slot)
-        self._hand_in(core, slot, tensor, QUEUED, ids)
+        slot.state, slot.site, slot.ids = QUEUED, core.site, ids
+        if self._live:
+            slot.flag = ids.take(core)
+            core.flags.set(slot.flag, ENQUE_STEP, tensor.view.id)
 
     def deque(
         self,
@@ -169,7 +180,10 @@ class TQueBind:
         slot = self._by_buffer.get(tensor.view.buffer)
         if slot is None or slot.state != HELD:
             return self._misuse(core, tensor, slot, "freed")
-        self._hand_in(core, slot, tensor, FREE, self._back)
+        slot.state, slot.site, slot.ids = FREE, core.site, self._back
+        if self._live:
+            slot.flag = self._back.take(core)
+            core.flags.set(slot.flag, FREE_STEP, tensor.view.id)
 
     def free_all_event(self) -> None:
         self._drain(here(), (FREE,))
@@ -237,8 +251,6 @@ class TQueBind:
 
 class TQue(TQueBind):
     def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
-        source = {Space.UB: TPosition.GM, Space.L1: TPosition.GM}.get(SPACES.get(pos, Space.GM), TPosition.A1)
         if pos == TPosition.VECCALC:
             here().warn("queue", "a VECCALC queue orders MTE2 with MTE3, not the vector unit", "use a TBuf for scratch")
-            source = pos
-        super().__init__(*((pos, TPosition.GM) if pos in (TPosition.VECOUT, TPosition.CO1) else (source, pos)), depth)
+        super().__init__(*ROUTES.get(pos, (pos, pos)), depth)

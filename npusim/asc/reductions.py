@@ -8,6 +8,7 @@ from npusim.asc.dtypes import FLOATS, uint16, uint32
 from npusim.asc.enums import ReduceOrder
 from npusim.asc.masks import Extent, Mask
 from npusim.asc.params import Params, params
+from npusim.asc.repeats import repeatable
 from npusim.asc.scalars import Scalar
 from npusim.asc.tensors import LocalTensor
 from npusim.isa.machine import Pipe
@@ -46,7 +47,9 @@ def _reduce(
 
 
 def _by_block(function: Function) -> Callable[..., None]:
+    @repeatable()
     def block_reduce(
+        core: Core,
         dst: LocalTensor,
         src: LocalTensor,
         repeat: int,
@@ -58,13 +61,15 @@ def _by_block(function: Function) -> Callable[..., None]:
     ) -> None:
         """One result for each block. `dst_rep_stride` counts groups of 8 results."""
         strides = dst_rep_stride, src_blk_stride, src_rep_stride
-        _reduce(here(), (function, Reduction.BLOCK), dst, src, (mask, repeat, is_set_mask), strides)
+        _reduce(core, (function, Reduction.BLOCK), dst, src, (mask, repeat, is_set_mask), strides)
 
     return block_reduce
 
 
 def _by_repeat(function: Function) -> Callable[..., None]:
+    @repeatable()
     def whole_reduce(
+        core: Core,
         dst: LocalTensor,
         src: LocalTensor,
         mask: Mask,
@@ -77,7 +82,7 @@ def _by_repeat(function: Function) -> Callable[..., None]:
     ) -> None:
         """One result for each repeat. By default it is a pair: the value, then its lane as raw bits."""
         strides = dst_rep_stride, src_blk_stride, src_rep_stride
-        _reduce(here(), (function, ReduceOrder(order)), dst, src, (mask, repeat_time, is_set_mask), strides)
+        _reduce(core, (function, ReduceOrder(order)), dst, src, (mask, repeat_time, is_set_mask), strides)
 
     return whole_reduce
 
@@ -86,7 +91,9 @@ block_reduce_sum, block_reduce_max, block_reduce_min = map(_by_block, (Function.
 whole_reduce_max, whole_reduce_min = map(_by_repeat, (Function.MAX, Function.MIN))
 
 
+@repeatable()
 def whole_reduce_sum(
+    core: Core,
     dst: LocalTensor,
     src: LocalTensor,
     mask: Mask,
@@ -97,7 +104,7 @@ def whole_reduce_sum(
     is_set_mask: bool = True,
 ) -> None:
     strides = dst_rep_stride, src_blk_stride, src_rep_stride
-    _reduce(here(), (Function.ADD, Reduction.VALUE), dst, src, (mask, repeat_time, is_set_mask), strides)
+    _reduce(core, (Function.ADD, Reduction.VALUE), dst, src, (mask, repeat_time, is_set_mask), strides)
 
 
 def repeat_reduce_sum(
@@ -115,7 +122,9 @@ def repeat_reduce_sum(
     whole_reduce_sum(dst, src, mask, repeat_time, dst_rep_stride, src_blk_stride, src_rep_stride, is_set_mask)
 
 
+@repeatable()
 def pair_reduce_sum(
+    core: Core,
     dst: LocalTensor,
     src: LocalTensor,
     repeat_time: int,
@@ -126,7 +135,7 @@ def pair_reduce_sum(
     is_set_mask: bool = True,
 ) -> None:
     strides = dst_rep_stride, src_blk_stride, src_rep_stride
-    _reduce(here(), (Function.ADD, Reduction.PAIR), dst, src, (mask, repeat_time, is_set_mask), strides)
+    _reduce(core, (Function.ADD, Reduction.PAIR), dst, src, (mask, repeat_time, is_set_mask), strides)
 
 
 def _over(count: int, lanes: int, mask: int = ALL_LANES) -> Extent:

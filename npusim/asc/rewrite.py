@@ -9,6 +9,7 @@ import builtins
 import copy
 import functools
 from collections.abc import Callable, Iterable
+from enum import Enum, EnumType
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -228,6 +229,10 @@ class _Rewriter(ast.NodeTransformer):
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_scope
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if isinstance(node.ctx, ast.Load) and isinstance(self.resolve(node.value), EnumType):
+            if isinstance(member := self.resolve(node), Enum):  # looking one up takes as long as three calls
+                self.cells[name := f".{ast.unparse(node)}"] = CellType(member)
+                return ast.copy_location(_load(name), node)
         box = node.attr in NUMBER_METHODS and isinstance(node.ctx, ast.Load) and not self.constant(node.value)
         self.generic_visit(node)
         if box:

@@ -20,9 +20,11 @@ from npusim.runtime.core import CURRENT, running
 from npusim.runtime.sites import CallSite
 
 SMALL = 0x3FFFFFFF  # an int32 for certain; CPython compares ints up to here fastest
+_INTEGERS = int, np.integer, np.bool_
+_NUMBERS = *_INTEGERS, float, np.floating
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Wrapped:
     """An integer that left its type. It is whole again once later steps bring it back to `exact`."""
 
@@ -33,7 +35,7 @@ class Wrapped:
     fix: str = "widen before the step that overflows, with .cast(asc.int64) on the left operand"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Undefined:
     """A number with no meaning. `origin` is one more than the index of the record that read it, if one did."""
 
@@ -81,7 +83,12 @@ class Scalar:
         return float(self.value)
 
     def __hash__(self) -> int:
-        return hash(self.value)
+        return hash(self._key)
+
+    @property
+    def _key(self) -> Any:
+        """A flawed number stands for no other, so that each use of it is seen."""
+        return self.value if self.flaw is None else self.flaw
 
     def __repr__(self) -> str:
         return "undefined" if isinstance(self.flaw, Undefined) else repr(self.value)
@@ -139,9 +146,9 @@ def _make(value: Any, dtype: DataType, flaw: Flaw | None) -> Any:
 def _parts(value: Any) -> tuple[Any, DataType, Flaw | None] | None:
     if type(value) is Scalar:
         return value.value, value.dtype, value.flaw
-    if isinstance(value, int | np.integer | np.bool_):
+    if isinstance(value, _INTEGERS):
         return int(value), int32, None
-    return (float(value), float32, None) if isinstance(value, float | np.floating) else None
+    return (float(value), float32, None) if isinstance(value, _NUMBERS) else None
 
 
 _FLOAT32 = struct.Struct("<f")
@@ -178,8 +185,9 @@ def _convert(value: Any, dtype: DataType, flaw: Flaw | None) -> tuple[Any, Flaw 
 
 def number(value: Any, dtype: DataType) -> Any:
     """`value` as a run-time number of this type."""
-    if type(value) is int and dtype.low <= value <= dtype.high and dtype.is_int():
-        return value if dtype is int32 else Scalar(value, dtype)
+    plain = value.value if type(value) is Scalar and value.flaw is None else value
+    if type(plain) is int and dtype.low <= plain <= dtype.high and (dtype is int32 or dtype.is_int()):
+        return plain if dtype is int32 else Scalar(plain, dtype)
     if (parts := _parts(value)) is None:
         raise TypeError(f"expected a number, not {type(value).__name__}")
     converted, flaw = _convert(parts[0], dtype, parts[2])
@@ -201,7 +209,7 @@ def undefined(dtype: DataType, story: str, fix: str, related: tuple[Mention, ...
 
 def boxed(value: Any) -> Any:
     """A run-time number with pyasc's methods."""
-    return Scalar(*parts) if (parts := _parts(value)) else value
+    return Scalar(*parts) if isinstance(value, _NUMBERS) and (parts := _parts(value)) else value
 
 
 def _divide(a: int, b: int) -> int:
@@ -224,16 +232,26 @@ _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
     name: getattr(operator, f"__{name}__")
     for name in (*_SYMBOLS, "truediv", "floordiv", "mod", "rshift", "and", "or", "xor", *_COMPARISONS)
 }
-_RING = {name: _PYTHON[name] for name in ("add", "sub", "mul")}  # wide offsets are made of these, so they go first
+# Where Python's result is the device's, provided that it fits: for any operands, and for those that are not negative.
+_EXACT = {name: _PYTHON[name] for name in ("add", "sub", "mul", "and", "or", "xor")}
+_EXACT_IF_POSITIVE = {name: _PYTHON[name] for name in ("floordiv", "mod")}
 
 
 def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
-    """A binary operation of a kernel that is not two small int32."""
-    if type(left) is Scalar and left.flaw is None and type(left.value) is int and name in _RING:
-        other, kind = right.value if type(right) is Scalar and right.flaw is None else right, left.dtype
-        if type(other) is int and kind.low <= other <= kind.high:
-            if kind.low <= (exact := _RING[name](left.value, other)) <= kind.high:
-                return exact if kind is int32 else Scalar(exact, kind)
+    """A binary operation of a kernel that is not two small int32. Wide offsets come first, since they are common."""
+    a, b, dtype = left, right, int32
+    if type(b) is Scalar and b.flaw is None:
+        b, dtype = b.value, b.dtype if left_is_constant else int32
+    if type(a) is Scalar and a.flaw is None:
+        a, dtype = a.value, a.dtype
+    if type(a) is int is type(b) and dtype.low <= a <= dtype.high and dtype.low <= b <= dtype.high:
+        if name in _COMPARISONS:
+            return _PYTHON[name](a, b)
+        quick = _EXACT.get(name)
+        if quick is None and a >= 0 < b:
+            quick = operator.rshift if name == "rshift" and b < dtype.bitwidth else _EXACT_IF_POSITIVE.get(name)
+        if quick and dtype.low <= (exact := quick(a, b)) <= dtype.high:
+            return exact if dtype is int32 else Scalar(exact, dtype)
     first, second = _parts(left), _parts(right)
     if first is None or second is None:
         return _PYTHON[name](left, right)
@@ -287,6 +305,8 @@ def _warn_of_truncation(dtype: DataType) -> None:
 
 def logical(deciding: bool, left: Any, right: Any) -> Any:
     """`or` (deciding is True) and `and`. Both sides have been evaluated: the device does not short-circuit."""
+    if type(left) is bool is type(right):
+        return left | right if deciding else left & right
     first, second = _parts(left), _parts(right)
     if first is None or second is None:
         return left if bool(left) == deciding else right
@@ -312,8 +332,9 @@ def encode(value: Any, dtype: DataType) -> tuple[bytes, int]:
 
 
 def decode(bits: int, dtype: DataType, flaw: Flaw | None) -> Any:
-    value = np.frombuffer(bits.to_bytes(8, "little"), dtype.numpy)[0]
-    return _make(float(value) if dtype.is_float() else int(value), dtype, flaw)
+    if dtype.is_int():
+        return _make(_wrap(bits, dtype), dtype, flaw)
+    return _make(float(np.frombuffer(bits.to_bytes(8, "little"), dtype.numpy)[0]), dtype, flaw)
 
 
 def _add_operators() -> None:

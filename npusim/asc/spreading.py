@@ -6,6 +6,7 @@ from npusim.asc import masks, scalars, vector
 from npusim.asc.dtypes import B16_B32, FLOATS, int16, int32
 from npusim.asc.masks import Mask
 from npusim.asc.params import BrcbRepeatParams, CopyRepeatParams, at_most, narrow
+from npusim.asc.repeats import repeatable
 from npusim.asc.tensors import LocalTensor
 from npusim.isa.records import Function, Op
 from npusim.runtime.core import ALL_LANES, Core, here
@@ -32,7 +33,9 @@ def _fill(
     vector.emit(core, (Op.VECTOR, function, 0), dst, None, None, shape, scalars.encode(value, dst.dtype))
 
 
+@repeatable(takes_scalar=True)
 def duplicate(
+    core: Core,
     dst: LocalTensor,
     scalar: float,
     count: Mask | None = None,
@@ -44,7 +47,7 @@ def duplicate(
     mask: Mask | None = None,
 ) -> None:
     """`(dst, scalar, count)`, or `(dst, scalar, mask, repeat_times, dst_block_stride, dst_repeat_stride)`."""
-    core, strides = here(), (dst_block_stride, dst_repeat_stride)
+    strides = dst_block_stride, dst_repeat_stride
     vector.require(core, "duplicate", B16_B32, dst)
     _fill(core, Function.DUPLICATE, dst, scalar, count if mask is None else mask, repeat_times, strides, is_set_mask)
 
@@ -65,9 +68,9 @@ def create_vec_index(
     _fill(core, Function.INDEX, dst, first_value, count if mask is None else mask, repeat_times, strides, True)
 
 
-def brcb(dst: LocalTensor, src0: LocalTensor, repeat_times: int, repeat_params: BrcbRepeatParams) -> None:
+@repeatable()
+def brcb(core: Core, dst: LocalTensor, src0: LocalTensor, repeat_times: int, repeat_params: BrcbRepeatParams) -> None:
     """Each repeat fills 8 blocks, each with one of 8 consecutive elements."""
-    core = here()
     vector.require(core, "brcb", B16_B32, dst, src0)
     block, repeat = repeat_params._read(core)
     core.modes.mask_low = core.modes.mask_high = ALL_LANES

@@ -58,8 +58,12 @@ class Struct:
     def __init__(self, **values: Any) -> None:
         if unknown := values.keys() - self.struct_fields.keys():
             raise InputError(f"{type(self).__name__} has no field {min(unknown)!r}")
+        own = vars(self)
         for name, field in self.struct_fields.items():
             value = values.get(name, field.default)
+            if type(value) is int and field.dtype is int32 and -SMALL <= value <= SMALL:
+                own[name] = value
+                continue
             if value is MISSING and not in_kernel():
                 raise InputError(f"{type(self).__name__} needs a value for {name!r}")
             if value is MISSING:
@@ -83,6 +87,11 @@ class Struct:
             if not (field.dtype is int32 and type(value := values[name]) is int and -SMALL <= value <= SMALL):
                 setattr(local, name, values[name])
         return local
+
+    def _copy(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update({name: v._copy() if isinstance(v, Struct) else v for name, v in vars(self).items()})
+        return twin
 
 
 class Array:

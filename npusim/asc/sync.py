@@ -13,6 +13,8 @@ from npusim.runtime.flags import Flag
 
 EVENTS = {event: (Pipe[event.name.split("_")[0]], Pipe[event.name.split("_")[1]]) for event in HardEvent}
 PIPES = {PipeID[f"PIPE_{pipe.name}"]: pipe for pipe in Pipe}
+WORKERS = {name for name, pipe in PIPES.items() if pipe is not Pipe.S}
+REPORTERS = WORKERS - {PipeID.PIPE_ALL}
 RESERVED_IDS = 6  # from here on: 6 belongs to the library, and 7 to the compiler's own flags
 
 
@@ -52,7 +54,7 @@ def wait_flag(event: HardEvent, event_id: int = 0) -> None:
 
 def pipe_barrier(pipe: PipeID) -> None:
     core = here()
-    if PIPES.get(pipe, Pipe.S) is Pipe.S:
+    if pipe not in WORKERS:
         core.fault("argument", f"there is no barrier for {pipe!r}", "the scalar unit needs none: remove the call")
     elif PIPES[pipe] in core.pipes and not core.erases_sync:
         core.flags.barrier(PIPES[pipe])
@@ -92,7 +94,7 @@ def cross_core_set_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
     _require_all_running(core, True)
     if index(mode_id) not in (0, 1, 2):
         core.fatal("argument", f"mode_id is {mode_id}", "use 0, 1 or 2")
-    if PIPES.get(pipe) not in core.pipes - {Pipe.S, Pipe.ALL}:
+    if pipe not in REPORTERS or PIPES[pipe] not in core.pipes:
         fix = "name the pipe that did the work: V, MTE2 or MTE3 on a vector core; M, MTE1 to 3 or FIX on a cube core"
         core.fatal("argument", f"{core.name} cannot report from {pipe!r}", fix)
     _signal(core, index(mode_id), PIPES[pipe], narrow(core, "flag_id", flag_id, 4))

@@ -1,6 +1,6 @@
 """Tensors: a type, and an address in a buffer."""
 
-from operator import index
+from operator import attrgetter, index
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -24,6 +24,8 @@ SPACES = {
     **{TPosition.C2: Space.BT, TPosition.C2PIPE2GM: Space.FB},
 }
 AT_EXIT = 1  # the mode of the cache write-back that ends a kernel
+MOST_KNOWN_READS = 4096
+S, GM, IN_GM = Pipe.S, Space.GM, TPosition.GM
 new = object.__new__
 
 
@@ -39,7 +41,7 @@ UNBOUND: Any = _Unbound()
 
 
 def local_space(core: Core, position: TPosition) -> Space:
-    if SPACES.get(position, Space.GM) == Space.GM:
+    if SPACES.get(position, GM) == GM:
         core.fatal("argument", f"{position!r} is not a position on the chip", "use VECIN, VECOUT, VECCALC, A1, B1, ...")
     return SPACES[position]
 
@@ -69,13 +71,16 @@ class Tensor:
 
     def __getitem__(self, start: slice | int) -> Self:
         """`tensor[i:]`, or `tensor[i]`, which means the same."""
-        if isinstance(start, slice):
+        if type(start) is slice:
             if start.stop is not None or start.step is not None:
                 here().fatal("argument", "a tensor's slice has only a start", "write tensor[start:], and pass a count")
-            start = 0 if start.start is None else start.start
+            start = start.start
+        if type(start) is not int:
+            start = 0 if start is None else index(start)  # type: ignore[arg-type]
         part = new(type(self))
-        part.address = self.address + (index(start) * self.dtype.bitwidth >> 3)
-        part.dtype, part.view, part.space = self.dtype, self.view, self.space
+        part.dtype = dtype = self.dtype
+        part.address = self.address + (start * dtype.bitwidth >> 3)
+        part.view, part.space = self.view, self.space
         part.position, part.end = self.position, self.end
         return part
 
@@ -106,7 +111,7 @@ class Tensor:
     def _place(self, core: Core, offset: int) -> tuple[int, ...]:
         """The view and address of one element, then the cache line that holds it."""
         address, buffer = self.address + index(offset) * self.dtype.sizeof(), self.view.buffer
-        if self.space != Space.GM:
+        if self.space != GM:
             if self.space != Space.UB or core.cube:
                 message = f"the scalar unit of {core.name} cannot reach {self.space.name}"
                 core.fatal("argument", message, "get_value and set_value work on GM, and on UB in a vector core")
@@ -119,10 +124,23 @@ class Tensor:
         return self.view.id, address, first, last - first, (line // CACHE_LINE + 61 * buffer.memory) % 0x10000
 
     def _read(self, core: Core, offset: int) -> Any:
-        code = self.dtype.code
-        core.emit(
-            Pipe.S, SCALAR.pack(Op.SCALAR_READ, Pipe.S, 0, 0, code, code, 0, 0, *self._place(core, offset), b"", 0)
-        )
+        """Where nothing can have changed the element, there is no need to wait for earlier records to run."""
+        if type(offset) is not int:
+            offset = index(offset)
+        reads, key = core.launch.memories.unwritten.get(self.view.buffer.memory), (self.view, self.address, offset)
+        if reads and core.uses_cache and (known := reads.get(key)):
+            core.emit(S, known[0])
+            return known[1]
+        place, dtype = self._place(core, offset), self.dtype
+        fields = SCALAR.pack(Op.SCALAR_READ, S, 0, 0, dtype.code, dtype.code, 0, 0, *place, b"", 0)
+        core.emit(S, fields)
+        _, start, line, line_length, _ = place
+        if reads is not None and line_length and (end := start + dtype.sizeof()) <= line + line_length:
+            if len(reads) == MOST_KNOWN_READS:
+                reads.clear()
+            held = core.launch.memories.storage[self.view.buffer.memory]["values"].data[start:end]
+            reads[key] = fields, scalars.decode(int.from_bytes(held, "little"), dtype, None)
+            return reads[key][1]
         core.launch.executor.flush()
         result, flaw = core.launch.executor.last.view(SCALAR.dtype), None
         if result["origin"]:
@@ -133,6 +151,7 @@ class Tensor:
     def _write(self, core: Core, offset: int, value: Any) -> None:
         (view, address, *line), code = self._place(core, offset), self.dtype.code
         bits = scalars.encode(value, self.dtype)
+        core.launch.memories.unwritten.pop(self.view.buffer.memory, None)
         core.emit(Pipe.S, SCALAR.pack(Op.SCALAR_WRITE, Pipe.S, 0, 0, code, code, view, address, 0, 0, *line, *bits))
 
 
@@ -147,10 +166,11 @@ def _use_cache(core: Core) -> None:
 
 class GlobalTensor(Tensor):
     __slots__ = ()
+    _key = property(attrgetter("view", "dtype"))
 
     def __init__(self) -> None:
         self.dtype = self.view = UNBOUND
-        self.space, self.position, self.address, self.end = Space.GM, TPosition.GM, 0, -1
+        self.space, self.position, self.address, self.end = GM, IN_GM, 0, -1
 
     def set_global_buffer(self, buffer: GlobalAddress, buffer_size: int | None = None) -> None:
         core, self.dtype, self.address = here(), buffer.dtype, buffer.address
@@ -185,6 +205,7 @@ class GlobalTensor(Tensor):
 
 class LocalTensor(Tensor):
     __slots__ = ()
+    _key = property(attrgetter("view", "dtype", "address"))
 
     def __init__(
         self, dtype: DataType = UNBOUND, pos: TPosition | None = None, addr: int | None = None, tile_size: int = 0

@@ -10,11 +10,12 @@ from npusim.asc.params import narrow
 from npusim.asc.queues import EventIds, TQueBind
 from npusim.asc.sync import EVENTS
 from npusim.asc.tensors import LocalTensor, local_space, local_tensor
-from npusim.isa.machine import BLOCK, Pipe, Space
+from npusim.isa.machine import BLOCK, SPACES, Pipe
 from npusim.isa.stream import Buffer
 from npusim.runtime.core import Core, Modes, here, running
 
 MOST_BUFFERS = 64
+TSCM = TPosition.TSCM
 
 
 class TBuf:
@@ -159,7 +160,7 @@ class TPipe(_Layout):
             core.flags.set(flag)
 
     def _start(self, core: Core) -> None:
-        self._next = dict.fromkeys(Space, 0)
+        self._next = [0] * SPACES
         self._shared_top = core.launch.device.chip.memory["L1"]
         self._count = 0
         self._pools: dict[tuple[Pipe, Pipe], EventIds] = {}
@@ -171,7 +172,7 @@ class TPipe(_Layout):
         return self._pools[source, target]
 
     def _advance(self, core: Core, position: TPosition, length: int) -> int:
-        if position == TPosition.TSCM:
+        if position == TSCM:
             self._shared_top -= length
             return self._shared_top
         space = local_space(core, position)

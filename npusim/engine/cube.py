@@ -6,6 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from npusim.engine.elements import converter, is_float, reader, unchanged
@@ -19,7 +20,7 @@ from npusim.isa.records import Hf32, Initial
 
 MMAD, FIXPIPE = records.MMAD.dtype, records.FIXPIPE.dtype
 HF32_LOSS = 12  # bits of a float32's mantissa
-ROWS = 4  # of C at a time: with 16 columns, eight 256-bit accumulators
+ROWS = 8 if "+avx512f" in get_host_cpu_features() else 4  # of C at a time: with 16 columns, eight accumulators
 
 
 @intrinsic
@@ -132,11 +133,16 @@ def fixpipe(address: int, frame_address: int) -> int:
         for i in range(columns):
             pointer(words, np.uint64)[i] = record.scalar
     src_group, infinity = record.src_rows * 64, 0x7F800000 if record.src_dtype == Type.FLOAT32 else 0x7FFFFFFF
+    direct = not (frame.lanes or frame.combine or record.relu) and group == columns and columns % 16 == 0
     for matrix in range(record.matrices):
         for row in range(record.rows):
             src, result = frame.src + matrix * record.src_matrix + row * 64, gathered
+            if direct:
+                result = frame.dst + matrix * record.dst_matrix + row * record.dst_pitch
             for i in range((columns + 15) // 16):
-                move(gathered + 64 * i, src + i * src_group, 64)
+                move(result + 64 * i, src + i * src_group, 64)
+            if direct:
+                continue
             if record.relu:
                 bits = pointer(gathered, np.int32)
                 for i in range(columns):

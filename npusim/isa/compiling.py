@@ -5,7 +5,6 @@ is keyed on the sources that a function can reach, and lies in the user's cache 
 """
 
 import functools
-import gc
 import hashlib
 import importlib
 import sys
@@ -73,9 +72,7 @@ def routine(function: Callable[..., Any], variant: object = "") -> int:
         signature = sigutils.normalize_signature(numba.int64(*[numba.int64] * function.__code__.co_argcount))
         compiled = ccallback.CFunc(function, signature, locals={}, options=OPTIONS)
         compiled._cache = _Cache(function, variant)
-        gc.disable()
         compiled.compile()
-        gc.enable()
         _ROUTINES[key] = compiled
     return int(_ROUTINES[key].address)
 

@@ -3,14 +3,14 @@
 import tempfile
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from npusim.isa import records
 from npusim.isa.machine import Space, Type
 
-SPILL_BYTES = 1 << 23
+ARENA_BYTES = 1 << 25
 
 
 class Location(NamedTuple):
@@ -90,28 +90,60 @@ class Stream:
         self.sites: list[Site] = []
         self.buffers = [Buffer(0, Space.GM, 0, 0, None)]
         self.views = [View(0, self.buffers[0], 0, Type.UINT8, None)]  # view 0 stands for an absent operand
-        self._file = tempfile.SpooledTemporaryFile(SPILL_BYTES)
+        self.count = self.staged = 0
+        """The records that have run, and those that lie here, ready to."""
+        self._arena = np.empty(ARENA_BYTES, np.uint8)  # the host gives it pages as they are touched
+        self._first = self._saved = 0  # the number of the arena's first record, and of the first that the file lacks
+        self._file: IO[bytes] | None = None
         self._records = np.empty(0, records.ANY.dtype)
-        self._count = 0
 
     def __len__(self) -> int:
-        return self._count
+        return self.count
 
-    def extend(self, batch: np.ndarray) -> None:
-        self._file.write(batch.view(np.uint8).data)
-        self._count += len(batch)
+    @property
+    def origin(self) -> int:
+        """The address that record 0 would have, for those in the arena."""
+        return self._arena.ctypes.data - self._first * records.SIZE
+
+    def has_room(self, size: int) -> bool:
+        return (self.staged - self._first) * records.SIZE + size <= ARENA_BYTES
+
+    def stage(self, batch: bytes) -> None:
+        start = (self.staged - self._first) * records.SIZE
+        self._arena.data[start : start + len(batch)] = batch
+        self.staged += len(batch) // records.SIZE
+
+    def spill(self) -> None:
+        """Empty the arena into a temporary file. All its records must have run."""
+        self._save()
+        self._first, self._records = self.count, self._records[:0]
+
+    def _save(self) -> IO[bytes]:
+        self._file = self._file or tempfile.TemporaryFile()
+        self._file.write(self._part(self._saved, self.count).data)
+        self._file.flush()
+        self._saved = self.count
+        return self._file
+
+    def _part(self, first: int, end: int) -> np.ndarray:
+        return self._arena[(first - self._first) * records.SIZE : (end - self._first) * records.SIZE]
+
+    def recent(self, number: int) -> Any:
+        """A record that is still in the arena."""
+        return self._part(number, number + 1).view(records.ANY.dtype)[0]
 
     def records(self) -> np.ndarray:
-        """All records so far, read-only. View them with the `dtype` of a form for that form's fields."""
-        if len(self._records) < self._count:
-            if self._count * records.SIZE > SPILL_BYTES:
-                self._file.flush()
-                self._records = np.asarray(np.memmap(self._file, records.ANY.dtype, "r"))
-            else:
-                self._file.seek(0)
-                self._records = np.frombuffer(self._file.read(), records.ANY.dtype)
+        """All that have run, read-only. View them with the `dtype` of a form for that form's fields."""
+        if len(self._records) < self.count:
+            held = np.memmap(self._save(), mode="r") if self._file else self._part(0, self.count)
+            self._records = np.asarray(held).view(records.ANY.dtype)
+            self._records.flags.writeable = False
         return self._records
 
     def close(self) -> None:
         self.records()
-        self._file.close()
+        if self._file:
+            self._file.close()
+        elif self._records.nbytes < ARENA_BYTES // 8:
+            self._records = np.frombuffer(self._records.tobytes(), records.ANY.dtype)
+        del self._arena

@@ -12,7 +12,7 @@ from npusim.check.findings import Mention, Severity
 from npusim.isa.machine import CUBE_PIPES, VECTOR_PIPES, Pipe, Space, Type
 from npusim.isa.records import FLAG, Function, Op, Step
 from npusim.isa.stream import Buffer, CoreName
-from npusim.runtime.executor import BATCH_BYTES
+from npusim.runtime.executor import BATCH, PARTS
 from npusim.runtime.faults import Effect
 from npusim.runtime.flags import Flags
 from npusim.runtime.sites import Calls, CallSite
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from npusim.runtime.launch import Launch
 
 ALL_LANES = (1 << 64) - 1
+FULL = BATCH * PARTS
+UB, MARK, RESERVE, BYTES = Space.UB, Op.MARK, Step.RESERVE, Type.UINT8  # an enum's members are slow to look up
 
 
 @dataclass(slots=True)
@@ -48,10 +50,10 @@ class Core:
         self.modes = Modes()
         self.flags = Flags(self)
         self.stalled = self.flags.stalled
-        self.buffers: dict[Buffer, None] = {}
-        """Those reserved now, in order."""
+        self.buffers: dict[Buffer, int] = {}
+        """Those reserved now, in order, each with the number of the record that reserves it."""
         self.ub_end = 0
-        self.resets = 0
+        self.resets = self.faults = 0
         self.uses_cache = False
         self.tpipe: Any = None
         self.registers: dict[str, Any] = {}
@@ -70,18 +72,21 @@ class Core:
         self._pending = launch.executor.pending
 
     def calls_in(self, frame: FrameType) -> Calls:
-        if (calls := self._known.get(frame)) is None:
-            parent = frame.f_back
-            caller = self.launch.root if parent is None else self.calls_in(parent)[parent.f_lasti]
-            if (calls := caller.callees.get(id(frame.f_code))) is None:
-                calls = caller.callees[id(frame.f_code)] = Calls(self.launch.stream.sites, caller, frame.f_code)
-            if len(self._known) > 64:  # most have returned by now
-                self._known.clear()
-            self._known[frame] = calls
+        """For a frame that is not in `_known`."""
+        known, parent = self._known, frame.f_back
+        if parent is None:
+            caller = self.launch.root
+        else:
+            caller = (known.get(parent) or self.calls_in(parent))[parent.f_lasti]
+        if (calls := caller.callees.get(id(frame.f_code))) is None:
+            calls = caller.callees[id(frame.f_code)] = Calls(self.launch.stream.sites, caller, frame.f_code)
+        if len(known) > 32:  # most have returned by now
+            known.clear()
+        known[frame] = calls
         return calls
 
     def site_of(self, frame: FrameType) -> CallSite:
-        return self.calls_in(frame)[frame.f_lasti]
+        return (self._known.get(frame) or self.calls_in(frame))[frame.f_lasti]
 
     def site_of_traceback(self, traceback: TracebackType | None) -> CallSite:
         site = self.launch.root
@@ -95,18 +100,16 @@ class Core:
         if self.stalled and self.flags.hold(pipe, self.emit, pipe, fields):
             return
         pending = self._pending
-        pending += self.site.stamp
-        pending += self._stamp
-        pending += fields
-        if len(pending) >= BATCH_BYTES:
-            self.launch.executor.flush()
+        pending += self.site.stamp, self._stamp, fields
+        if len(pending) >= FULL:
+            self.launch.executor.submit()
 
-    def mark(self, step: Step, view: int = 0, pipe: int = Pipe.S) -> None:
-        self.emit(pipe, FLAG.pack(Op.MARK, pipe, 0, 0, 0, 0, 0, 0, step, view))
+    def mark(self, step: int, view: int = 0, pipe: int = Pipe.S) -> None:
+        self.emit(pipe, FLAG.pack(MARK, pipe, 0, 0, 0, 0, 0, 0, step, view))
 
     def has(self, pipe: Pipe, space: Space) -> bool:
         """Both kinds of core run the same text, and what is meant for the other kind compiles to nothing."""
-        if (space != Space.UB) == self.cube:
+        if (space != UB) == self.cube:
             return True
         if self.launch.vectors_per_block == 0 if self.cube else not self.launch.has_cubes:
             missing = "vector" if self.cube else "cube"
@@ -125,22 +128,22 @@ class Core:
             (site, space, start, end, label, generation),
             lambda number: Buffer(number, space, start, end, site, label, -1, queued, generation),
         )
-        if buffer in self.buffers or (space != Space.UB) != self.cube:
+        if buffer in self.buffers or (space != UB) != self.cube:
             return buffer
-        if end > (capacity := launch.device.chip.memory[space.name]):
+        if end > (capacity := launch.memories.capacity[space]):
             kind, message, fix, mentions, *_ = bounds.over_capacity(buffer, launch.buffers_of(self.id, space), capacity)
             self.fault(kind, message, fix, effect=Effect.STOPS, note=mentions[0][1])
-        self.buffers[buffer] = None
-        self.ub_end = max(self.ub_end, end if space == Space.UB else 0)
+        self.buffers[buffer] = launch.executor.issued
+        self.ub_end = max(self.ub_end, end if space == UB else 0)
         launch.memories.open(self.id, space)
-        self.mark(Step.RESERVE, launch.memories.view(buffer, start, Type.UINT8, None).id)
+        self.mark(RESERVE, launch.memories.view(buffer, start, BYTES, None).id)
         return buffer
 
     def reset_buffers(self) -> None:
         """Give up the buffers of the core's TPipe."""
         self.launch.executor.flush()  # faults name their neighbours from the buffers of the time
         self.launch.note_peak(self)
-        self.buffers = {buffer: None for buffer in self.buffers if buffer.generation < 0}
+        self.buffers = {buffer: since for buffer, since in self.buffers.items() if buffer.generation < 0}
         self.resets += 1
         self.mark(Step.RESET)
 
@@ -157,7 +160,8 @@ class Core:
         variety: Hashable = None,
     ) -> None:
         """Report a fault of the current call."""
-        if effect != Effect.NONE:
+        self.faults += 1
+        if effect != Effect.NONE or self.launch.device.check:
             self.launch.executor.flush()  # an earlier fault comes first
         mentions = [(self.site, note), *related]
         self.launch.fault(
@@ -188,6 +192,8 @@ class Core:
             self.warn("leftover-mode", "the mask is still in counter mode when the kernel ends", fix)
         self.site = self.launch.root
         self.mark(Step.END)
+        self.frame = None
+        self._known.clear()
 
 
 CURRENT: ContextVar[Core] = ContextVar("core")
@@ -205,6 +211,6 @@ def here() -> Core:
     core = CURRENT.get(None) or running()
     frame = sys._getframe(2)
     if frame is not core.frame:
-        core.frame, core.calls = frame, core.calls_in(frame)
+        core.frame, core.calls = frame, core._known.get(frame) or core.calls_in(frame)
     core.site = core.calls[frame.f_lasti]
     return core

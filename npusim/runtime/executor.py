@@ -1,15 +1,18 @@
 """Runs batches of records, and deals with whatever makes the numba loop come back."""
 
 import ctypes
+from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numba
 import numpy as np
 
 from npusim.check import bounds
 from npusim.check.findings import Fault
 from npusim.engine import routines
 from npusim.engine.frame import FRAME, scratch_bytes
-from npusim.isa import records
+from npusim.host import usable_cores
 from npusim.isa.compiling import routine
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, footprint_routine
 from npusim.isa.machine import BLOCK, PIPES, SPACES, Pipe, Space
@@ -17,12 +20,14 @@ from npusim.isa.records import SRC1, Op
 from npusim.isa.tables import structure
 from npusim.isa.validation import validation_routine
 from npusim.runtime.faults import Effect
+from npusim.runtime.helper import DEPTH, Helper
 from npusim.runtime.replay import MACHINE, Stop, replay
 
 if TYPE_CHECKING:
     from npusim.runtime.launch import Launch
 
-BATCH_BYTES = 1024 * records.SIZE
+BATCH, PARTS = 512, 3
+MOST_RECORDS = 1 << 26  # in one launch; they take 8 GiB of temporary file
 Machine = structure(MACHINE)
 LARGEST_WINDOW = 1 << 28  # bytes; an access that strays over more than this ends the launch
 
@@ -30,18 +35,19 @@ LARGEST_WINDOW = 1 << 28  # bytes; an access that strays over more than this end
 class Executor:
     def __init__(self, launch: "Launch") -> None:
         self.launch, self.stream, self.memories = launch, launch.stream, launch.memories
-        self.pending = bytearray()
-        """Records that have not run yet. Cores append to it, and flush when it has BATCH_BYTES."""
-        self.batch = np.zeros(BATCH_BYTES // records.SIZE, records.ANY.dtype)
+        self.pending: list[bytes] = []
+        """Records that are not yet in the stream, each in PARTS parts. Cores append, and submit a full batch."""
         self.accesses = np.empty(MAX_ACCESSES, ACCESS)
         self.frame = np.zeros(1, FRAME)
-        self._bytes = self.batch.view(np.uint8).data
-        self._scratch = np.zeros(scratch_bytes(launch.device.chip.memory["L0A"]), np.uint8)
+        self._threaded = min(usable_cores(), numba.config.NUMBA_NUM_THREADS) > 1
+        self._helper: Helper | None = None
+        self._actions = deque[tuple[int, Callable[[], None]]]()
+        self._views: np.ndarray | None = None
+        self._scratch = np.empty(scratch_bytes(launch.device.chip.memory["L0A"]), np.uint8)
         self._counts = np.zeros(PIPES + SPACES * SPACES, np.int64)
         self._replay = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(routine(replay))
         self.frame["scratch"] = -(-self._scratch.ctypes.data // 64) * 64
         self.machine = Machine(
-            batch=self.batch.ctypes.data,
             memories=self.memories.table.ctypes.data,
             cores=len(self.stream.cores),
             accesses=self.accesses.ctypes.data,
@@ -61,35 +67,88 @@ class Executor:
             for name in ("memories", "accesses", "frame"):
                 setattr(sanitizer.state, name, getattr(self.machine, name))
 
+    @property
+    def issued(self) -> int:
+        return self.stream.staged + len(self.pending) // PARTS
+
+    def submit(self) -> None:
+        """Get the pending records run: by the helper thread, if the host has a second core."""
+        if not self._threaded:
+            return self.flush()
+        self._stage()
+        helper = self._helper = self._helper or Helper(self.machine, routine(replay))
+        if len(helper.ends) == DEPTH:
+            self._advance(helper.wait())
+            if self.machine.stopped:
+                return self.flush()
+        helper.give(self.stream.staged)
+        return self.launch.report_progress()
+
     def flush(self) -> None:
-        """Run the pending records. Afterwards they are in `batch`, with the results of scalar reads."""
-        if not self.pending:
-            return
-        machine, count = self.machine, len(self.pending) // records.SIZE
-        self._bytes[: len(self.pending)] = self.pending
-        self.pending.clear()
-        if machine.view_count != len(self.stream.views):
-            machine.views, machine.view_count = self.memories.views.ctypes.data, len(self.stream.views)
-            if self.launch.sanitizer:
-                self.launch.sanitizer.state.views = machine.views
-        machine.base, machine.next = len(self.stream), 0
-        try:
-            self._run_until(count)
-        finally:
-            self.stream.extend(self.batch[: machine.next])
-        self.launch.report_progress()
+        """Run all that has been issued."""
+        self._stage()
+        if self.stream.count < self.stream.staged:
+            self._catch_up()
+            self.launch.report_progress()
+
+    def then(self, action: Callable[[], None]) -> None:
+        """Call `action` once all that has been issued has run."""
+        if self.issued < BATCH:  # too small a launch to be worth a thread
+            self.flush()
+        else:
+            self.submit()
+        self._actions.append((self.issued, action))
+        self._advance(self.stream.count)
+
+    def close(self) -> None:
+        """Drop what has not run."""
+        if self._helper:
+            self._helper.close()
+        self._actions.clear()
+        self.stream.count = self.machine.next
 
     @property
     def last(self) -> Any:
-        """The record that ran last."""
-        return self.batch[self.machine.next - 1]
+        """The record that ran last, with the result of a scalar read."""
+        return self.stream.recent(self.stream.count - 1)
+
+    def _stage(self) -> None:
+        machine, stream, batch = self.machine, self.stream, b"".join(self.pending)
+        if stream.staged > MOST_RECORDS:
+            self.launch.report_endless(stream.recent(stream.staged - 1))
+        if self._views is not self.memories.views or not stream.has_room(len(batch)):  # a table is about to move
+            self._catch_up()
+            if not stream.has_room(len(batch)):
+                stream.spill()
+            self._views = self.memories.views
+            machine.origin, machine.views = stream.origin, self._views.ctypes.data
+            if self.launch.sanitizer:
+                self.launch.sanitizer.state.views = machine.views
+        machine.view_count = len(stream.views)
+        stream.stage(batch)
+        self.pending.clear()
+
+    def _catch_up(self) -> None:
+        while self._helper and self._helper.ends:
+            self._helper.wait()
+        self.machine.stopped = 0
+        self._run_until(self.stream.staged)
+        self._advance(self.stream.staged)
+
+    def _advance(self, count: int) -> None:
+        """The records up to here have run, unless the helper has met a Stop."""
+        if not self.machine.stopped:
+            self.stream.count = count
+            while self._actions and self._actions[0][0] <= count:
+                self._actions.popleft()[1]()
 
     def _run_until(self, end: int) -> None:
         machine = self.machine
         while machine.next < end:
             machine.end = end
             if stop := self._replay(ctypes.addressof(machine)):
-                self._handle(Stop(stop), self.batch[machine.next])
+                self.stream.count = machine.next
+                self._handle(Stop(stop), self.stream.recent(machine.next))
 
     def _handle(self, stop: Stop, record: Any) -> None:
         if stop == Stop.UNCOMPILED:
@@ -133,8 +192,7 @@ class Executor:
                 self._report(record, fault, Effect.FATAL)
 
     def _report(self, record: Any, fault: Fault, effect: Effect) -> None:
-        position = self.machine.base + self.machine.next
-        self.launch.report(fault, effect, self.stream.cores[record["core"]], position)
+        self.launch.report(fault, effect, self.stream.cores[record["core"]], self.machine.next)
 
     def _overrun(self, record: Any) -> None:
         """Report every operand that leaves its buffer; then, if the launch goes on, run the record all the same."""
@@ -151,7 +209,7 @@ class Executor:
             if outside or operand.start < buffer.start or operand.end > buffer.end:
                 fault = bounds.local_overrun(operand, self.launch.buffers_of(record["core"], buffer.space), capacity)
                 self._report(record, fault, Effect.FATAL if outside else Effect.MISBEHAVES)
-        machine.excused = machine.base + machine.next
+        machine.excused = machine.next
         if stray is not None:
             with self.memories.window(stray.buffer.memory, stray.start, stray.end, stray.buffer):
                 self._run_until(machine.next + 1)
@@ -172,8 +230,8 @@ class Executor:
 
     def _turns(self, record: Any) -> int:
         """How often the core has run this record's call before."""
-        earlier = self.stream.records(), self.batch[: self.machine.next]
-        return sum(int(((part["site"] == record["site"]) & (part["core"] == record["core"])).sum()) for part in earlier)
+        earlier = self.stream.records()
+        return int(((earlier["site"] == record["site"]) & (earlier["core"] == record["core"])).sum())
 
     @property
     def instructions(self) -> dict[str, int]:

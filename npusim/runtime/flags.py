@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Flag = tuple[Pipe, Pipe, int]
 """Source pipe, destination pipe and id."""
 MOST_HELD = 1024  # a pipe's queue is far shorter; past it, the scalar unit stalls too and the set never comes
-SET, WAIT, SCALAR = int(Op.SET_FLAG), int(Op.WAIT_FLAG), Pipe.S
+SET, WAIT, BARRIER, SCALAR, ALL = int(Op.SET_FLAG), int(Op.WAIT_FLAG), int(Op.BARRIER), Pipe.S, Pipe.ALL
 pack = FLAG.pack
 
 
@@ -81,9 +81,9 @@ class Flags:
         self.wait(flag)
 
     def barrier(self, pipe: Pipe) -> None:
-        if pipe is Pipe.ALL and self.stalled:
+        if pipe is ALL and self.stalled:
             self._deadlock()
-        self.core.emit(pipe, pack(Op.BARRIER, pipe, 0, 0, 0, 0, 0, 0, 0, 0))
+        self.core.emit(pipe, pack(BARRIER, pipe, 0, 0, 0, 0, 0, 0, 0, 0))
 
     def hold(self, pipe: int, issue: Callable[..., None], *arguments: Any) -> bool:
         """If `pipe` is stalled, keep this call for when it resumes."""

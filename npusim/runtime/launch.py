@@ -1,7 +1,9 @@
 """One launch of a kernel: its cores, its memory and its findings."""
 
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import gc
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -11,13 +13,12 @@ import numpy as np
 from npusim.check.findings import Fault, Findings, KernelError, Mention, Severity
 from npusim.check.sanitizer import PLANES, Sanitizer
 from npusim.isa.machine import Space
-from npusim.isa.records import SIZE
 from npusim.isa.stream import Buffer, CoreName, Stream, View
 from npusim.runtime.arguments import Argument, element_type
 from npusim.runtime.core import CURRENT, Core
 from npusim.runtime.cross import Counters
 from npusim.runtime.device import Device
-from npusim.runtime.executor import Executor
+from npusim.runtime.executor import MOST_RECORDS, Executor
 from npusim.runtime.faults import Effect, Halt
 from npusim.runtime.memory import Memories
 from npusim.runtime.results import Placement, Results
@@ -25,6 +26,7 @@ from npusim.runtime.run import Run
 from npusim.runtime.scheduler import Scheduler
 from npusim.runtime.sites import CallSite
 
+YOUNG_OBJECTS = 100_000  # between collections in a launch; otherwise its objects age, and the whole heap is searched
 LARGEST_INSPECTED = 1 << 32  # bytes of a placeholder whose contents are looked at when the kernel ends
 
 
@@ -66,7 +68,7 @@ class Launch:
         self.spinning_at: dict[int, CallSite] = {}
         self.mailboxes: dict[Hashable, Any] = {}
         """Words of GM through which cores signal to each other in software."""
-        self._peak = dict.fromkeys(list(Space)[1:], 0)
+        self._layouts: set[tuple[Buffer, ...]] = set()
         self._copies: list[tuple[np.ndarray, np.ndarray]] = []
         self.arguments = self._bind(tensors)
 
@@ -113,20 +115,23 @@ class Launch:
     def run(self, kernel: Callable[[Core], None]) -> Run:
         """Run `kernel` on every core. Raises KernelError after an error, unless the Device keeps going."""
         self.scheduler = Scheduler(len(self.stream.cores), functools.partial(self._run_core, kernel))
-        finished = False
+        finished, thresholds = False, gc.get_threshold()
+        gc.set_threshold(max(thresholds[0], YOUNG_OBJECTS) if thresholds[0] else 0)
         try:
             try:
-                if not self.scheduler.run():
-                    self.executor.flush()
-                    self._report_deadlock()
+                all_ended = self.scheduler.run()
             except Exception:
                 self.executor.flush()  # a fault in what was already issued may be the cause
                 raise
+            self.executor.flush()
+            if not all_ended:
+                self._report_deadlock()
             self.counters.report_leftovers()
             finished = True
         except Halt:
             pass
         finally:
+            gc.set_threshold(*thresholds)
             run = self._conclude(finished)
         if run.errors and not self.device.keep_going:
             raise KernelError(run.findings)
@@ -139,7 +144,9 @@ class Launch:
         CURRENT.set(core)
         kernel(core)
         core.finish()
-        self.executor.flush()
+        self.executor.then(functools.partial(self._close_core, number))
+
+    def _close_core(self, number: int) -> None:
         self.note_peak(self.cores.pop(number))
         self.memories.close(number)
         if self.sanitizer:
@@ -153,7 +160,14 @@ class Launch:
             self.fault("cross-core-sync", message, fix, mentions, effect=Effect.FATAL, core=self.stream.cores[core])
         self.counters.report_deadlock()
 
+    def report_endless(self, record: Any) -> None:
+        message = f"this launch has issued {MOST_RECORDS:,} instructions and flags, which is the limit"
+        fix = "check the bounds of the loops around this line, or split the work over several launches"
+        mentions, core = [(self.stream.sites[record["site"]], "")], self.stream.cores[record["core"]]
+        self.fault("argument", message, fix, mentions, effect=Effect.FATAL, core=core)
+
     def _conclude(self, finished: bool) -> Run:
+        self.executor.close()
         for array, copy in self._copies:
             if array.flags.writeable:
                 array[...] = copy
@@ -163,13 +177,16 @@ class Launch:
         if self.sanitizer:
             self._collect(self.sanitizer, finished)
         self.memories.release()
+        for site in self.stream.sites:
+            if isinstance(site, CallSite):
+                site.known_calls.clear()
         run = Run(
             self.name,
             self.device.chip,
             self.findings.all,
             self.executor.instructions,
             self.executor.bytes_moved,
-            {space.name: peak for space, peak in self._peak.items() if peak},
+            _peak_bytes(self._layouts),
             finished,
             self.stream,
             Results(self.stream, {n: Placement.of(view, self.tensors[n]) for n, view in self.arguments.items()}),
@@ -203,10 +220,9 @@ class Launch:
         if not any(site and site.locations for site, _ in fault.mentions):
             fault = fault._replace(mentions=[(self.definition, "")])
         if position is None:
-            position = len(self.stream) + len(self.executor.pending) // SIZE
+            position = self.executor.issued
         finding = self.findings.add(fault, position, core, count, not fatal)
         if fatal or (finding and effect != Effect.NONE and not self.device.keep_going):
-            self.executor.pending.clear()
             raise Halt
 
     def _collect(self, sanitizer: Sanitizer, finished: bool) -> None:
@@ -237,12 +253,19 @@ class Launch:
         return [buffer for buffer in self.cores[core].buffers if buffer.space == space]
 
     def note_peak(self, core: Core) -> None:
-        reserved, reach = dict.fromkeys(self._peak, 0), dict.fromkeys(self._peak, 0)
-        for buffer in sorted(core.buffers, key=lambda buffer: buffer.start):
-            reserved[buffer.space] += max(0, buffer.end - max(buffer.start, reach[buffer.space]))
-            reach[buffer.space] = max(reach[buffer.space], buffer.end)
-        self._peak = {space: max(peak, reserved[space]) for space, peak in self._peak.items()}
+        self._layouts.add(tuple(buffer for buffer, since in core.buffers.items() if since <= len(self.stream)))
 
     def report_progress(self) -> None:
         if self.device.progress:
             self.device.progress(self.name, len(self.scheduler.finished), len(self.stream.cores), len(self.stream))
+
+
+def _peak_bytes(layouts: Iterable[tuple[Buffer, ...]]) -> dict[str, int]:
+    peak = Counter[Space]()
+    for buffers in layouts:
+        reserved, reach = Counter[Space](), Counter[Space]()
+        for buffer in sorted(buffers, key=lambda buffer: buffer.start):
+            reserved[buffer.space] += max(0, buffer.end - max(buffer.start, reach[buffer.space]))
+            reach[buffer.space] = max(reach[buffer.space], buffer.end)
+        peak |= reserved
+    return {space.name: peak[space] for space in sorted(peak)}

@@ -1,10 +1,12 @@
 """The host storage behind GM and the on-chip memories, and the tables that tell numba where it is."""
 
 import functools
+import mmap
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,21 +41,36 @@ def _refresh(array: np.ndarray, plane: Plane) -> None:
 
 def _zeros(count: int, dtype: type) -> np.ndarray:
     """Zeros that take up memory only where they are touched."""
-    if count * np.dtype(dtype).itemsize < SPARSE_FROM:
-        return np.zeros(count, dtype)
+    if (size := count * np.dtype(dtype).itemsize) < SPARSE_FROM:  # np.zeros may clear recycled pages at once
+        return (
+            np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype) if size >> 16 else np.zeros(count, dtype)
+        )
     with tempfile.TemporaryFile() as file:
         return np.asarray(np.memmap(file, dtype, "w+", shape=count))
+
+
+class _OnChip(NamedTuple):
+    """The storage of one memory, which passes from core to core."""
+
+    wholes: list[tuple[Plane, np.ndarray]]
+    """With the slack either side."""
+    planes: dict[str, np.ndarray]
+    entry: tuple[int, ...]
 
 
 class Memories:
     def __init__(self, chip: Chip, stream: Stream, planes: Sequence[Plane], tensors: int) -> None:
         self.chip, self.stream, self.planes = chip, stream, [VALUES, *planes]
+        self.capacity = {space: chip.memory[space.name] for space in Space if space != Space.GM}
+        self.unwritten: dict[int, dict[Hashable, Any]] = {}
+        """The allocations that no record so far could change, each with the scalar reads that are known of it."""
         self.table = np.zeros(len(stream.cores) * SPACES + tensors, MEMORY)
         self.views = np.zeros(256, VIEW)
         self.storage: dict[int, dict[str, np.ndarray]] = {}
         """By row of the table and name of plane; element 0 is address 0."""
         self._next_row = len(stream.cores) * SPACES
-        self._spare: dict[int, list[dict[str, np.ndarray]]] = defaultdict(list)
+        self._held: dict[int, _OnChip] = {}
+        self._spare: dict[int, list[_OnChip]] = defaultdict(list)
         self._buffers: dict[tuple[object, ...], Buffer] = {}
         self._named: dict[tuple[object, ...], View] = {}
 
@@ -64,10 +81,11 @@ class Memories:
             plane.name: _zeros(size // plane.grain + BLOCK, plane.dtype) for plane in self.planes[host is not None :]
         }
         self._install(row, planes if host is None else planes | {"values": host}, 0, size)
-        self.table[row]["read_only"] = host is not None and not host.flags.writeable
+        self.unwritten[row] = {}
         return row
 
     def undefine(self, row: int) -> None:
+        del self.unwritten[row]
         for plane in self.planes[1:]:
             if plane.fresh:
                 _refresh(self.storage[row][plane.name], plane)
@@ -77,39 +95,44 @@ class Memories:
         row = core * SPACES + space
         if row in self.storage:
             return
-        if space == Space.GM:
-            self._install(row, {"values": np.zeros(CACHE_BYTES, np.uint8)}, 0, 0)
-            return
-        size = self.chip.memory[space.name]
         spare = self._spare[space]
-        whole = (
-            spare.pop() if spare else {p.name: np.empty((size + 2 * SLACK) // p.grain, p.dtype) for p in self.planes}
-        )
-        for plane in self.planes:
-            _refresh(whole[plane.name], plane)
-        self._install(row, {plane.name: whole[plane.name][SLACK // plane.grain :] for plane in self.planes}, 0, size)
+        memory = self._held[row] = spare.pop() if spare else self._make(space)
+        for plane, whole in memory.wholes:
+            _refresh(whole, plane)
+        self.storage[row], self.table[row] = memory.planes, memory.entry
+
+    def _make(self, space: Space) -> _OnChip:
+        if space == Space.GM:
+            cache = np.empty(CACHE_BYTES, np.uint8)
+            return _OnChip([(VALUES._replace(fresh=0), cache)], {"values": cache}, self._entry({"values": cache}, 0, 0))
+        size = self.capacity[space]
+        wholes = [(plane, np.empty((size + 2 * SLACK) // plane.grain, plane.dtype)) for plane in self.planes]
+        planes = {plane.name: whole[SLACK // plane.grain :] for plane, whole in wholes}
+        return _OnChip(wholes, planes, self._entry(planes, 0, size))
 
     def close(self, core: int) -> None:
         for space in range(SPACES):
-            planes = self.storage.pop(core * SPACES + space, None)
-            if planes and space != Space.GM:
-                self._spare[space].append(
-                    {name: array.base for name, array in planes.items() if array.base is not None}
-                )
+            if memory := self._held.pop(core * SPACES + space, None):
+                del self.storage[core * SPACES + space]
+                self._spare[space].append(memory)
         self.table[core * SPACES : (core + 1) * SPACES] = 0
 
     def release(self) -> None:
         """Let go of all storage now, not at the next garbage collection."""
         self.storage.clear()
+        self._held.clear()
         self._spare.clear()
 
-    def _install(self, row: int, planes: dict[str, np.ndarray], low: int, high: int, origin: int = 0) -> None:
-        self.storage[row] = planes
-        entry = self.table[row]
-        entry["low"], entry["high"] = low, high
+    def _entry(self, planes: dict[str, np.ndarray], low: int, high: int, origin: int = 0) -> tuple[int, ...]:
+        """A row of the table."""
+        fields = {"low": low, "high": high, "read_only": not planes["values"].flags.writeable}
         for plane in self.planes:
             if (array := planes.get(plane.name)) is not None:
-                entry[plane.name] = array.ctypes.data - origin // plane.grain * array.itemsize
+                fields[plane.name] = array.ctypes.data - origin // plane.grain * array.itemsize
+        return tuple(fields.get(name, 0) for name in MEMORY.names or ())
+
+    def _install(self, row: int, planes: dict[str, np.ndarray], low: int, high: int, origin: int = 0) -> None:
+        self.storage[row], self.table[row] = planes, self._entry(planes, low, high, origin)
 
     @contextmanager
     def window(self, row: int, low: int, high: int, inside: Buffer) -> Iterator[None]:
@@ -125,6 +148,7 @@ class Memories:
                 copy, original = array[first - origin // grain : last - origin // grain], real[plane.name][first:last]
                 copy[:] = original | plane.fresh if plane.summary else original
                 shared.append((original, copy))
+            array.flags.writeable = real[plane.name].flags.writeable
             temporary[plane.name] = array
         self._install(row, temporary, low, high, origin)
         try:

@@ -17,12 +17,13 @@ from npusim.isa.tables import int64_struct, memory_at, memory_row, view_at
 
 ANY, SCALAR, SIZE = records.ANY.dtype, records.SCALAR.dtype, records.SIZE
 MACHINE = int64_struct(
-    *("batch", "base", "next", "end"),  # `next` and `end` index the batch, whose first record is number `base`
+    *("origin", "next", "end"),  # `next` and `end` are numbers of records, and `origin` the address of number 0
     *("views", "view_count", "memories", "cores", "accesses", "frame", "counts"),
     *("well_formed", "footprint", "routine_index", "routines", "values"),
     *("sanitizer", "before", "after"),  # its state and its two routines, or 0
     "excused",  # the number of a record whose overruns have been reported
     *("access", "access_count", "boundary", "request"),  # details of a Stop
+    *("stopped", "quit"),  # between Python and the helper thread
 )
 
 
@@ -60,7 +61,7 @@ def _place(machine: Any, record: Any, count: int) -> Any:
         if access.address < memory.low or access.end > memory.high:
             return Stop.OVERRUN
         if access.address < view.start or access.end > view.end:
-            if machine.excused != machine.base + machine.next and (machine.sanitizer or view.space == Space.GM):
+            if machine.excused != machine.next and (machine.sanitizer or view.space == Space.GM):
                 return Stop.OVERRUN
         if access.write and memory.read_only:
             return Stop.READ_ONLY
@@ -108,7 +109,7 @@ def _step(machine: Any, address: int) -> Any:
                 return stop
         if record.op >= Op.SCALAR_READ and not _find_cache(machine, struct_at(address, SCALAR), frame):
             return Stop.MALFORMED
-    number = machine.base + machine.next
+    number = machine.next
     if machine.sanitizer:
         machine.request = call(machine.before, (machine.sanitizer, address, number, count))
         if machine.request:
@@ -137,7 +138,7 @@ def _find_cache(machine: Any, record: Any, frame: Any) -> bool:
 def replay(machine_address: int) -> int:
     machine = struct_at(machine_address, MACHINE)
     while machine.next < machine.end:
-        stop = _step(machine, machine.batch + machine.next * SIZE)
+        stop = _step(machine, machine.origin + machine.next * SIZE)
         if stop != Stop.DONE:
             return stop.value
         machine.next += 1

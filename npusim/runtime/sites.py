@@ -5,8 +5,10 @@ import functools
 import itertools
 import linecache
 import os
+from collections.abc import Hashable
 from pathlib import Path
 from types import CodeType
+from typing import Any
 
 from npusim.isa.stream import Location, Site
 
@@ -19,6 +21,7 @@ class CallSite(Site):
         self.stamp = self.id.to_bytes(4, "little")
         self.caller, self.code, self.offset = caller, code, offset
         self.callees: dict[int, Calls] = {}  # by the identity of their code, which is slow to hash
+        self.known_calls: dict[Hashable, Any] = {}
         sites.append(self)
 
     @property

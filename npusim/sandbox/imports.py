@@ -42,7 +42,7 @@ class Alias(ModuleType):
         homes = [importlib.import_module(home) for home in HOMES[self.__name__]]
         for home in homes:
             if hasattr(home, name) and not isinstance(getattr(home, name), ModuleType):
-                return getattr(home, name)
+                return vars(self).setdefault(name, getattr(home, name))  # a kernel asks at every call
         for module in (f"{self.__name__}.{name}", f"asc.language.{name}"):
             if module in HOMES:
                 return importlib.import_module(module)

@@ -20,7 +20,7 @@ from npusim.errors import InputError
 from npusim.tune.shipping import Parcel, pack
 from npusim.tune.trials import Request, Trial
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 
 class Signal(Enum):

@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self, TypedDict
 
 from npusim.asc.compiler import JITFunction
 from npusim.errors import InputError
-from npusim.layouts.moves import usable_cores
+from npusim.host import usable_cores
 from npusim.runtime import Device
 from npusim.tune.journal import Journal, fingerprint
 from npusim.tune.processes import Processes
