@@ -137,7 +137,8 @@ def _reuses_a_slot(incident: Incident) -> bool:
     stream, write = incident.stream.records(), incident.other_record
     before = stream[max(incident.other - 8 * NEARBY, 0) : incident.other]
     mine = before["core"] == write["core"]
-    same = np.flatnonzero(mine & (before["site"] == write["site"]) & (before["dst"] == write["dst"]))
+    fields = ["site", "op", "dst"]
+    same = np.flatnonzero(mine & (before[fields] == write[fields]))
     signalled = len(same) > 0 and (mine & (before["op"] == Op.CROSS_SET))[same[-1] :].any()
     recent = stream[max(incident.number - 8 * NEARBY, 0) : incident.number]
     return bool(signalled and ((recent["core"] == incident.record["core"]) & (recent["op"] == Op.CROSS_WAIT)).any())

@@ -112,7 +112,6 @@ def test_f13_ring_with_no_free_flag():
 
     z = zeros(8 * 4096)
     found = [f for f in findings(k, zeros(8192), z, False) if f.kind == "cross-core-race"]
-    print(*found, sep="\n")
     assert all(words in str(found[0]) for words in ("cube core 0", "vector core", "asc.fixpipe", "asc.data_copy"))
     assert "# fault" in found[0].source
     assert "flag back" in found[0].fix
