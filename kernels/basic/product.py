@@ -138,7 +138,8 @@ def multiply_slab(
 @asc.jit
 def accumulate(
     total: LocalTensor, a: GlobalTensor, b: GlobalTensor, l1: TQue, a_l0: TQue, b_l0: TQue,
-    row: int, column: int, m: int, n: int, start: int, depth: int, first: bool, last: bool, product: asc.ConstExpr[Product],
+    row: int, column: int, m: int, n: int, start: int, depth: int, first: bool, last: bool,
+    product: asc.ConstExpr[Product],
 ) -> None:  # fmt: skip
     """Add terms `start` to `start + depth` of the tile at (row, column) to `total`."""
     slabs = l1.alloc_tensor(a.dtype)

@@ -1,4 +1,7 @@
-"""Any permutation of axes. A tile is read along the input's last axis, turned by a gather, and written along the output's."""
+"""Any permutation of axes.
+
+A tile is read along the input's last axis, turned by a gather, and written along the output's.
+"""
 
 import math
 from collections.abc import Sequence

@@ -467,5 +467,5 @@ __all__ = [
     "whole_reduce_sum",
 ]
 
-unsupported.add_stand_ins(LocalTensor, TBuf, TPipe)
-globals().update({name: unsupported.StandIn(name) for name in unsupported.NAMES if "." not in name})
+unsupported.add_stand_ins(LocalTensor, TBuf, TPipe, TQueBind)
+globals().update(unsupported.stand_ins())

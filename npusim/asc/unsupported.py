@@ -2,7 +2,8 @@
 
 from typing import Any, NoReturn
 
-from npusim.runtime.core import Core, here
+from npusim.errors import InputError
+from npusim.runtime.core import CURRENT, Core, here
 
 # Each reason, with what to do instead, and the names or cases that it covers.
 GAPS = {
@@ -22,6 +23,16 @@ GAPS = {
     ("GM has no raw addresses here", "pass each tensor as an argument"): "ListTensorDesc TensorDesc",
     ("every access is checked already", "remove the call"): "CheckLocalMemoryIAParam check_local_memory_ia",
     ("C++ cannot run here", "write it with asc calls"): "inline void",
+    ("there is no driver here", "pass arrays to a launch, which copies and runs them"): " ".join(
+        f"lib.runtime.{name}"
+        for name in """CoreType Function Kernel Memory MemorySizes MsprofTaskType ProfilingCommandHandle c2c_ctrl_addr
+        call_print_interface check_device_handle copy_data_from_device copy_data_to_device free launch_kernel
+        magic_elf_value malloc memcpy msprof_task_type npu_utils register_device_binary_kernel register_function
+        set_pro_switch unregister_device_binary_kernel""".split()
+    ),
+    ("buffers have no handles here", "use init_buffer, on a TPipe or a TBufPool"): (
+        "TBuf.init_buf_handle TBuf.init_start_buf_handle TQueBind.init_buf_handle TQueBind.init_start_buf_handle"
+    ),
     ("a TBuf is no queue", "use a TQue"): (
         "TBuf.deque TBuf.enque TBuf.free_all_event TBuf.get_tensor_count_in_que TBuf.has_idle_buffer "
         "TBuf.has_tensor_in_que TBuf.vacant_in_que"
@@ -58,6 +69,8 @@ class StandIn:
         self._name = name
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        if CURRENT.get(None) is None:
+            raise InputError("npusim does not support {}: {}; {}".format(self._name, *NAMES[self._name]))
         refuse(here(), self._name)
 
     def __getattr__(self, member: str) -> "StandIn":
@@ -66,9 +79,13 @@ class StandIn:
         return self
 
 
+def stand_ins(prefix: str = "") -> dict[str, StandIn]:
+    """For the names of one module or class."""
+    return {name.removeprefix(prefix): StandIn(name) for name in NAMES if name.rpartition(".")[0] == prefix[:-1]}
+
+
 def add_stand_ins(*classes: type) -> None:
     """Give classes the methods that they lack."""
     for cls in classes:
-        for name in NAMES:
-            if name.startswith(f"{cls.__name__}."):
-                setattr(cls, name.split(".")[1], StandIn(name))
+        for name, stand_in in stand_ins(f"{cls.__name__}.").items():
+            setattr(cls, name, stand_in)

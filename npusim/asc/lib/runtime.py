@@ -5,6 +5,7 @@ from typing import Any
 
 from npusim import runtime
 from npusim.asc.runtime.config import Platform
+from npusim.asc.unsupported import stand_ins
 from npusim.errors import InputError
 
 __all__ = [
@@ -115,6 +116,7 @@ def use_model(custom_lib_prefix: str | None = None) -> None:
 
 
 default_device = current_device
+globals().update(stand_ins("lib.runtime."))
 is_initialized = is_model = is_available
 use_npu = use_model
 acl_init = acl_finalize = free_mem = synchronize_device
