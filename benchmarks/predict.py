@@ -25,7 +25,7 @@ COLUMN = "predicted_us"
 def predict(row: Row) -> tuple[float | None, str]:
     """The time, and what the reader should know about it."""
     try:
-        time = microseconds(calibration.estimate(row), row["metric"])
+        time = microseconds(calibration.estimate(row), row["metric"], row["timer"])
     except (InputError, KernelError, ValueError, TypeError, ArithmeticError, LookupError) as error:
         return None, f"left empty: {str(error).splitlines()[0].split(': choose one of')[0]}"
     return time, f"simulated without {'; '.join(row.unread)!r}" if row.unread else ""

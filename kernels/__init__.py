@@ -8,6 +8,10 @@ from npusim.kernels.attention.params import Block
 from npusim.kernels.attention.qd8 import qd8_attention
 from npusim.kernels.attention.tiling import Tiling
 from npusim.kernels.attention.xqa import xqa_attention
+from npusim.kernels.basic.elementwise import cast, elementwise, swiglu
+from npusim.kernels.basic.multiplication import matmul
+from npusim.kernels.basic.rowwise import rms_norm, softmax
+from npusim.kernels.basic.transposition import transpose
 from npusim.kernels.masks import bit2int8_copy_in, bool_copy_in, expand_bits
 
 __all__ = [
@@ -17,14 +21,21 @@ __all__ = [
     "align",
     "bit2int8_copy_in",
     "bool_copy_in",
+    "cast",
     "ceil_div",
     "ck_attention",
     "dropout_bits",
+    "elementwise",
     "expand_bits",
     "flash_attention",
     "flashinfer_attention",
+    "matmul",
     "npu_fusion_attention",
     "npu_fusion_attention_v2",
     "qd8_attention",
+    "rms_norm",
+    "softmax",
+    "swiglu",
+    "transpose",
     "xqa_attention",
 ]

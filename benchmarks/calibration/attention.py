@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from calibration.estimates import DIRTY_IN_MODEL, Estimate, launches, scaled, with_l2
+from calibration.estimates import DIRTY, Estimate, launches, scaled, with_l2
 from calibration.pto import pto_attention
 from calibration.rows import Row
 from npusim import placeholder
@@ -35,5 +35,5 @@ def call(row: Row) -> Estimate:
     layout = row["layout"] if row["layout"] in ("BSND", "BSH", "SBH") else "BNSD"
     q, k = (_tensor(layout, batch, *sizes, width, dtype) for sizes in ((heads, queries), (kv_heads, keys)))
     estimate = launches(lambda: flash_attention(q, k, k, layout=layout, heads=heads, causal=causal))
-    estimate = with_l2(estimate, row["l2"] in ("warm", "in_model"), DIRTY_IN_MODEL * (row["l2"] == "in_model"))
+    estimate = with_l2(estimate, row["l2"] in ("warm", "in_model"), DIRTY.get(row["l2"], 0))
     return scaled(estimate, scores / (batch * queries * keys))

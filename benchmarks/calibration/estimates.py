@@ -7,7 +7,10 @@ from typing import NamedTuple
 from npusim import Run
 from npusim.runtime import current_device
 
-DIRTY_IN_MODEL = 0.6  # the share of L2 that a training step's earlier kernels have written; fitted
+# Two figures of how times were taken, both fitted: the share of L2 that a training step's earlier kernels or a flush
+# have left to be written back, and the gap between launches that a host's loop counts as well.
+DIRTY = {"in_model": 0.6, "flushed": 0.2}
+LOOP_GAP_US = 3.5
 
 
 class Term(NamedTuple):
@@ -43,8 +46,8 @@ def with_l2(estimate: Estimate, resident: Collection[str] | bool, dirty: float =
     return [Term(run.with_l2(resident, dirty), weight) for run, weight in estimate]
 
 
-def microseconds(estimate: Estimate, metric: str = "") -> float:
-    return sum(weight * _time(run, metric) for run, weight in estimate)
+def microseconds(estimate: Estimate, metric: str, timer: str) -> float:
+    return sum(weight * _time(run, metric) for run, weight in estimate) + LOOP_GAP_US * (timer == "event_loop")
 
 
 def _time(run: Run, metric: str) -> float:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from calibration import products
-from calibration.estimates import DIRTY_IN_MODEL, Estimate, extrapolated, launches, with_l2
+from calibration.estimates import DIRTY, Estimate, Term, extrapolated, launches, with_l2
 from calibration.rows import Row, dtype_of, shape_of
 from npusim import InputError, asc, placeholder
 from npusim.kernels.arithmetic import align, ceil_div
@@ -148,5 +148,7 @@ def call(row: Row) -> Estimate:
     fits = sum(x.nbytes for x in inputs) <= current_device().chip.l2_mib << 20
     if row["l2"] == "in_model":
         # An activation has just been made. Weights and their gradients, which have one or two axes, have not.
-        return with_l2(estimate, ["a"] if multiplies else fits and inputs[0].ndim >= 3, DIRTY_IN_MODEL)
+        return with_l2(estimate, ["a"] if multiplies else fits and inputs[0].ndim >= 3, DIRTY["in_model"])
+    if row["l2"] == "flushed":
+        return [Term(run.with_l2(run._in_l2, DIRTY["flushed"]), weight) for run, weight in estimate]
     return with_l2(estimate, True) if row["l2"] == "warm" and fits else estimate

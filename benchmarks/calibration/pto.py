@@ -1,7 +1,8 @@
 """Flash attention of one head in PTO's tiling.
 
 A cube core takes 128 queries and walks the keys in tiles of 256, as two 128-wide products. Its scores run four tiles
-ahead of its products with V. Tiles pass to its two vector cores and back through queues of eight in GM.
+ahead of its products with V. Tiles pass to its two vector cores and back through queues of eight in GM. That much is
+published with the times; the row operations of the softmax are those of our own kernel.
 """
 
 import numpy as np
@@ -10,8 +11,8 @@ from calibration.products import loaded
 from npusim import InputError, asc, workspace
 from npusim.asc import GlobalAddress, GlobalTensor, LocalTensor, PipeID, TPosition
 from npusim.asc.runtime.config import KernelType
+from npusim.kernels.attention.rows import max_of_rows, scale_rows, spread, subtract_from_rows, sum_of_rows
 from npusim.kernels.basic.product import Product, Storage, multiply_slab, store
-from npusim.kernels.basic.rowwise import LANES, apply_to_rows, reduce_rows
 from npusim.kernels.basic.tiles import block_count, convert
 from npusim.kernels.binding import bind
 from npusim.runtime.arguments import Argument, as_argument
@@ -68,13 +69,10 @@ class Vector:
             pipe.init_buffer(buffer := asc.TBuf(TPosition.VECCALC), count * 4)
             return buffer.get(asc.float32)
 
-        self.out, self.lanes, self.spread = floats(HALF * SIDE), floats(ROWS * LANES), floats(HALF * 8)
-        self.maxima, self.sums, self.latest, self.decays = (
-            floats(HALF),
-            floats(HALF),
-            floats(HALF),
-            floats(SLOTS * HALF),
-        )
+        self.out, self.blocks, self.spread = floats(HALF * SIDE + 64), floats(ROWS * KEYS // 8), floats(HALF * 8)
+        self.out = self.out[64:]  # 256 B off the tiles, in the other banks
+        self.maxima, self.sums, self.latest, self.tile_sums = (floats(HALF) for _ in range(4))
+        self.decays = floats(SLOTS * HALF)
 
     def _load(self, source: GlobalTensor) -> LocalTensor:
         tile = self.tiles.alloc_tensor(asc.float32)
@@ -98,32 +96,36 @@ class Vector:
     def softmax(self, scores: GlobalTensor, weights: GlobalTensor, slot: int) -> None:
         asc.cross_core_wait_flag(SCORES_READY)
         for row in range(0, HALF, ROWS):
-            tile, latest, decay = self._load(scores[row * KEYS :]), self.latest, self.decays[slot * HALF + row :]
-            maxima, sums = self.maxima[row:], self.sums[row:]
+            tile, latest = self._load(scores[row * KEYS :]), self.latest[row:]
             asc.muls(tile, tile, SIDE**-0.5, ROWS * KEYS)
-            reduce_rows(True, latest, tile, self.lanes, ROWS, KEYS, KEYS)
-            asc.max(latest, latest, maxima, ROWS)
-            asc.sub(decay, maxima, latest, ROWS)
-            asc.exp(decay, decay, ROWS)
-            asc.adds(maxima, latest, 0.0, ROWS)
-            apply_to_rows(asc.sub, tile, maxima, self.spread, ROWS, KEYS)
+            max_of_rows(latest, tile, self.blocks, ROWS, KEYS)
+            asc.max(latest, latest, self.maxima[row:], ROWS)
+            spread(self.spread, latest, ROWS)
+            subtract_from_rows(tile, self.spread, self.blocks, ROWS, KEYS)
             asc.exp(tile, tile, ROWS * KEYS)
             self._store(weights[row * KEYS :], tile)
-            reduce_rows(False, latest, tile, self.lanes, ROWS, KEYS, KEYS)
-            asc.mul(sums, sums, decay, ROWS)
-            asc.add(sums, sums, latest, ROWS)
+            sum_of_rows(self.tile_sums[row:], tile, self.blocks, ROWS, KEYS)
             self.tiles.free_tensor(tile)
+        decay = self.decays[slot * HALF :]
+        asc.sub(decay, self.maxima, self.latest, HALF)
+        asc.exp(decay, decay, HALF)
+        asc.fused_mul_add(self.sums, decay, self.tile_sums, HALF)
+        self.maxima, self.latest = self.latest, self.maxima
         asc.cross_core_set_flag(WEIGHTS_READY, 2, PipeID.PIPE_MTE3)
 
     def update(self, product: GlobalTensor, slot: int) -> None:
         asc.cross_core_wait_flag(PRODUCT_READY)
         tile = self._load(product)
-        apply_to_rows(asc.mul, self.out, self.decays[slot * HALF :], self.spread, HALF, SIDE)
+        spread(self.spread, self.decays[slot * HALF :], HALF)
+        scale_rows(self.out, self.spread, HALF, SIDE)
         asc.add(self.out, self.out, tile, HALF * SIDE)
         self.tiles.free_tensor(tile)
 
     def finish(self, out: GlobalTensor) -> None:
-        apply_to_rows(asc.div, self.out, self.sums, self.spread, HALF, SIDE)
+        asc.duplicate(self.latest, 1.0, HALF)
+        asc.div(self.latest, self.latest, self.sums, HALF)
+        spread(self.spread, self.latest, HALF)
+        scale_rows(self.out, self.spread, HALF, SIDE)
         self._store(out, self.out)
 
 

@@ -11,7 +11,7 @@ from npusim import InputError
 
 T = TypeVar("T")
 DESCRIBING = {
-    *("chip", "kernel", "op", "dtype", "inputs", "shape", "params", "block_dim", "cores", "l2", "metric"),
+    *("chip", "kernel", "op", "dtype", "inputs", "shape", "params", "block_dim", "cores", "l2", "metric", "timer"),
     *("name", "program", "variant", "layout", "batch", "q_heads", "kv_heads", "sq", "skv", "head_dim", "causal"),
 }
 FLOATS = {"fp16": np.float16, "bf16": ml_dtypes.bfloat16, "fp32": np.float32}

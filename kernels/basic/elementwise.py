@@ -11,6 +11,7 @@ from npusim import asc
 from npusim.asc import GlobalAddress
 from npusim.asc.casts import MODES
 from npusim.errors import InputError
+from npusim.isa.machine import REPEAT
 from npusim.kernels.arithmetic import align, ceil_div, smaller
 from npusim.kernels.attention.operands import FLOATS, Tensor, new_output, tensor
 from npusim.kernels.basic import formulas
@@ -59,18 +60,17 @@ def elementwise_kernel(x: GlobalAddress, y: GlobalAddress, z: GlobalAddress, pla
     x_gm, y_gm, z_gm = bind(x), bind(y + plan.y_start), bind(z)
     size, width = plan.tile_rows * plan.tile_columns, plan.tile_columns
     pipe = asc.TPipe()
-    x_in, y_in, z_out = (
-        asc.TQue(asc.TPosition.VECIN, 1),
-        asc.TQue(asc.TPosition.VECIN, 1),
-        asc.TQue(asc.TPosition.VECOUT, 1),
-    )
-    work = asc.TBuf(asc.TPosition.VECCALC)
+    x_in, y_in = asc.TQue(asc.TPosition.VECIN, 1), asc.TQue(asc.TPosition.VECIN, 1)
+    z_out, work = asc.TQue(asc.TPosition.VECOUT, 1), asc.TBuf(asc.TPosition.VECCALC)
     pipe.init_buffer(x_in, 2, size * x.dtype.sizeof())
-    pipe.init_buffer(y_in, 2, size * y.dtype.sizeof() if plan.second.value >= Second.MATRIX.value else 32)
+    pipe.init_buffer(y_in, 2, size * y.dtype.sizeof() if plan.second.value >= Second.MATRIX.value else REPEAT)
     pipe.init_buffer(z_out, 2, size * z.dtype.sizeof())
-    pipe.init_buffer(work, 3 * size * plan.work.sizeof())
-    x_work = work.get(plan.work)
-    y_work, z_work = x_work[size:], x_work[2 * size :]
+    pipe.init_buffer(work, 3 * size * plan.work.sizeof() + 3 * REPEAT)
+    # Two sources are read at full speed only if they lie an odd number of repeats apart.
+    x_work, lanes = work.get(plan.work), REPEAT // plan.work.sizeof()
+    y_work, z_work = x_work[size + 2 * lanes :], x_work[2 * size + 3 * lanes :]
+    if plan.second is not Second.SCRATCH:
+        y_work = x_work[size + lanes :]
 
     # Each core takes a run of tiles, down the rows first, so that a broadcast row seldom changes.
     down = ceil_div(plan.rows, plan.tile_rows)
@@ -240,7 +240,7 @@ def _launch(
         return
     rows, blocks = z.size // columns, block_count(cores, -(-z.size // (2 * GRAIN)))
     each = 2 * sum(operand.dtype.itemsize for operand in (x, y, z) if operand) + 3 * work.sizeof()
-    fitting = max((current_device().chip.memory["UB"] - 64) // each // GRAIN, 1) * GRAIN
+    fitting = max((current_device().chip.memory["UB"] - 5 * REPEAT) // each // GRAIN, 1) * GRAIN
     share = -(-z.size // blocks)
     size = align(-(-share // max(-(-share // fitting), LEAST_TILES if share > 4 * GRAIN else 1)), GRAIN)
     width = align(columns, 32) if columns <= size else align(-(-columns // -(-columns // size)), GRAIN)

@@ -13,7 +13,9 @@ def forms(function, skipped):
     found = []
     for form in typing.get_overloads(function) or [function]:
         parameters = list(inspect.signature(form).parameters.values())[skipped:]
-        internal = any("handle" in p.name or p.name == "arg0" or p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters)
+        internal = any(
+            "handle" in p.name or p.name == "arg0" or p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters
+        )
         if not internal:
             found.append([(p.name, p.kind.name, p.default is not p.empty) for p in parameters])
     return found

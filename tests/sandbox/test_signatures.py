@@ -26,7 +26,9 @@ def surface():
 
 def ours(name):
     path, name = name.split(":")
-    return getattr(importlib.import_module(f"npusim.{path.replace('.language', '').removesuffix('.wrappers')}"), name, None)
+    return getattr(
+        importlib.import_module(f"npusim.{path.replace('.language', '').removesuffix('.wrappers')}"), name, None
+    )
 
 
 def supported(surface, part):

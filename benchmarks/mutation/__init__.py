@@ -1,0 +1,1 @@
+"""Plants one fault at a time in our kernels, and judges what the sanitizer says by what can really go wrong."""
