@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import pytest
@@ -13,3 +14,11 @@ def run_npusim(capsys, arguments, status=0):
     printed = capsys.readouterr()
     assert end.value.code == status, printed.out + printed.err
     return printed.out + printed.err
+
+
+def in_process_of_its_own(*arguments, status=0, **options):
+    """Run `python -m npusim`, for what changes the interpreter, and return what it printed."""
+    command = [sys.executable, "-m", "npusim", *map(str, arguments)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=600, **options)
+    assert done.returncode == status, done.stdout
+    return done.stdout

@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
 
 
 @contextlib.contextmanager
-def _replaced(records: np.ndarray) -> Iterator[None]:
+def replaced(records: np.ndarray) -> Iterator[None]:
     """The kernel runs as ever and sets up its memories, but these records are replayed in place of its own."""
     executors, run_cores = list[Executor](), Scheduler.run
 
@@ -43,7 +43,7 @@ def _replaced(records: np.ndarray) -> Iterator[None]:
 
 
 def _outcome(subject: Subject, records: np.ndarray, check: bool) -> tuple[bytes, list[npusim.Finding]]:
-    with npusim.Device(check=check, timing=False, keep_going=True) as device, _replaced(records):
+    with npusim.Device(check=check, timing=False, keep_going=True) as device, replaced(records):
         output = subject()
     return output.tobytes(), [finding for finding in device.runs[0].findings if finding.severity != "note"]
 

@@ -22,6 +22,12 @@ def _entries(error: BaseException) -> list[TracebackType]:
     return entries
 
 
+def _line(entry: TracebackType) -> int:
+    """Ctrl-C often comes at the jump back to the top of a loop, which may have no line of its own."""
+    before = [line for start, _, line in entry.tb_frame.f_code.co_lines() if line and start <= entry.tb_lasti]
+    return entry.tb_lineno or before[-1]
+
+
 def _is_ours(entry: TracebackType) -> bool:
     return Path(entry.tb_frame.f_code.co_filename).is_relative_to(PACKAGE)
 
@@ -39,7 +45,7 @@ def trim(error: BaseException) -> None:
         theirs += range(max(theirs, default=-1) + 1, len(entries))
     trimmed = None
     for entry in (entries[i] for i in reversed(theirs)):
-        trimmed = TracebackType(trimmed, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+        trimmed = TracebackType(trimmed, entry.tb_frame, entry.tb_lasti, _line(entry))
     error.__traceback__ = trimmed
 
 
@@ -58,5 +64,5 @@ def blame_call(core: Core, error: Exception) -> None:
 
 def last_line(error: BaseException) -> str:
     """The author's innermost line, as "file:line: "; empty if none is involved."""
-    theirs = [f"{e.tb_frame.f_code.co_filename}:{e.tb_lineno}: " for e in _entries(error) if _is_theirs(e)]
+    theirs = [f"{e.tb_frame.f_code.co_filename}:{_line(e)}: " for e in _entries(error) if _is_theirs(e)]
     return theirs[-1] if theirs else ""

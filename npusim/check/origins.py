@@ -98,7 +98,8 @@ def _made_undefined(stream: Stream, tainted: np.ndarray, link: Link, sources: li
     if story:
         return Origin(story, fix, _steps(stream, link.chain()))
     form = records.SCALAR if op == Op.SCALAR_WRITE else records.VECTOR if op in (Op.VECTOR, Op.COMPARE) else None
-    if form and (read := int(record.view(form.dtype)["origin"]) - 1) >= 0:
+    read = int(record.view(form.dtype)["origin"]) - 1 if form else -1
+    if 0 <= read < link.number and stream.records()[read]["op"] == Op.SCALAR_READ:
         origin = scalar_origin(stream, tainted, read)
         through = (stream.sites[stream.records()[read]["site"]], "reads the undefined scalar")
         return origin._replace(mentions=[*_steps(stream, link.chain()), through, *origin.mentions])

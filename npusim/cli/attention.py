@@ -1,5 +1,6 @@
 """`npusim attention`: run flash attention, and compare it with a reference."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -75,10 +76,13 @@ def _to_json(comparisons: dict[tuple[str, str], "Comparison"]) -> dict[str, Any]
 
 
 def _verdict(comparisons: dict[tuple[str, str], "Comparison"], results: dict[str, Any], runs: list["Run"]) -> list[str]:
-    return [
-        f"{name} {'matches' if comparison else 'DIFFERS from'} {_AGAINST[source]}: {comparison}"
-        for (name, source), comparison in comparisons.items()
-    ]
+    lines = []
+    for (name, source), comparison in comparisons.items():
+        lines.append(f"{name} {'matches' if comparison else 'DIFFERS from'} {_AGAINST[source]}: {comparison}")
+        if comparison.first is not None and runs:
+            with suppress(InputError):  # the result is a copy of what the kernel wrote
+                lines.append(str(runs[-1].producers(results[name], comparison.first)))
+    return lines
 
 
 def register(app: Typer) -> None:

@@ -1,0 +1,142 @@
+"""Times of small kernels, worked out from the chip's figures."""
+
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command_line import run_npusim
+from outside import shared
+from twins import ALL, POS, TYPES, E, V, f16, f32, gm, kernel, order, ub
+
+import npusim
+from npusim import asc, chips, placeholder
+from npusim.kernels import flash_attention
+
+CHIP = chips.load(chips.DEFAULT)
+FIGURES = CHIP.timing
+
+
+@kernel
+def looped(x, turns: int, body: asc.ConstExpr):
+    for turn in range(turns):
+        body(x, turn)
+
+
+def launch(body, turns, cores=1, **options):
+    with npusim.Device(check=False, values=False):
+        return looped[cores](placeholder(cores * 200 * 8192, np.float32), turns, body, **options)
+
+
+def cycles_per_turn(body, warm=False, **options):
+    """The slope, in which the launch and the latencies at either end cancel."""
+    short, long = (launch(body, turns, **options).with_l2(warm).time_us for turns in (100, 200))
+    return pytest.approx((long - short) * CHIP.mhz / 100, rel=0.01)
+
+
+def add(second):
+    return lambda x, turn: asc.add(ub(131072, 4096), ub(0, 4096), ub(second, 4096), 4096)
+
+
+def load(x, turn, count=8192):
+    asc.data_copy(ub(65536, count), gm(x)[(asc.get_block_idx() * 200 + turn) * 8192 :], count)
+
+
+def test_an_empty_kernel_takes_the_launch():
+    overhead = FIGURES["launch"]["overhead_us"] + FIGURES["launch"]["startup_us"]
+    assert launch(None, 0).time_us == pytest.approx(overhead, abs=0.01)
+
+
+def test_a_repeat_takes_a_cycle_and_two_with_both_sources_in_the_same_banks():
+    assert cycles_per_turn(add(16384 + 256)) == 64
+    assert cycles_per_turn(add(16384)) == 128
+    assert "bank conflicts" in str(launch(add(16384), 200).diagnosis)
+
+
+def test_a_barrier_exposes_the_latency():
+    latency = FIGURES["vector"]["instructions"]["other"][2] + FIGURES["sync"]["barrier"]
+    assert cycles_per_turn(lambda x, turn: (add(16640)(x, turn), asc.pipe_barrier(V))) == 64 + latency
+
+
+def test_an_mmad_takes_its_products_over_the_cubes_rate():
+    def multiply(x, turn):
+        a, b = (asc.LocalTensor(f16, position, 0, 128 * 128) for position in (POS.A2, POS.B2))
+        asc.mmad(asc.LocalTensor(f32, POS.CO1, 0, 128 * 128), a, b, asc.MmadParams(128, 128, 128))
+
+    expected = 128**3 / FIGURES["cube"]["macs"] + FIGURES["cube"]["interval"]
+    assert cycles_per_turn(multiply, kernel_type=TYPES.AIC_ONLY) == expected
+
+
+def test_a_load_is_limited_by_its_route_in_l2_by_its_core_in_hbm_and_by_hbm_on_all_cores():
+    route, gm_figures = FIGURES["routes"]["GM->UB"], FIGURES["gm"]
+    assert cycles_per_turn(load, warm=True) == 32768 / route["bytes"]
+    assert cycles_per_turn(load) == 32768 / route["sustained"]
+    hbm = CHIP.hbm_tb_s * 1e6 / CHIP.mhz * gm_figures["hbm_read"]
+    assert cycles_per_turn(load, cores=48) == 48 * (32768 + gm_figures["hbm_row_bytes"]) / hbm
+
+
+def test_pipes_overlap_unless_flags_order_them():
+    def side_by_side(x, turn):
+        load(x, turn)
+        add(16640)(x, turn)
+
+    def in_turn(x, turn):
+        load(x, turn)
+        order(E.MTE2_V)
+        add(16640)(x, turn)
+        order(E.V_MTE2)
+
+    route, vector = FIGURES["routes"]["GM->UB"], 64 + FIGURES["vector"]["instructions"]["other"][2]
+    assert cycles_per_turn(side_by_side, warm=True) == 32768 / route["bytes"]
+    chain = 32768 / route["bytes"] + route["latency"] + vector + 2 * FIGURES["sync"]["flag"]
+    assert cycles_per_turn(in_turn, warm=True) == chain
+
+
+def test_a_needless_barrier_is_named_with_its_cost():
+    def body(x, turn):
+        asc.data_copy(ub(65536 + 512 * turn, 128), gm(x), 128)
+        asc.pipe_barrier(ALL)
+
+    run = launch(body, 100)
+    [barrier] = run.diagnosis.barriers
+    assert "asc.pipe_barrier(ALL)" in barrier.location.source
+    assert "barriers" in str(run.diagnosis)
+
+
+def test_timing_only_gives_the_time_of_a_full_run():
+    q = np.ones((1, 2, 100, 64), np.float16)
+    with npusim.Device() as full, npusim.Device(values=False) as timed:
+        flash_attention(*[placeholder(q.shape, q.dtype)] * 3, layout="BNSD")
+    with full:
+        flash_attention(q, q.copy(), q.copy(), layout="BNSD")
+    assert timed.runs[0].time_us == pytest.approx(full.runs[0].time_us)
+
+
+def test_causal_attention_takes_at_most_60_percent_of_the_full():
+    q = placeholder((1, 24, 4096, 128), np.float16)
+    with npusim.Device(values=False, check=False) as device:
+        for causal in (False, True):
+            flash_attention(q, q, q, layout="BNSD", causal=causal)
+    assert device.runs[1].time_us <= 0.6 * device.runs[0].time_us
+
+
+def test_a_chip_file_of_ones_own(capsys, empty_folder):
+    assert "Ascend910B4" in run_npusim(capsys, "chips")
+    figures = run_npusim(capsys, "chips 910b1")
+    Path("slow.toml").write_text(figures.replace(f"mhz = {CHIP.mhz}", f"mhz = {CHIP.mhz // 2}"))
+    assert chips.load("slow.toml").timing == FIGURES
+    Path("typo.toml").write_text('extends = "910B1"\nmzh = 3')
+    assert "try mhz" in run_npusim(capsys, "chips typo.toml", 2)
+
+
+def test_the_micro_programs_are_predicted_without_their_measurements(empty_folder):
+    rows = list(csv.DictReader(shared("calibration/micro_programs.csv").read_text().splitlines()))
+    with open("blind.csv", "w", newline="") as file:
+        csv.writer(file).writerows([("chip", "name", "program"), *((r["chip"], r["name"], "") for r in rows)])
+    script = Path(__file__).parents[2] / "benchmarks/predict.py"
+    subprocess.run([sys.executable, script, "blind.csv", "out.csv"], check=True, capture_output=True)
+    times = [row["predicted_us"] for row in csv.DictReader(Path("out.csv").read_text().splitlines())]
+    errors = [abs(float(time) / float(row["time_us"]) - 1) for time, row in zip(times, rows, strict=True) if time]
+    assert len(errors) >= 0.8 * len(rows) and np.median(errors) <= 0.1
