@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -90,39 +91,39 @@ class Variant:
     split: bool = False
 
     # pyasc refuses `or` between constants, so the kernel asks these.
-    @property
+    @cached_property
     def scattered(self) -> bool:
         return self.paged or self.beams
 
-    @property
+    @cached_property
     def changes_scores(self) -> bool:
         return self.bias or self.distance is not Distance.NONE or self.soft_cap or self.score_change is not None
 
-    @property
+    @cached_property
     def hides_scores(self) -> bool:
         return self.band or self.mask is not Mask.NONE
 
-    @property
+    @cached_property
     def expands_bits(self) -> bool:
         return self.mask is Mask.BITS or self.dropout is Dropout.EXPANDED
 
-    @property
+    @cached_property
     def reads_bytes(self) -> bool:
         return self.cache is not Cache.PLAIN or self.mask is not Mask.NONE or self.dropout is not Dropout.NONE
 
-    @property
+    @cached_property
     def loads_extras(self) -> bool:
         return self.bias or self.reads_bytes
 
-    @property
+    @cached_property
     def needs_scratch(self) -> bool:
         return self.changes_scores or self.reads_bytes
 
-    @property
+    @cached_property
     def needs_last_max(self) -> bool:
         return self.sink or self.stats
 
-    @property
+    @cached_property
     def needs_ramp(self) -> bool:
         return self.band or self.distance is not Distance.NONE
 

@@ -78,6 +78,8 @@ class JITFunction:
         linecache.checkcache(function.__code__.co_filename)  # the module may have been edited and reloaded
         self._source = "".join(linecache.getlines(function.__code__.co_filename, function.__globals__))
         self._signature = inspect.signature(function)
+        self._direct: Callable[..., Any] = self
+        """What other kernels call, which is quicker than calling this object."""
 
     @functools.cached_property
     def definition(self) -> ast.FunctionDef | None:
@@ -91,6 +93,7 @@ class JITFunction:
         compiled = rewrite.recompile(self.fn, self.definition, self.constants, _at_run_time)
         # From now on a call goes straight to the function, with no frame of ours between.
         self.__class__ = type("JITFunction", (JITFunction,), {"__call__": staticmethod(compiled)})
+        self._direct = compiled
         return compiled
 
     @functools.cached_property

@@ -239,6 +239,13 @@ class _Rewriter(ast.NodeTransformer):
             node.value = ast.copy_location(_call(".boxed", node.value), node.value)
         return node
 
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_helper = "_direct" in getattr(self.resolve(node.func), "__dict__", ())
+        self.generic_visit(node)
+        if is_helper:
+            node.func = ast.copy_location(ast.Attribute(node.func, "_direct", ast.Load()), node.func)
+        return node
+
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         if self.constant(node.values[0]):
             return self.generic_visit(node)

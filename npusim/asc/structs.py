@@ -53,7 +53,10 @@ class Struct:
     struct_fields: ClassVar[dict[str, Field]] = {}
 
     def __init_subclass__(cls, pack: int = 8) -> None:
-        cls.struct_fields = cls.struct_fields | {n: f for n, f in vars(cls).items() if isinstance(f, Field)}
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
+        cls.struct_fields = cls.struct_fields | own
+        for name in own:  # a class attribute of the same name would slow down every read of the field
+            delattr(cls, name)
 
     def __init__(self, **values: Any) -> None:
         if unknown := values.keys() - self.struct_fields.keys():
