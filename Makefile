@@ -2,13 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/npusim attention --plot occupancy.png
 
-test: lint
+test: lint .venv-pyasc/.installed
 	$(BIN)/python -m pytest -n auto
+
+test-oldest: .venv-pyasc/.installed
+	$(MAKE) VENV=.venv-oldest .venv-oldest/.dev
+	.venv-oldest/bin/python -m pip install --quiet 'numpy==1.26.*' --editable '.[dev]'
+	.venv-oldest/bin/python -m pytest -n auto
 
 # mypy and import-linter read an installed tree, where layouts/, kernels/ and viz/ lie inside the package.
 lint: $(VENV)/.dev
@@ -17,7 +22,11 @@ lint: $(VENV)/.dev
 	rm -rf build
 	$(BIN)/python -m pip install --quiet --no-deps --target build/tree .
 	cd build/tree && $(BIN)/python -m mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache npusim
-	cd build/tree && $(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/tree && $(BIN)/lint-imports --no-cache ../../pyproject.toml
+
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/footprint.py
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
@@ -26,6 +35,12 @@ $(VENV)/.installed: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+$(VENV)/.dev $(VENV)/.bench: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable '.[$(subst .,,$(@F))]'
+	touch $@
+
+# The real pyasc needs NumPy 1, and both packages answer to `import asc`.
+.venv-pyasc/.installed:
+	$(PYTHON) -m venv .venv-pyasc
+	.venv-pyasc/bin/python -m pip install --quiet pyasc==1.1.1
 	touch $@

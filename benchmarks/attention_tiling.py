@@ -35,7 +35,13 @@ def main() -> None:
         default, best = tuning["default_time_us"], tuning["best_time_us"]
         ended = sum(candidate["status"] == "ok" for candidate in tuning["candidates"])
         tiling = ",".join(f"{name}={value}" for name, value in tuning["best"].items() if value is not None)
-        cells = f"`{shape}`", f"{default:.1f} us", f"{best:.1f} us", f"{default / best - 1:.1%}", tiling or "the default"
+        cells = (
+            f"`{shape}`",
+            f"{default:.1f} us",
+            f"{best:.1f} us",
+            f"{default / best - 1:.1%}",
+            tiling or "the default",
+        )
         print(f"| {' | '.join(cells)} | {ended / minutes:.0f} |", flush=True)
 
 

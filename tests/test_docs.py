@@ -48,7 +48,9 @@ def findings_of(example, kept, path):
     body = "".join(line[1:] for line in example.splitlines(keepends=True) if line[0] in (" ", kept))
     frame = next(text for language, text in BLOCK.findall(FINDINGS) if language == "python")
     if "on a cube core" in example:
-        frame = frame[: frame.index("    a = asc.Local")].replace("MIX_AIV_1_0", "AIC_ONLY") + "    ...  # the example\n"
+        frame = (
+            frame[: frame.index("    a = asc.Local")].replace("MIX_AIV_1_0", "AIC_ONLY") + "    ...  # the example\n"
+        )
     path.write_text(frame.replace("    ...  # the example\n", textwrap.indent(body, "    ")))
     x, z = np.linspace(0.5, 2, 64, dtype=np.float32), np.zeros(64, np.float32)
     with npusim.Device(keep_going=True):

@@ -11,9 +11,11 @@ from npusim.kernels.arithmetic import align, ceil_div, larger, smaller
 from npusim.kernels.attention.params import (
     KEY,
     KEY_ROPE,
+    PROBS_READY,
     QUERY,
     QUERY_ROPE,
     VALUE,
+    WITHIN_BLOCK,
     ConstVariant,
     Task,
     TilingData,
@@ -102,8 +104,8 @@ def compute_product(
     probs_l1: TQue, kv_l1: TQue, l0a: LocalTensor, l0b: LocalTensor, half: int, result_l0: TQue,
     views: GlobalTensor, task: Task, tiling: TilingData, variant: ConstVariant,
 ) -> int:  # fmt: skip
-    """C2: product = P V."""
-    probs = load_probs(probs_l1, probs_gm, task, tiling)
+    """C2: product = P V. The first values load while the vector cores are still making P."""
+    probs = probs_l1.alloc_tensor(probs_gm.dtype)
     origin, stride = locate(views, task.sequence, VALUE, task.head // tiling.group, 0)
     # Bands of 16 keys are L0B's order, which float32 needs and which saves instructions. But one copy makes many
     # bands only if their distance fits its field.
@@ -121,7 +123,10 @@ def compute_product(
                 values, v[dim:], VALUE, origin, stride, page_table, cache_indir, panel, tokens, n, band, align(n),
                 task, tiling, variant,
             )  # fmt: skip
-            kv_l1.enque(values)
+            if dim + panel == 0:
+                asc.cross_core_wait_flag(PROBS_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE2)
+                load_probs(probs, probs_gm, task, tiling)
+            kv_l1.enque(values)  # its flag covers P too
             values = kv_l1.deque(probs.dtype)
             half = multiply(result, probs, values, band, l0a, l0b, half, task.count, n, tokens, panel, tiling)
             kv_l1.free_tensor(values)
@@ -131,17 +136,14 @@ def compute_product(
 
 
 @asc.jit
-def load_probs(probs_l1: TQue, probs_gm: GlobalTensor, task: Task, tiling: TilingData) -> LocalTensor:
-    """Each band of 16 rows is a matrix of its own, which gives L0A's order. The caller frees the tensor."""
-    probs = probs_l1.alloc_tensor(probs_gm.dtype)
+def load_probs(probs: LocalTensor, probs_gm: GlobalTensor, task: Task, tiling: TilingData) -> None:
+    """Each band of 16 rows is a matrix of its own, which gives L0A's order."""
     bands, height = ceil_div(task.count, 16), smaller(task.count, 16)
     for col in range(0, task.cols, tiling.depth):
         terms = smaller(tiling.depth, task.cols - col)
         stored = align(terms, 32 // probs.dtype.sizeof())
         shape = asc.Nd2NzParams(bands, height, terms, 16 * task.pitch, task.pitch, 16, 1, 16 * stored)
         asc.data_copy(probs[col * tiling.tile_rows :], probs_gm[col:], shape)
-    probs_l1.enque(probs)
-    return probs_l1.deque(probs_gm.dtype)
 
 
 @asc.jit

@@ -127,13 +127,14 @@ def run_cube(
             task, values = read_task(tasks, behind, 0, 1), v
             if variant.cache is not Cache.PLAIN:
                 values = cache_gm[cache_slot(core, behind, 1, tiling) :]
-            asc.cross_core_wait_flag(PROBS_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE2)
-            if task.cols > 0:
+            if task.cols > 0:  # it waits for PROBS_READY
                 half = compute_product(
                     product_gm[product_slot(core, behind, tiling) :], probs_gm[tile_slot(core, behind, tiling) :],
                     values, page_table, cache_indir, probs_l1, kv_l1, l0a, l0b, half, result_l0,
                     views, task, tiling, variant,
                 )  # fmt: skip
+            else:
+                asc.cross_core_wait_flag(PROBS_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE2)
             asc.cross_core_set_flag(PRODUCT_READY, WITHIN_BLOCK, asc.PipeID.PIPE_FIX)
 
     asc.wait_flag(asc.HardEvent.MTE1_MTE2, queries_free)

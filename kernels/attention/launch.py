@@ -12,7 +12,7 @@ from npusim.kernels.attention.advice import report_advice
 from npusim.kernels.attention.params import Cache, Mask, TilingData
 from npusim.kernels.attention.problem import UNLIMITED, Problem
 from npusim.kernels.attention.schedule import schedule
-from npusim.kernels.attention.tiling import Tile, Tiling, choose_sizes
+from npusim.kernels.attention.tiling import Tile, Tiling
 from npusim.runtime import current_device
 from npusim.runtime.arguments import workspace
 
@@ -44,10 +44,8 @@ def launch(problem: Problem, tile: Tile) -> None:
 
 def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
     """The number of blocks, and the kernel's arguments."""
-    chip = current_device().chip
-    sizes = choose_sizes(problem, tiling, chip)
-    work = schedule(problem, sizes, min(tiling.cores or chip.cube_cores, chip.cube_cores), tiling.splits)
-    variant = replace(problem.variant, split=work.parts > 0)
+    work = schedule(problem, tiling, current_device().chip)
+    sizes, variant = work.sizes, replace(problem.variant, split=work.parts > 0)
 
     given: dict[str, Any] = {
         name: problem.operands[index].data for index, name in _OPERAND_NAMES.items() if index in problem.operands

@@ -1,19 +1,25 @@
 """Which core computes which tiles: hidden ones are left out, and the rest balanced by their estimated time."""
 
+import functools
 import heapq
+import math
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from npusim.chips import Chip
 from npusim.kernels.arithmetic import align, ceil_div
+from npusim.kernels.attention.estimate import Estimate
 from npusim.kernels.attention.params import FIRST, LAST, MASKED, TASK_ROW, Dropout, Mask
 from npusim.kernels.attention.problem import Problem
-from npusim.kernels.attention.tiling import Sizes
+from npusim.kernels.attention.tiling import Shortage, Sizes, Tiling, fit, tiles
 
-# Rough cycles, which only need to rank plans.
-TASK_CYCLES, MERGE_CYCLES, PART_CYCLES, PART_ROW_CYCLES = 1000, 4000, 600, 20
-LEAST_PART = 256  # keys
+LEAST_PART = 128  # keys
+PLENTY = 8  # jobs for each core
+USUAL_COLS, MARGIN = 512, 1.09  # a smaller tile makes more instructions, so it must win by more than the estimate errs
 
 
 class Job(NamedTuple):
@@ -30,6 +36,7 @@ class Job(NamedTuple):
 
 
 class Schedule(NamedTuple):
+    sizes: Sizes
     starts: np.ndarray
     """Where each core's tasks begin, then where the merges begin and end."""
     tasks: np.ndarray
@@ -40,27 +47,12 @@ class Schedule(NamedTuple):
         return len(self.starts) - 2
 
 
-def schedule(problem: Problem, sizes: Sizes, cores: int, splits: int | None) -> Schedule:
-    band = problem.band().tolist()
-    whole = list(_jobs(problem, sizes, band))
-    longest = max(job.cols for job in whole)
-    if splits:
-        limits = [align(ceil_div(longest, splits))]
-    else:
-        limits = [longest]
-        if sum(job.cols for job in whole) < 4 * cores * longest:  # else there is enough to balance already
-            limits += [n for ways in (2, 3, 4, 6, 8, 12, cores) if (n := align(longest // ways, 128)) >= LEAST_PART]
-
-    plans = []
-    for limit in limits:
-        jobs, merges = _split(whole, limit)
-        cycles, shares = _balance(problem, sizes, jobs, cores)
-        if merges:
-            per_merge = max(job.cols * (PART_CYCLES + PART_ROW_CYCLES * job.heads * job.rows) for job in merges)
-            cycles += MERGE_CYCLES + ceil_div(len(merges), len(shares)) * per_merge
-        plans.append((cycles, shares, merges))
-    _, shares, merges = min(plans, key=lambda plan: plan[0])
-
+def schedule(problem: Problem, tiling: Tiling, chip: Chip) -> Schedule:
+    """What the tiling leaves open is chosen by the estimate."""
+    band, cores = problem.band().tolist(), min(tiling.cores or chip.cube_cores, chip.cube_cores)
+    sizes, limit = _choose(problem, tiling, chip, band, cores)
+    jobs, merges = _split(list(_jobs(problem, sizes.rows, band)), limit)
+    shares = _balance(_estimate(problem, sizes.cols, min(cores, len(jobs))), jobs)
     mask_from = np.broadcast_to(problem.mask_from, problem.batch).tolist()
     starts, tasks = [0], list[tuple[int, ...]]()
     for share in shares:
@@ -69,20 +61,67 @@ def schedule(problem: Problem, sizes: Sizes, cores: int, splits: int | None) -> 
         starts.append(len(tasks))
     tasks += [_row(job, job.col, job.cols, 0) for job in merges]
     table = np.array(tasks, TASK_ROW).view(np.int64)
-    return Schedule(np.array([*starts, len(tasks)], np.int32), table, sum(job.cols for job in merges))
+    return Schedule(sizes, np.array([*starts, len(tasks)], np.int32), table, sum(job.cols for job in merges))
 
 
-def _jobs(problem: Problem, sizes: Sizes, band: list[list[int]]) -> Iterator[Job]:
+def _estimate(problem: Problem, cols: int, cores: int) -> Estimate:
+    width = problem.head_dim + problem.rope_dim + problem.value_dim
+    return Estimate(width, problem.value_dim, problem.dtype.itemsize, cols, cores)
+
+
+def _choose(problem: Problem, tiling: Tiling, chip: Chip, band: list[list[int]], cores: int) -> tuple[Sizes, int]:
+    """The sizes of the best tile that fits, and the most keys of a job."""
+    ranked = []
+    heights, widths = tiles(problem, tiling)
+    for rows in heights:
+        whole = Counter((job.heads * job.rows, job.cols) for job in _jobs(problem, rows, band))
+        for limit in _limits(whole, cores, tiling.splits):
+            jobs, merges = Counter[tuple[int, int]](), Counter[tuple[int, int]]()
+            for (stacked, keys), count in whole.items():
+                cuts = _cuts(keys, limit)
+                jobs[stacked, min(cuts.step, keys)] += count * (len(cuts) - 1)
+                jobs[stacked, keys - cuts[-1]] += count
+                merges[stacked, len(cuts)] += count * (len(cuts) > 1)
+            jobs, merges = +jobs, +merges
+            for cols in widths:
+                cycles = _estimate(problem, cols, min(cores, jobs.total())).launch(jobs, merges)
+                small = rows < heights[0] or cols < min(widths[0], USUAL_COLS)
+                ranked.append((cycles * (MARGIN if small else 1), rows, cols, limit))
+        if whole.total() > PLENTY * cores:  # smaller tiles could only serve to fit
+            ranked += [(math.inf, lower, widths[-1], limit) for lower in heights[heights.index(rows) + 1 :]]
+            break
+    for _, rows, cols, limit in sorted(ranked, key=lambda choice: choice[0]):
+        with suppress(Shortage):
+            return fit(problem, rows, cols, tiling, chip), limit
+    return fit(problem, min(heights[-1], tiling.rows or 16), widths[-1], tiling, chip), limit
+
+
+def _limits(whole: Counter[tuple[int, int]], cores: int, splits: int | None) -> list[int]:
+    longest = max(max(keys for _, keys in whole), 1)
+    if splits:
+        return [align(ceil_div(longest, splits))]
+    if sum(keys * count for (_, keys), count in whole.items()) >= 4 * cores * longest:  # enough to balance already
+        return [longest]
+    ways = {2, 3, 4, cores // (2 * whole.total()), cores // whole.total(), ceil_div(2 * cores, whole.total())} - {0, 1}
+    return [longest] + [limit for way in sorted(ways) if (limit := align(ceil_div(longest, way))) >= LEAST_PART]
+
+
+def _cuts(keys: int, limit: int) -> range:
+    """Where the parts of a job start."""
+    return range(0, keys, align(ceil_div(keys, ceil_div(keys, limit)))) if keys > limit else range(0, 1, keys + 1)
+
+
+def _jobs(problem: Problem, tile_rows: int, band: list[list[int]]) -> Iterator[Job]:
     group = problem.heads // problem.kv_heads
     grain = 8 if problem.variant.dropout is Dropout.ALIGNED else 1
     for sequence, (queries, keys) in enumerate(zip(problem.q_lens.tolist(), problem.kv_lens.tolist(), strict=True)):
         left, right, prefix = band[sequence]
-        stacked = max(sizes.rows // max(queries, 1), 1)
+        stacked = max(tile_rows // max(queries, 1), 1)
         for kv_head in range(problem.kv_heads):
             for member in range(0, group, stacked):
                 head, heads = kv_head * group + member, min(stacked, group - member)
-                for row in range(0, queries, sizes.rows):
-                    rows = min(sizes.rows, queries - row)
+                for row in range(0, queries, tile_rows):
+                    rows = min(tile_rows, queries - row)
                     first = max(row + left, 0) // grain * grain
                     end = min(-(-max(row + rows + right, prefix) // grain) * grain, keys)
                     yield Job(sequence, head, heads, row, rows, first, max(end - first, 0))
@@ -95,33 +134,26 @@ def _split(whole: list[Job], limit: int) -> tuple[list[Job], list[Job]]:
         if job.cols <= limit:
             jobs.append(job)
             continue
-        step = align(ceil_div(job.cols, ceil_div(job.cols, limit)))
-        cuts = range(0, job.cols, step)
+        cuts = _cuts(job.cols, limit)
         merges.append(job._replace(cols=len(cuts), part=parts))
         jobs += [
-            job._replace(col=job.col + cut, cols=min(step, job.cols - cut), part=parts + index)
+            job._replace(col=job.col + cut, cols=min(cuts.step, job.cols - cut), part=parts + index)
             for index, cut in enumerate(cuts)
         ]
         parts += len(cuts)
     return jobs, merges
 
 
-def _balance(problem: Problem, sizes: Sizes, jobs: list[Job], cores: int) -> tuple[float, list[list[Job]]]:
+def _balance(estimate: Estimate, jobs: list[Job]) -> list[list[Job]]:
     """Give the longest job left to the least busy core, until none is left."""
-    width, itemsize = problem.head_dim + problem.rope_dim + problem.value_dim, problem.dtype.itemsize
-
-    def cycles(job: Job) -> float:
-        rows = job.heads * job.rows
-        cube, vector, memory = rows * width * itemsize**2 / 16384, rows / 16, width * itemsize / 64
-        return TASK_CYCLES * (1 + job.cols // sizes.cols) + job.cols * max(cube, vector, memory)
-
-    shares: list[list[Job]] = [[] for _ in range(min(cores, len(jobs)))]
-    loads = [(0.0, core) for core in range(len(shares))]
-    for job in sorted(jobs, key=cycles, reverse=True):
+    cycles = functools.cache(estimate.job)
+    shares: list[list[Job]] = [[] for _ in range(estimate.cores)]
+    loads = [(0.0, core) for core in range(estimate.cores)]
+    for job in sorted(jobs, key=lambda job: cycles(job.heads * job.rows, job.cols), reverse=True):
         load, core = loads[0]
         shares[core].append(job)
-        heapq.heapreplace(loads, (load + cycles(job), core))
-    return max(loads)[0], [sorted(share) for share in shares]  # in order, cores meet the same keys in L2
+        heapq.heapreplace(loads, (load + cycles(job.heads * job.rows, job.cols), core))
+    return [sorted(share) for share in shares]  # in order, cores meet the same keys in L2
 
 
 def _tasks(problem: Problem, job: Job, tile_cols: int, band: list[int], mask_from: int) -> Iterator[tuple[int, ...]]:

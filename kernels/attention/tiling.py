@@ -33,8 +33,8 @@ class Tiling:
 
     rows: int | None = None
     cols: int | None = None
-    ahead: int = 2
-    kv_buffers: int = 2
+    ahead: int = 3
+    kv_buffers: int = 3
     vector_buffers: int = 2
     splits: int | None = None
     cores: int | None = None
@@ -111,17 +111,13 @@ class Shortage(InputError):
     """A tile does not fit a memory."""
 
 
-def choose_sizes(problem: Problem, tiling: Tiling, chip: Chip) -> Sizes:
-    """The largest tile that fits, unless the tiling names one. A tile is never larger than the problem."""
+def tiles(problem: Problem, tiling: Tiling) -> tuple[list[int], list[int]]:
+    """The rows and the columns to choose from, largest first. A tile is never larger than the problem."""
     queries, keys = problem.longest
     needed_rows, needed_cols = align(max(queries * problem.heads // problem.kv_heads, 1)), align(max(keys, 1))
-    for rows in [tiling.rows] if tiling.rows else (128, 64, 32, 16):
-        for cols in [tiling.cols] if tiling.cols else (512, 256, 128):
-            try:
-                return fit(problem, min(rows, needed_rows), min(cols, needed_cols), tiling, chip)
-            except Shortage as shortage:
-                error = shortage
-    raise error
+    heights = {min(rows, needed_rows) for rows in ([tiling.rows] if tiling.rows else (128, 96, 64, 32))}
+    widths = {min(cols, needed_cols) for cols in ([tiling.cols] if tiling.cols else (1024, 512, 256, 128))}
+    return sorted(heights, reverse=True), sorted(widths, reverse=True)
 
 
 def fit(problem: Problem, rows: int, cols: int, tiling: Tiling, chip: Chip) -> Sizes:

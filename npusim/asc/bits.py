@@ -50,7 +50,8 @@ def count_bits_cnt_same_as_sign_bit(value_in: int) -> Any:
 def scalar_cast(value_in: float, dtype: DataType, round_mode: RoundMode) -> Any:
     """A float32 as int32, or as float16 rounded to odd."""
     core, number = here(), scalars.boxed(scalars.number(value_in, float32))
-    value, result = number.value, None
+    value = number.value
+    result: float | None = None
     if dtype is int32 and round_mode in ROUNDINGS:
         result = 0 if math.isnan(value) else ROUNDINGS[round_mode](min(max(value, int32.low), int32.high))
     elif dtype is float16 and round_mode == RoundMode.CAST_ODD:

@@ -193,7 +193,7 @@ def fixpipe(
     params: FixpipeParamsV220,
     config: Config = FixpipeConfig.cfg_row_major,
 ) -> None: ...
-@repeatable()  # type: ignore[misc]
+@repeatable()
 def fixpipe(core: Core, dst: Tensor, src: LocalTensor, *rest: Any, **named: Any) -> None:
     """Move a product out of L0C, converting on the way. `cbuf_workspace` has a quantisation word for each column."""
     if "cbuf_workspace" not in named and not (rest and isinstance(rest[0], LocalTensor)):

@@ -132,7 +132,7 @@ class DataCopyPadExtParams(Params):
     padding_value: float = 0
 
     @property
-    def _key(self) -> tuple[Any, ...]:  # type: ignore[override]
+    def _key(self) -> tuple[Any, ...]:
         return self.is_pad, self.left_padding, self.right_padding, self.padding_value, repr(self.padding_value)
 
 

@@ -110,7 +110,7 @@ class TQueBind:
         self._forward, self._back = core.tpipe._ids(*self._pipes), core.tpipe._ids(*reversed(self._pipes))
 
     def _hand_out(self, core: Core, slot: Slot, wanted: DataType | LocalTensor, step: int) -> LocalTensor:
-        dtype, buffer, site = wanted if type(wanted) is DataType else wanted.dtype, slot.buffer, core.site
+        dtype, buffer, site = wanted if isinstance(wanted, DataType) else wanted.dtype, slot.buffer, core.site
         view = slot.views.get(site)
         if view is None or view.dtype is not dtype.code:
             view = slot.views[site] = core.launch.memories.view(buffer, buffer.start, dtype.code, site)

@@ -59,7 +59,7 @@ def repeatable(
                 core.emit(record[PIPE], record)
             if in_gm:
                 which, before, after = in_gm
-                core.emit(before[PIPE], before + ADDRESS.pack(values[which].address) + after)  # type: ignore[attr-defined]
+                core.emit(before[PIPE], before + ADDRESS.pack(values[which].address) + after)
             if changed:
                 core.modes = Modes(*changed)
             return None

@@ -76,7 +76,7 @@ class Tensor:
                 here().fatal("argument", "a tensor's slice has only a start", "write tensor[start:], and pass a count")
             start = start.start
         if type(start) is not int:
-            start = 0 if start is None else index(start)  # type: ignore[arg-type]
+            start = 0 if start is None else index(start)
         part = new(type(self))
         part.dtype = dtype = self.dtype
         part.address = self.address + (start * dtype.bitwidth >> 3)

@@ -61,7 +61,7 @@ class _OnChip(NamedTuple):
 class Memories:
     def __init__(self, chip: Chip, stream: Stream, planes: Sequence[Plane], tensors: int) -> None:
         self.chip, self.stream, self.planes = chip, stream, [VALUES, *planes]
-        self.capacity = {space: chip.memory[space.name] for space in Space if space != Space.GM}
+        self.capacity: dict[Space, int] = {space: chip.memory[space.name] for space in Space if space != Space.GM}
         self.unwritten: dict[int, dict[Hashable, Any]] = {}
         """The allocations that no record so far could change, each with the scalar reads that are known of it."""
         self.table = np.zeros(len(stream.cores) * SPACES + tensors, MEMORY)
@@ -106,6 +106,7 @@ class Memories:
             cache = np.empty(CACHE_BYTES, np.uint8)
             return _OnChip([(VALUES._replace(fresh=0), cache)], {"values": cache}, self._entry({"values": cache}, 0, 0))
         size = self.capacity[space]
+        wholes: list[tuple[Plane, np.ndarray]]
         wholes = [(plane, np.empty((size + 2 * SLACK) // plane.grain, plane.dtype)) for plane in self.planes]
         planes = {plane.name: whole[SLACK // plane.grain :] for plane, whole in wholes}
         return _OnChip(wholes, planes, self._entry(planes, 0, size))

@@ -58,8 +58,8 @@ class Results:
         actual = _array(tensor)
         if comparison := compare(actual, expected, atol=atol, rtol=rtol):
             return
-        both = (array.astype(np.float64).ravel() for array in (actual, _array(expected)))
-        right = np.isclose(*both, rtol=comparison.rtol, atol=comparison.atol)
+        found, wanted = (array.astype(np.float64).ravel() for array in (actual, _array(expected)))
+        right = np.isclose(found, wanted, rtol=comparison.rtol, atol=comparison.atol)
         wrong = np.flatnonzero(~right)
         first = self.producers(actual, int(wrong[0]))
         text = [str(comparison), f"wrong, by flat index: {wording.indices('', wrong)}", str(first)]
