@@ -5,11 +5,11 @@ from collections import Counter
 from typing import NamedTuple
 
 # Cycles.
-TASK, OUTPUT_ROW, SCORE, CORE_START = 370, 12, 0.07, 54
-LAUNCH, MERGE, PART, PART_ROW = 5000, 1600, 920, 9
-OWN_BYTES, SHARED_BYTES = 79, 5800  # a cycle: into one cube core, and through L2
-FILL = 1.1  # of the first tile's time: its four stages come one after another
-UNHIDDEN = 0.15  # of the stages beside the slowest
+TASK, OUTPUT_ROW, SCORE, CORE_START = 290, 14, 0.063, 62
+LAUNCH, MERGE, PART, PART_ROW = 5300, 970, 920, 11
+OWN_BYTES, SHARED_BYTES = 86, 5200  # a cycle: into one cube core, and through L2
+FILL = 1.3  # of the first tile's time: its four stages come one after another
+UNHIDDEN = 0.13  # of the stages beside the slowest
 
 
 class Estimate(NamedTuple):

@@ -15,11 +15,11 @@ from npusim.kernels.arithmetic import align, ceil_div
 from npusim.kernels.attention.estimate import Estimate
 from npusim.kernels.attention.params import FIRST, LAST, MASKED, TASK_ROW, Dropout, Mask
 from npusim.kernels.attention.problem import Problem
-from npusim.kernels.attention.tiling import Shortage, Sizes, Tiling, fit, tiles
+from npusim.kernels.attention.tiling import USUAL_ROW, Shortage, Sizes, Tiling, fit, tiles
 
 LEAST_PART = 128  # keys
 PLENTY = 8  # jobs for each core
-USUAL_COLS, MARGIN = 512, 1.09  # a smaller tile makes more instructions, so it must win by more than the estimate errs
+MARGIN = 1.12  # a smaller tile makes more instructions, so it must win by more than the estimate errs
 
 
 class Job(NamedTuple):
@@ -85,7 +85,7 @@ def _choose(problem: Problem, tiling: Tiling, chip: Chip, band: list[list[int]],
             jobs, merges = +jobs, +merges
             for cols in widths:
                 cycles = _estimate(problem, cols, min(cores, jobs.total())).launch(jobs, merges)
-                small = rows < heights[0] or cols < min(widths[0], USUAL_COLS)
+                small = rows < heights[0] or cols < min(widths[0], USUAL_ROW // problem.dtype.itemsize)
                 ranked.append((cycles * (MARGIN if small else 1), rows, cols, limit))
         if whole.total() > PLENTY * cores:  # smaller tiles could only serve to fit
             ranked += [(math.inf, lower, widths[-1], limit) for lower in heights[heights.index(rows) + 1 :]]

@@ -16,6 +16,7 @@ from npusim.kernels.attention.rows import RAMP_BYTES, work_floats
 SELECT_SCRATCH = 8192  # the top of UB belongs to the library
 RESERVED = 256  # bytes of UB and of L1, in a mixed kernel
 SLICES = (12288, 8192, 6144, 4096, 2048)  # an instruction has at most 255 repeats
+USUAL_ROW = 1024  # bytes in a row of P
 T = TypeVar("T")
 
 
@@ -116,7 +117,8 @@ def tiles(problem: Problem, tiling: Tiling) -> tuple[list[int], list[int]]:
     queries, keys = problem.longest
     needed_rows, needed_cols = align(max(queries * problem.heads // problem.kv_heads, 1)), align(max(keys, 1))
     heights = {min(rows, needed_rows) for rows in ([tiling.rows] if tiling.rows else (128, 96, 64, 32))}
-    widths = {min(cols, needed_cols) for cols in ([tiling.cols] if tiling.cols else (1024, 512, 256, 128))}
+    usual = [size // problem.dtype.itemsize for size in (2 * USUAL_ROW, USUAL_ROW, USUAL_ROW // 2, USUAL_ROW // 4)]
+    widths = {min(cols, needed_cols) for cols in ([tiling.cols] if tiling.cols else usual)}
     return sorted(heights, reverse=True), sorted(widths, reverse=True)
 
 

@@ -46,7 +46,7 @@ def with_shape(workload: Workload, tiling: Tiling, **shape: Any) -> Callable[[],
 
 
 def tilings(workload: Workload, chip: str | None) -> Space:
-    """The values worth trying for a shape: the largest tiles that it can fill, and splits if it has few of them."""
+    """The values worth trying for a shape: large tiles, and smaller ones and splits if those leave cores idle."""
     q_lens, kv_lens = numbers(workload.seq_lens, "--seq-lens"), numbers(workload.kv_seq_lens, "--kv-seq-lens")
     heads, queries = workload.heads or 4, max(q_lens or [workload.seq or 512])
     keys, kv_heads = max(kv_lens or [workload.kv_seq or queries]), workload.kv_heads or heads
@@ -56,17 +56,12 @@ def tilings(workload: Workload, chip: str | None) -> Space:
     def largest(count: int, sizes: Sequence[int], needed: int) -> list[int]:
         return sorted({min(size, align(max(needed, 1))) for size in sizes})[-count:]
 
-    space: Space = {
-        "rows": largest(3, (32, 64, 96, 128, 192), rows),
-        "cols": largest(4, (64, 128, 256, 512, 768, 1024), keys),
-        "ahead": [1, 2, 3],
-        "kv_buffers": [2, 3],
-        "vector_buffers": [1, 2],
-    }
-    if passes < 4 * cores:
-        even = sorted({1, max(cores // passes, 1), -(-cores // passes), -(-2 * cores // passes)})
-        space |= {"splits": [None, *even], "vector_buffers": [2]}
-    return space
+    if passes >= 4 * cores:
+        tile = {"rows": largest(3, (64, 96, 112, 128), rows), "cols": largest(3, (128, 256, 512, 768, 1024), keys)}
+        return {**tile, "ahead": [1, 2, 3, 4], "kv_buffers": [2, 3], "vector_buffers": [1, 2]}
+    tile = {"rows": largest(4, (32, 64, 96, 128), rows), "cols": largest(4, (64, 128, 256, 512, 1024), keys)}
+    even = sorted({1, max(cores // passes, 1), -(-cores // passes)})
+    return {**tile, "ahead": [2, 3], "kv_buffers": [2, 3], "splits": [None, *even]}
 
 
 def shapes(workload: Workload, given: Space) -> Space:
