@@ -8,22 +8,23 @@ import functools
 import os
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
-CORES = sorted(os.sched_getaffinity(0))
-os.sched_setaffinity(0, CORES[:1])  # before any library starts its threads
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # threads that share one core would only slow a peer down
 
-import numpy as np  # noqa: E402
-import torch  # noqa: E402
-from peers import ADD_TILE  # noqa: E402
-from queued_add import add  # noqa: E402
+import numpy as np
+import torch
+from peers import ADD_TILE
+from queued_add import add
 
-import npusim  # noqa: E402
-from npusim.kernels import flash_attention  # noqa: E402
+import npusim
+from npusim.kernels import flash_attention
 
 Work = Callable[[], Any]
-PEER_ROUNDS = 3
+CORES = sorted(os.sched_getaffinity(0))
+PEER_ROUNDS = 2
 
 
 def medians(works: dict[str, Work], rounds: int) -> dict[str, float]:
@@ -70,7 +71,7 @@ def attention_inputs(heads: int, seq: int) -> list[np.ndarray]:
 def beside_peers(works: dict[str, Work], expected: np.ndarray, base: float) -> None:
     for name, work in works.items():
         np.testing.assert_allclose(work(), expected, atol=2e-3)
-        seconds = medians({name: work}, PEER_ROUNDS)[name]
+        seconds = min(timeit.repeat(work, number=1, repeat=PEER_ROUNDS))
         show(name, seconds / base, seconds=seconds)
 
 
@@ -137,6 +138,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15, help="of the short cases; the median counts")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    if not options.no_peers:
+        import jax
+
+        jax.devices()  # started on one core, it would have too few threads for Pallas's callbacks, and hang
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), CORES[:1])
     attention(1024, options.rounds, not options.no_peers)
     attention(4096, max(options.rounds // 3, 1), False)
     queued_add(options.rounds, not options.no_peers)

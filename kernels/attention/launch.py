@@ -47,6 +47,8 @@ def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
     work = schedule(problem, tiling, current_device().chip)
     sizes, variant = work.sizes, replace(problem.variant, split=work.parts > 0)
 
+    ahead = int(np.clip(np.diff(work.starts[:-1]).max() - 1, 1, sizes.ahead))  # further slots would stay empty
+
     given: dict[str, Any] = {
         name: problem.operands[index].data for index, name in _OPERAND_NAMES.items() if index in problem.operands
     }
@@ -64,7 +66,7 @@ def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
         value_pitch=value_pitch,
         tile_rows=sizes.rows,
         tile_pitch=tile_pitch,
-        ahead=sizes.ahead,
+        ahead=ahead,
         cache_slot=cache_slot,
         mask_size=mask_size,
         **vars(sizes.cube),
@@ -72,12 +74,12 @@ def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
         **constants,
     )
 
-    rows_in_flight = work.cores * (sizes.ahead + 1) * sizes.rows
+    rows_in_flight = work.cores * (ahead + 1) * sizes.rows
     workspaces = {
         "scores_workspace": (rows_in_flight * tile_pitch, np.float32),
         "probs_workspace": (rows_in_flight * tile_pitch, problem.dtype),
         "product_workspace": (rows_in_flight * value_pitch, np.float32),
-        "cache_workspace": (work.cores * (2 * sizes.ahead + 1) * 2 * cache_slot, problem.dtype),
+        "cache_workspace": (work.cores * (2 * ahead + 1) * 2 * cache_slot, problem.dtype),
         "mask_workspace": (expanded, np.uint8),
         "parts_workspace": (work.parts * sizes.rows * (2 + value_pitch), np.float32),
     }

@@ -17,6 +17,7 @@ from npusim.timing.timeline import Timeline
 NOTABLE = 0.02  # of the launch's time; less is left out of the summary
 SATURATED = 0.7  # a pipe or memory that is busy for this share of the time is what limits
 MOST_LINES = 3
+AT_ONCE = 1 << 18  # tasks, to keep the temporaries small
 SOURCE_WIDTH = 60
 OVERHEAD = "launch, issue and flags"
 NOWHERE = Location("", 0, "")
@@ -97,21 +98,11 @@ class Diagnosis:
     @functools.cached_property
     def lines(self) -> list[LineTime]:
         """Busiest first."""
-        tasks, sites = self._tasks, self._timeline.stream.sites
-        indices = np.flatnonzero(tasks["kind"] <= Kind.TRANSFER)
-        instructions = tasks.take(indices)
-        lanes = self._cores["cube"][instructions["core"]] * PIPES + instructions["pipe"]
-        cause = instructions["cause"]
-        waited = (cause >= 0) & (tasks["kind"][cause] > Kind.TRANSFER) & (tasks["core"][cause] == instructions["core"])
-        own, blamed = (tasks["site"][at] * 2 * PIPES + lanes for at in (indices, np.where(waited, cause, indices)))
-        columns = [np.bincount(own, minlength=len(sites) * 2 * PIPES)] + [
-            np.bincount(blamed if name == "idle" else own, instructions[name], len(sites) * 2 * PIPES) / self._mhz
-            for name in ("busy", "idle", "critical", "conflict", "padding")
-        ]
-        table, totals = (
-            np.stack(columns, axis=1),
-            defaultdict[tuple[Location, str, bool], np.ndarray](lambda: np.zeros(6)),
-        )
+        sites = self._timeline.stream.sites
+        table = np.zeros((len(sites) * 2 * PIPES, 6))
+        for first in range(0, len(self._tasks), AT_ONCE):
+            table += self._sums(first, len(table))
+        totals = defaultdict[tuple[Location, str, bool], np.ndarray](lambda: np.zeros(6))
         for key in np.flatnonzero(table.any(axis=1)):
             site, cube, pipe = np.unravel_index(key, (len(sites), 2, PIPES))
             places = self._places[bool(cube)]
@@ -119,6 +110,21 @@ class Diagnosis:
             totals[location, Pipe(int(pipe)).name, bool(cube)] += table[key] / (1, places, places, 1, places, places)
         lines = [LineTime(*key, int(row[0]), *row[1:].tolist()) for key, row in totals.items()]
         return sorted(lines, key=lambda line: -line.busy_us)
+
+    def _sums(self, first: int, rows: int) -> np.ndarray:
+        """LineTime's figures over some of the tasks, with a row for each site, kind of core and pipe."""
+        tasks = self._tasks
+        indices = first + np.flatnonzero(tasks["kind"][first : first + AT_ONCE] <= Kind.TRANSFER)
+        instructions = tasks.take(indices)
+        lanes = self._cores["cube"][instructions["core"]] * PIPES + instructions["pipe"]
+        cause = instructions["cause"]
+        waited = (cause >= 0) & (tasks["kind"][cause] > Kind.TRANSFER) & (tasks["core"][cause] == instructions["core"])
+        own, blamed = (tasks["site"][at] * 2 * PIPES + lanes for at in (indices, np.where(waited, cause, indices)))
+        times = [
+            np.bincount(blamed if name == "idle" else own, instructions[name], rows) / self._mhz
+            for name in ("busy", "idle", "critical", "conflict", "padding")
+        ]
+        return np.stack([np.bincount(own, minlength=rows), *times], axis=1)
 
     @functools.cached_property
     def critical_path(self) -> dict[str, float]:
