@@ -113,7 +113,8 @@ class Sanitizer:
             if self.state.event_count
             else events[:0]
         )
-        for event in np.sort(events, order=["number", "other"]):
+        # Of one record's races the nearest comes first, since its fix often mends the others.
+        for event in events[np.lexsort((-events["other"], events["number"]))]:
             incident = Incident(self.stream, event, self.pool(Pool.TAINTED))
             yield incident, WORDING[incident.kind](incident)
 
