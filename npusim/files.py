@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +17,16 @@ def check_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
     if not os.access(path if path.exists() and not path.is_file() else path.resolve().parent, os.W_OK):
         raise InputError(f"cannot write {path}: permission denied")
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Each can be written, and replaces neither an input nor another output."""
+    taken = {path.resolve() for path in inputs if path is not None}
+    for path in filter(None, outputs):
+        check_writable(path)
+        if path.resolve() in taken:
+            raise InputError(f"{path} is named twice: give each output a file of its own")
+        taken.add(path.resolve())
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from npusim import asc
 from npusim.asc import GlobalAddress
 from npusim.asc.casts import MODES
 from npusim.errors import InputError
-from npusim.isa.machine import REPEAT
+from npusim.isa.machine import MOST_ROWS, REPEAT
 from npusim.kernels.arithmetic import align, ceil_div, smaller
 from npusim.kernels.attention.operands import FLOATS, Tensor, new_output, tensor
 from npusim.kernels.basic import formulas
@@ -25,7 +25,6 @@ BYTES = tuple(map(np.dtype, (np.int8, np.uint8)))
 CASTABLE = (*FLOATS, *INTEGERS, *BYTES, np.dtype(np.int64))
 GRAIN = 512  # elements; tiles of whole multiples keep to GM's lines in any type
 LEAST_TILES = 2  # for each core, so that its loads overlap its arithmetic
-MOST_ROWS = 4095
 
 
 class Second(Enum):

@@ -22,12 +22,11 @@ from npusim.asc.params import (
 )
 from npusim.asc.repeats import repeatable
 from npusim.asc.tensors import Tensor
-from npusim.isa.machine import BLOCK, ROUTES, Pipe, Space
+from npusim.isa.machine import BLOCK, MOST_ROWS, ROUTES, Pipe, Space
 from npusim.isa.records import ND2NZ, Fill, Op
 from npusim.runtime.core import Core, here
 from npusim.runtime.faults import Effect
 
-MOST_ROWS = 4095
 GM, UB, L1 = Space.GM, Space.UB, Space.L1
 COPY_ROUTES = {route for route in ROUTES if not {Space.L0A, Space.L0B, Space.L0C} & set(route)}
 PAD_ROUTES = {(GM, UB), (UB, GM)}

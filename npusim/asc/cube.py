@@ -160,12 +160,19 @@ def mmad(
 
 def set_hf32_mode(hf32_mode: bool) -> None:
     """While on, mmad rounds float32 operands to a shorter format, and runs faster."""
-    here().registers["hf32"] = bool(hf32_mode)
+    _switch(here(), "hf32", hf32_mode)
 
 
 def set_hf32_trans_mode(trans_mode: bool) -> None:
     """Whether that rounding takes ties towards zero, and not to even."""
-    here().registers["hf32 ties to zero"] = bool(trans_mode)
+    _switch(here(), "hf32 ties to zero", trans_mode)
+
+
+def _switch(core: Core, register: str, on: bool) -> None:
+    if on:
+        core.registers[register] = True
+    else:
+        core.registers.pop(register, None)
 
 
 def _bias_table(core: Core, bias: LocalTensor | None) -> tuple[int, int]:

@@ -62,9 +62,9 @@ def ib_wait(
 def wait_pre_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
     """Cores take turns in the order of their indices, round after round: wait for the one before."""
     core = here()
-    if not core.cube and (core.name.number or "had a turn" in core.registers):
+    if not core.cube and (core.name.number or "had a turn" in core.library):
         _collect(core, _slot(core, gm_workspace, core.name.number))
-    core.registers["had a turn"] = True
+    core.library["had a turn"] = True
 
 
 def notify_next_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:

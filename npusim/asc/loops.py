@@ -1,16 +1,24 @@
 """Loops inside a kernel."""
 
 import builtins
+import gc
 import sys
 import zlib
+from collections.abc import Iterator
+from enum import Enum
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from npusim.asc.dtypes import int32
+import numpy as np
+
+from npusim.asc.dtypes import DataType, int32
+from npusim.isa.stream import Buffer, Site, View
 from npusim.asc.scalars import SMALL, Scalar, number
 from npusim.isa.machine import SPACES, Space
 from npusim.runtime.core import Core, running
 
 MOST_TURNS = 1 << 20  # of one while loop
+DEEPEST = 5  # objects within objects
 static_range = builtins.range
 
 
@@ -39,7 +47,7 @@ class Watch:
             core.fatal("argument", f"this loop has gone round {MOST_TURNS:,} times", "check its condition")
         # Only a loop that has gone on for a while is worth the cost of looking at.
         if self.turns % 256 == 0 or self.state:
-            before, self.state = self.state, (_memory(core), [_state(value) for value in frame.f_locals.values()])
+            before, self.state = self.state, (_memory(core), _variables(frame))
             if self.state == before:
                 core.launch.spinning_at[core.id] = core.site
                 core.launch.scheduler.spin()
@@ -55,10 +63,22 @@ def _memory(core: Core) -> list[int]:
     return [zlib.crc32(plane["values"].data) for plane in planes if plane]
 
 
-def _state(value: Any) -> str:
+def _variables(frame: FrameType) -> list[Any]:
+    named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+    return [_state(value, DEEPEST) for value in (*frame.f_locals.values(), *named)]
+
+
+def _state(value: Any, depth: int) -> Any:
     """What a variable holds, as far as a loop's condition can depend on it."""
-    if isinstance(value, Watch):
-        return ""
-    if isinstance(value, int | float | Scalar | list | tuple | dict):
+    if isinstance(value, int | float | str | Scalar | np.generic):
         return repr(value)
-    return repr((getattr(value, "__dict__", None), getattr(value, "address", None)))
+    if isinstance(value, np.ndarray):
+        return zlib.crc32(value.tobytes())
+    if isinstance(value, Iterator):
+        return object()  # it may have moved on
+    if not depth or isinstance(value, _SETTLED):
+        return None
+    return [_state(part, depth - 1) for part in gc.get_referents(value)]
+
+
+_SETTLED = Watch, type, ModuleType, FunctionType, Enum, DataType, Site, View, Buffer, Core

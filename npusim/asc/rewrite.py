@@ -8,8 +8,10 @@ import ast
 import builtins
 import copy
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from enum import Enum, EnumType
+from itertools import compress
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -21,6 +23,7 @@ HELPERS = {
     ".type": type,
     ".int": int,
     ".operate": scalars.operate,
+    ".update": scalars.update,
     ".logical": scalars.logical,
     ".boxed": scalars.boxed,
     ".range": loops.range,
@@ -115,6 +118,8 @@ class _Rewriter(ast.NodeTransformer):
         """The local names that are constant at this point."""
         self.depth = 0
         self.nested = False
+        self.in_place: ast.expr | None = None
+        """The operation of the last augmented assignment."""
 
     def resolve(self, node: ast.expr) -> Any:
         """The object behind a global name or its attributes."""
@@ -127,17 +132,35 @@ class _Rewriter(ast.NodeTransformer):
             return self.cells[node.id].cell_contents if is_filled(self.cells[node.id]) else UNKNOWN
         return self.globals.get(node.id, getattr(builtins, node.id, UNKNOWN))
 
+    def small(self, node: ast.expr) -> bool:
+        value = node.value if isinstance(node, ast.Constant) else self.resolve(node)
+        return type(value) is int and abs(value) <= SMALL
+
     def constant(self, node: ast.AST) -> bool:
         match node:
             case ast.Name(id=name):
-                return name in self.constants or not (name in self.locals or self.nested)
+                return name in self.constants or name not in self.locals
             case ast.Attribute(attr="dtype" | "shape") | ast.Compare(ops=[ast.Is() | ast.IsNot()]):
                 return True
             case ast.Call(func=callee) if self.resolve(callee) in (len, isinstance):
                 return True
             case ast.Call(func=callee) if self.at_run_time(self.resolve(callee)):
                 return False
-        return all(self.constant(child) for child in ast.iter_child_nodes(node))
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp() | ast.Lambda():
+                with self.scope(node):
+                    return all(map(self.constant, ast.iter_child_nodes(node)))
+        return all(map(self.constant, ast.iter_child_nodes(node)))
+
+    @contextmanager
+    def scope(self, node: ast.AST) -> Iterator[None]:
+        """pyasc has no inner scopes. Here their own names are run-time ones, unless they run over constants."""
+        saved = self.nested, self.locals, self.constants
+        own = _assigned([node]) | {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
+        self.nested, self.locals, self.constants = True, self.locals | own, self.constants - own
+        for loop in getattr(node, "generators", ()):
+            self.bind(loop.target, self.constant(loop.iter))
+        yield
+        self.nested, self.locals, self.constants = saved
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         rewritten = (self.visit(statement) for statement in statements)
@@ -166,11 +189,21 @@ class _Rewriter(ast.NodeTransformer):
 
     visit_AnnAssign = visit_Assign
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
-        old = copy.copy(node.target)
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST | list[ast.stmt]:
+        if type(node.op) not in OPERATORS or self.constant(node):
+            return self.generic_visit(node)
+        steps: list[ast.stmt] = []
+        for field in ("value", "slice"):  # the target is written out twice, but its calls must be made once
+            part = getattr(node.target, field, None)
+            if part and not isinstance(part, ast.Slice) and any(isinstance(n, ast.Call) for n in ast.walk(part)):
+                self.locals.add(name := f".{field}")
+                steps.append(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], part), part))
+                setattr(node.target, field, ast.copy_location(_load(name), part))
+        old = copy.deepcopy(node.target)
         old.ctx = ast.Load()
-        value = ast.copy_location(ast.BinOp(copy.deepcopy(old), node.op, node.value), node)
-        return self.visit_Assign(ast.copy_location(ast.Assign([node.target], value), node))
+        value = ast.copy_location(ast.BinOp(old, node.op, node.value), node)
+        self.in_place = value
+        return self.block([*steps, ast.copy_location(ast.Assign([node.target], value), node)])
 
     def visit_If(self, node: ast.If) -> ast.AST:
         before, decided = set(self.constants), self.constant(node.test)
@@ -219,11 +252,8 @@ class _Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_scope(self, node: ast.AST) -> ast.AST:
-        """pyasc has no inner scopes. Here they work, with every name taken for a run-time one."""
-        saved, self.nested, self.constants = (self.nested, self.constants), True, set()
-        self.generic_visit(node)
-        self.nested, self.constants = saved
-        return node
+        with self.scope(node):
+            return self.generic_visit(node)
 
     visit_FunctionDef = visit_Lambda = visit_ClassDef = visit_scope
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_scope
@@ -256,6 +286,11 @@ class _Rewriter(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         return self.operation(node, node.op, node.left, node.right)
 
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.USub) and not self.constant(node):
+            return self.operation(node, ast.Mult(), node.operand, ast.Constant(-1))
+        return self.generic_visit(node)
+
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         return (
             self.operation(node, node.ops[0], node.left, node.comparators[0])
@@ -267,11 +302,13 @@ class _Rewriter(ast.NodeTransformer):
         if type(op) not in OPERATORS or self.constant(node):
             return self.generic_visit(node)
         name, left_is_constant = OPERATORS[type(op)], ast.Constant(self.constant(left))
+        helper = ".update" if node is self.in_place else ".operate"
+        may_be_wide = [self.constant(operand) and not self.small(operand) for operand in (left, right)]
         self.depth += 1
         operands = [self.visit(left), self.visit(right)]
         self.depth -= 1
         if self.nested or name == "pow":  # an inner scope cannot always have temporaries
-            return ast.copy_location(_call(".operate", ast.Constant(name), *operands, left_is_constant), node)
+            return ast.copy_location(_call(helper, ast.Constant(name), *operands, left_is_constant), node)
         types = []
         for i, operand in enumerate(operands):
             if not isinstance(operand, ast.Name | ast.Constant):
@@ -282,6 +319,8 @@ class _Rewriter(ast.NodeTransformer):
         a, b = operands
         tests: list[ast.expr] = [ast.Compare(types[0], [ast.Is()] * len(types), [*types[1:], _load(".int")])]
         quick: ast.expr
+        if isinstance(op, ast.cmpop | ast.Div | ast.FloorDiv | ast.Mod | ast.RShift):  # the result would not show it
+            tests += [_between(-SMALL, operand, SMALL) for operand in compress(operands, may_be_wide)]
         if isinstance(op, ast.cmpop):
             quick = ast.Compare(a, [op], [b])
         elif name in ("truediv", "floordiv", "mod"):
@@ -291,5 +330,5 @@ class _Rewriter(ast.NodeTransformer):
             tests += [_between(0, b, 31)] * name.endswith("shift")
             tests.append(_between(-SMALL, ast.NamedExpr(ast.Name(".result", ast.Store()), ast.BinOp(a, op, b)), SMALL))
             quick = _load(".result")
-        slow = _call(".operate", ast.Constant(name), a, b, left_is_constant)
+        slow = _call(helper, ast.Constant(name), a, b, left_is_constant)
         return ast.copy_location(ast.IfExp(ast.BoolOp(ast.And(), tests) if tests[1:] else tests[0], quick, slow), node)

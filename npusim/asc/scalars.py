@@ -220,6 +220,11 @@ def _divide_floats(a: float, b: float) -> float:
     return a / b if b else math.nan if a == 0 or a != a else math.copysign(math.inf, a) * math.copysign(1, b)
 
 
+_FLOAT_DIVISIONS = {
+    "truediv": _divide_floats,
+    "floordiv": _divide_floats,
+    "mod": lambda a, b: math.fmod(a, b) if b and math.isfinite(a) else math.nan,
+}
 _DIVISIONS = {
     "truediv": _divide,
     "floordiv": _divide,
@@ -267,7 +272,7 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
             flaw = None
         return result if flaw is None else Scalar(int(result), int32, flaw)
     if dtype.is_float():
-        function = _divide_floats if name in ("truediv", "floordiv") else _PYTHON[name]
+        function = _FLOAT_DIVISIONS.get(name) or _PYTHON[name]
         return _make(_round(function(a, b), dtype), dtype, flaw)
     if (name in _DIVISIONS and b == 0) or (name.endswith("shift") and not 0 <= b < max(dtype.bitwidth, 32)):
         story = "divides by zero" if name in _DIVISIONS else f"shifts an {dtype} by {b}"
@@ -285,6 +290,13 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
         exact = int(function(_exact(a, a_flaw), _exact(b, b_flaw) if name in ("add", "sub", "mul") else b))
         flaw = None if exact == result else replace(flaw, exact=_wrap_far(exact))
     return _make(result, dtype, flaw)
+
+
+def update(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
+    """An augmented assignment, which changes a list in place."""
+    if _parts(left) is None:
+        return getattr(operator, f"__i{name}__")(left, right)
+    return operate(name, left, right, left_is_constant)
 
 
 def _wrap_far(exact: int) -> int:
@@ -327,7 +339,9 @@ def encode(value: Any, dtype: DataType) -> tuple[bytes, int]:
         origin = flaw.origin
     if (isinstance(flaw, Undefined) and not origin) or (isinstance(flaw, Wrapped) and flaw.signed):
         report(flaw, "a stored value")
-    converted, _ = _convert(parts[0], dtype, None)
+    converted, made = _convert(parts[0], dtype, None)
+    if isinstance(made, Undefined) and not flaw:  # narrowing is silent, as in C: 0xFFFF is a usual int16
+        report(made, "a stored value")
     return dtype.numpy.type(converted).tobytes(), origin
 
 

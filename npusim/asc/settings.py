@@ -17,12 +17,12 @@ def init_soc_state() -> None:
 
 def set_sys_workspace(workspace: GlobalAddress) -> None:
     """Only the first call counts."""
-    here().registers.setdefault("system workspace", workspace)
+    here().library.setdefault("system workspace", workspace)
 
 
 def get_sys_workspace() -> GlobalAddress:
     core = here()
-    if not isinstance(workspace := core.registers.get("system workspace"), GlobalAddress):
+    if not isinstance(workspace := core.library.get("system workspace"), GlobalAddress):
         core.fatal(
             "undefined", "this kernel has no system workspace", "pass an argument to asc.set_sys_workspace first"
         )
@@ -31,11 +31,11 @@ def get_sys_workspace() -> GlobalAddress:
 
 def set_store_atomic_config(atomic_type: AtomicDtype, atomic_op: AtomicOp) -> None:
     """It steers the scalar unit's atomic store, which the language does not offer."""
-    here().registers["scalar atomics"] = AtomicDtype(atomic_type), AtomicOp(atomic_op)
+    here().library["scalar atomics"] = AtomicDtype(atomic_type), AtomicOp(atomic_op)
 
 
 def get_store_atomic_config() -> tuple[Any, ...]:
-    return tuple(scalars.number(field, int16) for field in here().registers.get("scalar atomics", (0, 0)))
+    return tuple(scalars.number(field, int16) for field in here().library.get("scalar atomics", (0, 0)))
 
 
 def data_sync_barrier(arg0: MemDsbT) -> None:

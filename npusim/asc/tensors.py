@@ -252,10 +252,10 @@ class LocalTensor(Tensor):
 
     def set_user_tag(self, tag: int = 0) -> None:
         """A number that stays with the buffer as it passes through a queue."""
-        here().registers.setdefault("tags", {})[self.view.buffer] = scalars.number(tag, int32)
+        here().library.setdefault("tags", {})[self.view.buffer] = scalars.number(tag, int32)
 
     def get_user_tag(self) -> Any:
-        return here().registers.get("tags", {}).get(self.view.buffer, -1)
+        return here().library.get("tags", {}).get(self.view.buffer, -1)
 
     def get_position(self) -> int:
         return int(self.position)

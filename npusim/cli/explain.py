@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Exit, Option, Typer
 
+from npusim.cli.flags import Chip
 from npusim.cli.lists import numbers
 from npusim.errors import InputError
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 Dtype = Annotated[str, Option(metavar="TYPE", help="The element type.")]
 Direction = Annotated[Literal["in", "out"], Option(case_sensitive=False, help="in: GM to UB. out: UB to GM.")]
-Chip = Annotated[str | None, Option(metavar="NAME", help="A chip, or a .toml file.  [default: Ascend910B1]")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")]
 Rows = Annotated[int, Option(help="Rows.")]
 Offset = Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="Elements from the start of the buffer.")]

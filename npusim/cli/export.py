@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from npusim.cli.session import Options, simulating
+from npusim.cli.flags import Chip
 from npusim.errors import InputError
 from npusim.sandbox.scripts import check_script, run_script
 
@@ -25,7 +26,7 @@ def export(
     launch: Annotated[
         int | None, Option(min=0, metavar="N", help="Export launch N, from 0, and not each kernel's first.")
     ] = None,
-    chip: Annotated[str | None, Option(metavar="NAME", help="A chip, or a .toml file.")] = None,
+    chip: Chip = None,
 ) -> None:
     """Write kernels as Ascend C, with their inputs and expected outputs.
 

@@ -1,10 +1,13 @@
-"""Flags that several commands share, declared once as the fields of a dataclass."""
+"""Flags that several commands share, each declared once."""
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
+from typer import Option
+
+Chip = Annotated[str | None, Option(metavar="NAME", help="A chip, or a .toml file.  [default: Ascend910B1]")]
 Command = Callable[..., None]
 
 

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 from typer.core import TyperGroup
 
-from npusim.cli.flags import gathering
+from npusim.cli.flags import Chip, gathering
 from npusim.errors import InputError
-from npusim.files import check_writable, replacing
+from npusim.files import check_outputs, replacing
 
 if TYPE_CHECKING:
     from npusim.tune.runner import Settings
@@ -35,7 +35,7 @@ class Job:
             "--param", "-p", metavar="NAME=VALUES", help="A list such as 1,2,4, or 1..100, or 16..256:16. Repeat it."
         ),
     ] = None
-    chip: Annotated[str | None, Option(metavar="NAME", help="A chip, or a .toml file.  [default: Ascend910B1]")] = None
+    chip: Chip = None
     jobs: Annotated[
         int | None, Option("--jobs", "-j", help="Worker processes; 0 runs all in this one.  [default: the cores]")
     ] = None
@@ -47,12 +47,7 @@ class Job:
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the outcome and every trial.")] = None
 
     def check_files(self, inputs: Iterable[Path | None], outputs: Iterable[Path | None] = ()) -> None:
-        taken = {path.resolve() for path in inputs if path is not None}
-        for path in filter(None, (self.results, self.json, *outputs)):
-            check_writable(path)
-            if path.resolve() in taken:
-                raise InputError(f"{path} is named twice: give each output a file of its own")
-            taken.add(path.resolve())
+        check_outputs([self.results, self.json, *outputs], inputs)
 
     def space(self) -> dict[str, Sequence[Any]]:
         space = {}

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from npusim import viz
-from npusim.cli.flags import gathering
+from npusim.cli.flags import Chip, gathering
 from npusim.errors import InputError
-from npusim.files import check_writable, replacing
+from npusim.files import check_outputs, replacing
 from npusim.viz.figures import check_picture
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Options:
-    chip: Annotated[str | None, Option(metavar="NAME", help="A chip, or a .toml file.  [default: Ascend910B1]")] = None
+    chip: Chip = None
     no_check: Annotated[bool, Option("--no-check", help="Report only the faults that would stop a real core.")] = False
     timing_only: Annotated[bool, Option("--timing-only", help="Compute no values.")] = False
     keep_going: Annotated[bool, Option("--keep-going", help="Go on after an error, where the device would.")] = False
@@ -113,12 +113,7 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
 
 
 def _check(options: Options, other_files: Iterable[Path | None]) -> None:
-    taken = {path.resolve() for path in other_files if path is not None}
-    for path in filter(None, [options.json, *options.pictures]):
-        check_writable(path)
-        if path.resolve() in taken:
-            raise InputError(f"{path} is named twice: give each output a file of its own")
-        taken.add(path.resolve())
+    check_outputs([options.json, *options.pictures], other_files)
     if options.plot:
         check_picture(options.plot)
     if options.core is not None:

@@ -8,6 +8,7 @@ BLOCK = 32  # bytes; the unit of UB and L1
 REPEAT = 256  # bytes that the vector unit covers at once
 FRACTAL = 512  # bytes; the unit of L0A and L0B
 CACHE_LINE = 64  # bytes; the unit of the scalar unit's cache of GM
+MOST_ROWS = 4095  # of one copy
 EVENT_IDS = 8  # flags for each pair of pipes
 CROSS_FLAGS = 16  # cross-core counters in each core
 COUNTER_LIMIT = 15  # the most that such a counter holds

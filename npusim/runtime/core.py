@@ -57,9 +57,9 @@ class Core:
         self.uses_cache = False
         self.tpipe: Any = None
         self.registers: dict[str, Any] = {}
-        """Sticky state that few kernels use, by name."""
+        """Sticky state that few kernels use, by name. While there is any, no call counts as a repeat."""
         self.library: dict[object, Any] = {}
-        """What the high-level library keeps on this core."""
+        """What the library keeps on this core, which no single instruction depends on."""
         self.erases_sync = False
         """pyasc's `insert_sync` drops the author's flags and barriers."""
         self.at_exit: list[Callable[[], None]] = []

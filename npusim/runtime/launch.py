@@ -69,7 +69,7 @@ class Launch:
         self.mailboxes: dict[Hashable, Any] = {}
         """Words of GM through which cores signal to each other in software."""
         self._layouts: set[tuple[Buffer, ...]] = set()
-        self._copies: list[tuple[np.ndarray, np.ndarray]] = []
+        self._copies: dict[Hashable, tuple[str, np.ndarray, np.ndarray]] = {}
         self.arguments = self._bind(tensors)
 
     def _bind(self, tensors: Mapping[str, Argument]) -> dict[str, View]:
@@ -77,7 +77,7 @@ class Launch:
         types = {name: element_type(tensor.dtype, name) for name, tensor in tensors.items()}
         places: dict[str, tuple[int, int]] = {}
         groups: list[tuple[int, int, list[str]]] = []
-        hosts = {name: self._bytes_of(t.array) for name, t in tensors.items() if t.array is not None and t.nbytes}
+        hosts = {name: self._bytes_of(name, t.array) for name, t in tensors.items() if t.array is not None and t.nbytes}
         for name in sorted(hosts, key=lambda name: hosts[name].ctypes.data):
             start, end = hosts[name].ctypes.data, hosts[name].ctypes.data + len(hosts[name])
             if groups and start < groups[-1][1]:
@@ -103,13 +103,15 @@ class Launch:
                 self.memories.undefine(row)
         return views
 
-    def _bytes_of(self, array: np.ndarray) -> np.ndarray:
-        """A kernel sees an array's elements in order, so one with gaps is copied in, and back out afterwards."""
+    def _bytes_of(self, name: str, array: np.ndarray) -> np.ndarray:
+        """A kernel sees an array's elements in order, so one with gaps is copied in, and back out if it is written."""
         if not array.flags.c_contiguous:
-            copy = np.ascontiguousarray(array)
-            copy.flags.writeable = array.flags.writeable
-            self._copies.append((array, copy))
-            array = copy
+            key = array.ctypes.data, array.shape, array.strides, array.itemsize, array.flags.writeable
+            if key not in self._copies:
+                copy = np.ascontiguousarray(array)
+                copy.flags.writeable = array.flags.writeable
+                self._copies[key] = name, array, copy
+            array = self._copies[key][2]
         return np.asarray(array).reshape(-1).view(np.uint8)
 
     def run(self, kernel: Callable[[Core], None]) -> Run:
@@ -168,8 +170,8 @@ class Launch:
 
     def _conclude(self, finished: bool) -> Run:
         self.executor.close()
-        for array, copy in self._copies:
-            if array.flags.writeable:
+        for name, array, copy in self._copies.values():
+            if array.size and array.flags.writeable and self.arguments[name].buffer.memory not in self.memories.unwritten:
                 array[...] = copy
         for core in self.cores.values():
             self.note_peak(core)
@@ -240,6 +242,7 @@ class Launch:
 
     def trace_undefined(self, origin: int) -> list[Mention]:
         """The lines behind an undefined scalar. `origin` is one more than the number of the record that read it."""
+        self.executor.flush()  # the helper thread must leave the sanitizer's tables alone
         return self.sanitizer.trace_scalar(origin - 1) if self.sanitizer and origin else []
 
     @functools.cached_property

@@ -93,6 +93,7 @@ class Run:
         return {
             "kernel": self.kernel,
             "chip": self.chip.name,
+            "finished": self.finished,
             "time_us": self.time_us,
             "instructions": self.instructions,
             "bytes_moved": self.bytes_moved,
