@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from npusim.asc.dtypes import DataType, int32
-from npusim.isa.stream import Buffer, Site, View
 from npusim.asc.scalars import SMALL, Scalar, number
 from npusim.isa.machine import SPACES, Space
+from npusim.isa.stream import Buffer, Site, View
 from npusim.runtime.core import Core, running
 
 MOST_TURNS = 1 << 20  # of one while loop

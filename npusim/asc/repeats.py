@@ -45,12 +45,12 @@ def repeatable(
         def instruction(*args: P.args, **named: P.kwargs) -> None:
             core, values = here(), (*args, *named.values()) if named else args
             modes, known_calls = modes_of(core.modes), core.site.known_calls
-            key = (issue, core.cube, modes, *map(getattr, values, KEY, values))
-            if takes_scalar and 0 in key:  # 0.0 equals -0.0
-                key += tuple(repr(part) for part in key if part == 0)
+            key = (issue, core.cube, modes, *named, *map(getattr, values, KEY, values))
             try:
+                if takes_scalar and 0 in key:  # 0.0 equals -0.0
+                    key += tuple(repr(part) for part in key if part == 0)
                 known = None if core.registers else known_calls.get(key)
-            except TypeError:  # a list among the arguments
+            except (TypeError, ValueError):  # a list or an array among the arguments
                 return issue(core, *args, **named)
             if known is None:
                 return _learn(core, key, values, lambda: issue(core, *args, **named))

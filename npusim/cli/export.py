@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from npusim.cli.session import Options, simulating
 from npusim.cli.flags import Chip
+from npusim.cli.session import Options, simulating
 from npusim.errors import InputError
 from npusim.sandbox.scripts import check_script, run_script
 

@@ -171,7 +171,8 @@ class Launch:
     def _conclude(self, finished: bool) -> Run:
         self.executor.close()
         for name, array, copy in self._copies.values():
-            if array.size and array.flags.writeable and self.arguments[name].buffer.memory not in self.memories.unwritten:
+            written = self.arguments[name].buffer.memory not in self.memories.unwritten
+            if written and array.flags.writeable:
                 array[...] = copy
         for core in self.cores.values():
             self.note_peak(core)

@@ -7,8 +7,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from npusim.isa.machine import MOST_ROWS
+
 MOST_REPEATS = 255
-MOST_ROWS = 4095  # of one copy
 LAPS = range(1, 10)  # a ring has at most 8 buffers, so the ninth tile of a core wraps any
 
 
