@@ -13,9 +13,9 @@ GM, MOVE = Space.GM, Function.MOVE
 def _set(core: Core, function: Function | None, dtype: DataType) -> None:
     if dtype not in TYPES:
         core.fatal("type", f"there are no atomics on {dtype}", f"use one of {', '.join(map(str, TYPES))}")
-    core.modes.atomic_type = dtype.code
+    core.set_modes(atomic_type=dtype.code)
     if function is not None:
-        core.modes.atomic, core.modes.atomic_site = function, core.site
+        core.set_modes(atomic=function, atomic_site=core.site)
 
 
 def set_atomic_add(dtype: DataType = float32) -> None:
@@ -35,7 +35,7 @@ def set_atomic_type(dtype: DataType = float32) -> None:
 
 
 def set_atomic_none() -> None:
-    here().modes.atomic = Function.MOVE
+    here().set_modes(atomic=Function.MOVE)
 
 
 def store_mode(core: Core, dst: Tensor) -> tuple[Function, DataType]:

@@ -216,7 +216,7 @@ def _padding(core: Core, params: DataCopyPadParams | DataCopyPadExtParams, dtype
             if raw
             else scalars.encode(params.padding_value, dtype)[0]
         )
-        core.modes.pad_value = None  # whether it stays in the register for later copies is not documented
+        core.set_modes(pad_value=None)  # whether it stays in the register for later copies is not documented
         if dtype.bitwidth == 64 and any(value):
             core.fault("argument", "64-bit types can be padded only with 0", "set padding_value to 0")
     after = right + -(left + length + right) % BLOCK
@@ -230,4 +230,4 @@ def _padding(core: Core, params: DataCopyPadParams | DataCopyPadExtParams, dtype
 
 def set_pad_value(padding_value: Any, pos: Any = None) -> None:
     """Load the value for copies that ask for padding with `is_pad` false. Its own type gives its bits."""
-    here().modes.pad_value = scalars.encode(padding_value, scalars.boxed(padding_value).dtype)[0]
+    here().set_modes(pad_value=scalars.encode(padding_value, scalars.boxed(padding_value).dtype)[0])

@@ -18,15 +18,15 @@ MOST_LANES = 1 << 24  # in counter mode; anything near this is a bit pattern tak
 
 def set_mask_count() -> None:
     core = here()
-    core.modes.counter_mode = core.site
+    core.set_modes(counter_mode=core.site)
 
 
 def set_mask_norm() -> None:
-    here().modes.counter_mode = None
+    here().set_modes(counter_mode=None)
 
 
 def reset_mask() -> None:
-    _load(here(), ALL_LANES, ALL_LANES, False)
+    load_mask(here(), ALL_LANES, ALL_LANES, False)
 
 
 @overload
@@ -42,24 +42,24 @@ def set_vector_mask(*args: Any, **named: Any) -> None:
 def _set_length(core: Core, length: int, dtype: DataType, mode: MaskMode) -> None:
     length = narrow(core, "the mask", length, 31)
     if mode == MaskMode.COUNTER:
-        _load(core, length, 0, True)
+        load_mask(core, length, 0, True)
     else:
-        _load(core, *_leading(length, 2048 // max(dtype.bitwidth, 16)), False)
+        load_mask(core, *_leading(length, 2048 // max(dtype.bitwidth, 16)), False)
 
 
 def _set_words(core: Core, mask_high: int, mask_low: int, dtype: DataType, mode: MaskMode) -> None:
-    _load(core, index(mask_low) & ALL_LANES, index(mask_high) & ALL_LANES, mode == MaskMode.COUNTER)
+    load_mask(core, index(mask_low) & ALL_LANES, index(mask_high) & ALL_LANES, mode == MaskMode.COUNTER)
 
 
-def _load(core: Core, low: int, high: int, is_count: bool | None) -> None:
-    modes = core.modes
-    modes.mask_low, modes.mask_high, modes.mask_is_count = low, high, is_count
+def load_mask(core: Core, low: int, high: int, is_count: bool | None) -> None:
+    if core.modes[:3] != (low, high, is_count):
+        core.set_modes(mask_low=low, mask_high=high, mask_is_count=is_count)
 
 
 def leave_count(core: Core, count: int) -> None:
     """What gather_mask leaves behind: normal mode, with its count as the bits of the mask."""
-    _load(core, count, 0, None)
-    core.modes.counter_mode = None
+    load_mask(core, count, 0, None)
+    core.set_modes(counter_mode=None)
 
 
 def _leading(count: int, lanes: int) -> tuple[int, int]:
@@ -73,9 +73,9 @@ def by_count(core: Core, lanes: int, count: Any, is_set_mask: bool = True) -> Ex
         return by_repeats(core, lanes, 0, 1, False)
     if type(count) is not int or count >> 31:
         count = narrow(core, "count", count, 31)
-    modes = core.modes
-    modes.mask_low = modes.mask_high = ALL_LANES
-    modes.counter_mode, modes.mask_is_count = None, False
+    load_mask(core, ALL_LANES, ALL_LANES, False)
+    if core.modes.counter_mode:
+        core.set_modes(counter_mode=None)
     return (count + lanes - 1) // lanes, ALL_LANES, ALL_LANES, count % lanes, 1
 
 
@@ -83,17 +83,17 @@ def by_repeats(
     core: Core, lanes: int, mask: Any, repeats: Any, is_set_mask: bool = True, repeat_bits: int = 8
 ) -> Extent:
     """The repeat form leaves its mask in the register."""
-    modes = core.modes
     if not is_set_mask:
         pass
     elif isinstance(mask, list | tuple):
         low, high = mask if len(mask) != 1 else (*mask, 0)
-        _load(core, index(low) & ALL_LANES, index(high) & ALL_LANES, None)
+        load_mask(core, index(low) & ALL_LANES, index(high) & ALL_LANES, None)
     else:
         if type(mask) is not int or not 0 <= mask <= lanes:
             mask = _odd_mask(core, mask, lanes)
         bits = (1 << mask) - 1
-        modes.mask_low, modes.mask_high, modes.mask_is_count = bits & ALL_LANES, bits >> 64, False
+        load_mask(core, bits & ALL_LANES, bits >> 64, False)
+    modes = core.modes
     if modes.counter_mode:
         count = _count_in_register(core)
         return (count + lanes - 1) // lanes, ALL_LANES, ALL_LANES, count % lanes, 1

@@ -8,15 +8,13 @@ import functools
 import inspect
 import struct
 from collections.abc import Callable
-from dataclasses import fields
 from itertools import repeat
-from operator import attrgetter
-from typing import Any, Concatenate, NamedTuple, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 from npusim.asc.tensors import GlobalTensor
 from npusim.isa import records
 from npusim.isa.records import Op
-from npusim.runtime.core import Core, Modes, here
+from npusim.runtime.core import Core, here
 from npusim.runtime.executor import PARTS
 
 P = ParamSpec("P")
@@ -25,15 +23,6 @@ KEY = repeat("_key")  # tensors, parameter structs and boxed numbers have one; a
 STAMP = records.ANY.offsets["op"]
 PIPE = records.ANY.offsets["pipe"] - STAMP
 OPERAND, ADDRESS = struct.Struct("<iq"), struct.Struct("<q")
-modes_of = attrgetter(*(field.name for field in fields(Modes)))
-
-
-class Known(NamedTuple):
-    issued: list[bytes]
-    modes: tuple[Any, ...] | None
-    """Those that the call leaves behind, if it changes any."""
-    in_gm: tuple[int, bytes, bytes] | None
-    """Which argument lies in GM, and the last record either side of its address."""
 
 
 def repeatable(
@@ -43,25 +32,22 @@ def repeatable(
 
     def define(issue: Callable[Concatenate[Core, P], None]) -> Callable[P, None]:
         def instruction(*args: P.args, **named: P.kwargs) -> None:
-            core, values = here(), (*args, *named.values()) if named else args
-            modes, known_calls = modes_of(core.modes), core.site.known_calls
-            key = (issue, core.cube, modes, *named, *map(getattr, values, KEY, values))
+            core, values = here(), (*args, *named.values(), *named) if named else args
+            key = (issue, core.cube, core.modes, *map(getattr, values, KEY, values))
             try:
-                if takes_scalar and 0 in key:  # 0.0 equals -0.0
-                    key += tuple(repr(part) for part in key if part == 0)
-                known = None if core.registers else known_calls.get(key)
+                if takes_scalar and 0 in key[3:]:  # 0.0 equals -0.0
+                    key += tuple([repr(part) for part in key[3:] if part == 0])
+                known = None if core.registers else core.site.known_calls.get(key)
             except (TypeError, ValueError):  # a list or an array among the arguments
                 return issue(core, *args, **named)
             if known is None:
-                return _learn(core, key, values, lambda: issue(core, *args, **named))
-            issued, changed, in_gm = known
+                return _learn(core, key, values, functools.partial(issue, core, *args, **named))
+            issued, core.modes, in_gm = known
             for record in issued:
                 core.emit(record[PIPE], record)
             if in_gm:
                 which, before, after = in_gm
                 core.emit(before[PIPE], before + ADDRESS.pack(values[which].address) + after)
-            if changed:
-                core.modes = Modes(*changed)
             return None
 
         issue.__name__ = issue.__qualname__ = title = name or issue.__name__
@@ -75,8 +61,12 @@ def repeatable(
 
 
 def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], issue: Callable[[], None]) -> None:
-    """Make the call, and keep what it issues unless it had a fault or leant on any other state."""
-    executor, known_calls, modes = core.launch.executor, core.site.known_calls, modes_of(core.modes)
+    """Make the call, and keep what it issues unless it had a fault or leant on any other state.
+
+    Kept are its records, the modes that it leaves, and for a last record that touches GM, which argument lies there and
+    the bytes either side of its address.
+    """
+    executor, known_calls = core.launch.executor, core.site.known_calls
     staged, start, faults = executor.stream.staged, len(executor.pending), core.faults
     issue()
     if core.faults != faults or executor.stream.staged != staged or core.stalled or core.erases_sync or core.registers:
@@ -91,7 +81,7 @@ def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], issue: Cal
             in_gm = which, last[:at], last[at + ADDRESS.size :]
     if len(known_calls) == MOST_KNOWN:
         known_calls.clear()
-    known_calls[key] = Known(issued, None if modes_of(core.modes) == modes else modes_of(core.modes), in_gm)
+    known_calls[key] = issued, core.modes, in_gm
 
 
 _ADDRESSES = records.ANY.offsets["dst"], records.ANY.offsets["src"]

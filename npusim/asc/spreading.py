@@ -73,8 +73,7 @@ def brcb(core: Core, dst: LocalTensor, src0: LocalTensor, repeat_times: int, rep
     """Each repeat fills 8 blocks, each with one of 8 consecutive elements."""
     vector.require(core, "brcb", B16_B32, dst, src0)
     block, repeat = repeat_params._read(core)
-    core.modes.mask_low = core.modes.mask_high = ALL_LANES
-    core.modes.mask_is_count = False
+    masks.load_mask(core, ALL_LANES, ALL_LANES, False)
     extent = narrow(core, "the repeat count", repeat_times, 8), ALL_LANES, ALL_LANES, 0, 0
     vector.emit(core, (Op.BRCB, 0, 0), dst, src0, None, (extent, (block, 0, 0, repeat, 0, 0)))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from npusim.asc.dtypes import DataType, int32
-from npusim.asc.scalars import SMALL, argument, in_kernel, number, undefined
+from npusim.asc.scalars import SMALL, Scalar, argument, in_kernel, number, undefined
 from npusim.errors import InputError
 from npusim.runtime.core import here
 
@@ -64,8 +64,9 @@ class Struct:
         own = vars(self)
         for name, field in self.struct_fields.items():
             value = values.get(name, field.default)
-            if type(value) is int and field.dtype is int32 and -SMALL <= value <= SMALL:
-                own[name] = value
+            plain = value.value if type(value) is Scalar and value.flaw is None else value
+            if type(plain) is int and field.dtype is int32 and -SMALL <= plain <= SMALL:
+                own[name] = plain
                 continue
             if value is MISSING and not in_kernel():
                 raise InputError(f"{type(self).__name__} needs a value for {name!r}")

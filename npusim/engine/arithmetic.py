@@ -12,6 +12,7 @@ import numpy as np
 from npusim.engine import numerics
 from npusim.engine.elements import converter, is_float, reader, rounder, unchanged, writer
 from npusim.isa.compiling import inline, routine
+from npusim.isa.host_cpu import use_widest_vectors
 from npusim.isa.machine import BITS, Type
 from npusim.isa.native import pointer
 from npusim.isa.records import Comparison, Function
@@ -83,6 +84,7 @@ def elementwise(function: Function, dtype: Type, source: Type, mode: int = 0) ->
         convert = unchanged if dtype == source else converter(dtype, source)
 
     def lanes(out: int, a: int, b: int, c: int, n: int, first: int) -> int:
+        use_widest_vectors()
         for i in range(n):
             write(out, i, convert(formula(read(a, i), read_b(b, i), read_old(c, i))))
         return 0

@@ -6,7 +6,6 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from npusim.engine.elements import converter, is_float, reader, unchanged
@@ -14,29 +13,33 @@ from npusim.engine.frame import FRAME
 from npusim.engine.movement import transpose_fractal
 from npusim.isa import records
 from npusim.isa.compiling import inline, routine
+from npusim.isa.host_cpu import FEATURES, use_widest_vectors
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Type
-from npusim.isa.native import call, move, pointer, struct_at
+from npusim.isa.native import call, move, pointer, set_bytes, struct_at
 from npusim.isa.records import Hf32, Initial
 
 MMAD, FIXPIPE = records.MMAD.dtype, records.FIXPIPE.dtype
 HF32_LOSS = 12  # bits of a float32's mantissa
-ROWS = 8 if "+avx512f" in get_host_cpu_features() else 4  # of C at a time: with 16 columns, eight accumulators
+ROWS = 16 if "+avx512f" in FEATURES else 4  # of C at a time: their sums fill half of the host's vector registers
 
 
-@intrinsic
-def _multiply_panels(typing: Any, out: Any, a: Any, pitch: Any, b: Any, k: Any) -> Any:
-    """out[ROWS, 16] = a[ROWS, k] @ b[k, 16], with the sums held in registers and added in order of k."""
+def _panel_product(c0: int) -> Any:
+    """`(out, a, b, k)`: out[ROWS, 16] = a @ b[k, 16], with the sums held in registers and added in order of k.
+
+    `a` starts at a row of a line of fractals, each c0 wide.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        out, a, pitch, b, k = args
+        out, a, b, k = args
         row = ir.VectorType(context.get_value_type(signature.args[0].dtype), 16)
         index, first = ir.IntType(64), ir.IntType(32)(0)
         sums = [cgutils.alloca_once_value(builder, row(None)) for _ in range(ROWS)]
         with cgutils.for_range(builder, k) as loop:
             right = builder.load(builder.gep(builder.bitcast(b, row.as_pointer()), [loop.index]), align=4)
+            earlier = builder.mul(builder.and_(loop.index, index(-c0)), index(15))
+            column = builder.gep(a, [builder.add(earlier, loop.index)])
             for i, total in enumerate(sums):
-                left = builder.load(builder.gep(a, [builder.add(builder.mul(pitch, index(i)), loop.index)]))
-                left = builder.insert_element(row(None), left, first)
+                left = builder.insert_element(row(None), builder.load(builder.gep(column, [index(i * c0)])), first)
                 left = builder.shuffle_vector(left, left, ir.VectorType(first.type, 16)(None))
                 if isinstance(row.element, ir.IntType):
                     builder.store(builder.add(builder.mul(left, right), builder.load(total)), total)
@@ -47,7 +50,7 @@ def _multiply_panels(typing: Any, out: Any, a: Any, pitch: Any, b: Any, k: Any) 
             builder.store(builder.load(total), builder.gep(builder.bitcast(out, row.as_pointer()), [index(i)]), align=4)
         return context.get_dummy_value()
 
-    return types.none(out, a, types.int64, b, types.int64), generate
+    return intrinsic(lambda typing, out, a, b, k: (types.none(out, a, b, types.int64), generate))
 
 
 def widening(source: Type) -> int:
@@ -55,6 +58,7 @@ def widening(source: Type) -> int:
     read, wide = reader(source), np.float32 if is_float(source) else np.int32
 
     def lanes(out: int, a: int, n: int) -> int:
+        use_widest_vectors()
         for i in range(n):
             pointer(out, wide)[i] = read(a, i)
         return 0
@@ -72,29 +76,29 @@ def _shorten(address: int, n: int, mode: int) -> None:
             words[i] = words[i] + (1 << HF32_LOSS - 1) - 1 + tie >> HF32_LOSS << HF32_LOSS
 
 
-def mmad_driver(dtype: Type) -> int:
+def mmad_driver(dtype: Type, source_type: Type) -> int:
     """`frame.lanes` is the `widening` of the operands."""
     wide, work = (np.float32, np.float32) if is_float(dtype) else (np.int32, np.int64)
     saturate = unchanged if is_float(dtype) else converter(Type.INT32, Type.INT64)
+    c0 = 256 // int(BITS[source_type])
+    multiply = _panel_product(c0)
 
     def mmad(address: int, frame_address: int) -> int:
+        use_widest_vectors()
         record, frame = struct_at(address, MMAD), struct_at(frame_address, FRAME)
-        c0 = 256 // BITS[record.src_dtype]
         m1, n1, k1 = (record.m + 15) // 16, (record.n + 15) // 16, (record.k + c0 - 1) // c0
-        pitch = k1 * c0 + 16  # of A, which is made row-major; uneven, to spread its rows over the host's cache
+        line = 16 * c0 * k1  # elements in 16 rows of A, or in 16 columns of B
         tile, turned, fractal = frame.scratch, frame.scratch + 1024, frame.scratch + 4096
         panel = fractal + 4096
-        a = panel + 64 * pitch
+        a = panel + 4 * line
         if record.m == 1:  # matrix-vector mode reads A as a plain row
-            call(frame.lanes, (a, frame.src, record.k))
-        for i in range(0 if record.m == 1 else m1):
+            set_bytes(a, 0, 4 * line)
             for j in range(k1):
-                call(frame.lanes, (fractal, frame.src + (i * record.a_fractals + j) * FRACTAL, 16 * c0))
-                for row in range(16):
-                    for byte in range(0, 4 * c0, BLOCK):
-                        move(a + 4 * ((16 * i + row) * pitch + j * c0) + byte, fractal + 4 * row * c0 + byte, BLOCK)
+                call(frame.lanes, (a + 64 * c0 * j, frame.src + j * BLOCK, min(c0, record.k - j * c0)))
+        for i in range(0 if record.m == 1 else m1):
+            call(frame.lanes, (a + 4 * line * i, frame.src + i * record.a_fractals * FRACTAL, line))
         if record.hf32:
-            _shorten(a, record.m * pitch, record.hf32)
+            _shorten(a, m1 * line, record.hf32)
         for i in range(n1):
             for j in range(k1):  # 16 columns of B, k-major
                 source, target = frame.src1 + (j * n1 + i) * FRACTAL, panel + 64 * j * c0
@@ -111,7 +115,8 @@ def mmad_driver(dtype: Type) -> int:
             for row in range(0, record.m, ROWS):
                 target = frame.dst + (16 * m1 * i + row) * 64
                 sums, c = pointer(target if record.mode == Initial.ZERO else tile, wide), pointer(target, wide)
-                _multiply_panels(sums, pointer(a + 4 * row * pitch, wide), pitch, pointer(panel, wide), record.k)
+                left = pointer(a + 4 * ((row >> 4) * line + (row & 15) * c0), wide)
+                multiply(sums, left, pointer(panel, wide), record.k)
                 if record.mode == Initial.DESTINATION:
                     for x in range(16 * ROWS):
                         c[x] = saturate(work(c[x]) + sums[x])
@@ -120,7 +125,7 @@ def mmad_driver(dtype: Type) -> int:
                         c[x] = saturate(work(pointer(frame.aux, wide)[16 * i + (x & 15)]) + sums[x])
         return 0
 
-    return routine(mmad, (dtype,))
+    return routine(mmad, (dtype, source_type))
 
 
 def fixpipe(address: int, frame_address: int) -> int:

@@ -18,6 +18,7 @@ from npusim.isa.footprint import (
     square_fractals,
     window_fractals,
 )
+from npusim.isa.host_cpu import use_widest_vectors
 from npusim.isa.lanes import lane_limit, lane_offset, lanes_of, unmasked
 from npusim.isa.machine import BITS, BLOCK, FRACTAL
 from npusim.isa.native import call, move, pointer, set_bytes, struct_at
@@ -91,6 +92,7 @@ def _turn_words(dst: int, src: int) -> None:
 
 
 def load_transposed(address: int, frame_address: int) -> int:
+    use_widest_vectors()
     record, frame = struct_at(address, LOAD_TRANSPOSED), struct_at(frame_address, FRAME)
     bits, turned = BITS[record.dtype], frame.scratch
     for square in range(record.squares):

@@ -1,6 +1,7 @@
 """The device's floating-point arithmetic, one number at a time, in forms that LLVM can vectorise.
 
-16-bit floats are converted by bit arithmetic: it covers every rounding mode and needs no F16C.
+16-bit floats are converted by the host's own instructions where it has them, and else by bit arithmetic, which covers
+every rounding mode.
 """
 
 import math
@@ -10,6 +11,7 @@ import numpy as np
 from numpy import float32, int32, uint32
 
 from npusim.isa.compiling import inline
+from npusim.isa.host_cpu import CONVERTS_HALVES, from_half, to_nearest_half
 from npusim.isa.native import reinterpret
 from npusim.isa.records import Rounding
 
@@ -28,7 +30,9 @@ def from_bits(bits: Any) -> Any:
 
 @inline
 def widen_half(half: Any) -> Any:
-    body = int32((half & 0x7FFF) << 13)
+    if CONVERTS_HALVES:
+        return from_half(half)
+    body = int32((half & 0x7FFF) << 13 | (0x400000 if half & 0x7FFF > 0x7C00 else 0))  # a NaN becomes a quiet one
     normal = from_bits(body + (0x70000000 if body >= 0x0F800000 else 0x38000000))
     subnormal = from_bits(body + 0x38800000) - float32(2.0**-14)
     return from_bits(to_bits(subnormal if body < 0x00800000 else normal) | (half & 0x8000) << 16)
@@ -57,6 +61,8 @@ def _shorten(magnitude: Any, shift: Any, negative: bool, mode: int) -> Any:
 
 @inline
 def narrow_half(x: Any, mode: int) -> Any:
+    if CONVERTS_HALVES and mode <= RINT:
+        return np.uint16(0x7FFF) if x != x else to_nearest_half(x)
     bits = to_bits(x)
     magnitude, negative = uint32(bits & 0x7FFFFFFF), int32(bits) < 0
     exponent = int32(magnitude >> 23)

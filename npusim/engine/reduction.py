@@ -9,6 +9,7 @@ from npusim.engine.elements import reader, rounder, writer
 from npusim.engine.frame import FRAME
 from npusim.engine.vector import AREA, CHUNK, VECTOR, byte_mask, dense
 from npusim.isa.compiling import inline, routine
+from npusim.isa.host_cpu import use_widest_vectors
 from npusim.isa.lanes import lane_limit, lanes_of, leading_lanes, reduction_shape
 from npusim.isa.machine import BITS, BLOCK, Type
 from npusim.isa.native import call, move, pointer, struct_at
@@ -31,22 +32,25 @@ def tree_of(read: Any, combine: Any, write: Any, identity: float, variant: objec
     neutral = np.float32(identity)
 
     def lanes(out: int, source: int, mask: int, n: int, group: int, work: int) -> int:
-        level, above = pointer(work, np.float32), pointer(work + 2 * AREA, np.float32)
+        use_widest_vectors()
+        level, above = work, work + 2 * AREA
         if group == 0:
             write(out, 0, combine(read(out, 0), read(source, 0)))
             return 0
         for i in range(n):
-            level[i] = read(source, i)
+            pointer(level, np.float32)[i] = read(source, i)
         if mask:
             for i in range(n):
-                level[i] = level[i] if pointer(mask, np.uint8)[i] else neutral
+                value = pointer(level, np.float32)[i]
+                pointer(level, np.float32)[i] = value if pointer(mask, np.uint8)[i] else neutral
         while group > 1:
             n, group = n >> 1, group >> 1
             for i in range(n):
-                above[i] = combine(level[2 * i], level[2 * i + 1])
+                pair = pointer(level, np.uint64)[i]  # one load for two, or the loop would not be vectorised
+                pointer(above, np.float32)[i] = combine(numerics.from_bits(pair), numerics.from_bits(pair >> 32))
             level, above = above, level
         for i in range(n):
-            write(out, i, level[i])
+            write(out, i, pointer(level, np.float32)[i])
         return 0
 
     return routine(lanes, variant)

@@ -76,7 +76,7 @@ DRIVERS = {
 def _build(kind: Kind) -> Routines:
     op, function, mode, dtype, source = kind
     if op == Op.MMAD:
-        return Routines(cube.mmad_driver(dtype), cube.widening(source))
+        return Routines(cube.mmad_driver(dtype, source), cube.widening(source))
     driver = routine(DRIVERS[op])
     if op == Op.VECTOR or (op == Op.COPY and function != Function.MOVE):
         return Routines(driver, arithmetic.elementwise(function, dtype, source, mode))

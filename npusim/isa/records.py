@@ -5,6 +5,7 @@ already resolved into its fields. Lengths, pitches and addresses are in bytes un
 """
 
 import struct
+from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
@@ -205,7 +206,13 @@ class Form:
             {"names": list(offsets), "formats": formats, "offsets": list(offsets.values()), "itemsize": SIZE}
         )
         spare = SIZE - struct.calcsize("<" + "".join(codes))
-        self.pack = struct.Struct(f"<{''.join(codes[len(_STAMP) :])}{spare}x").pack
+        self._codes = {name: code for name, code in layout.items() if name not in _STAMP} | {"_spare": f"{spare}x"}
+        self.pack = self.packer()
+
+    def packer(self, *zeros: str) -> Callable[..., bytes]:
+        """Like `pack`, but it takes no values for these fields, and is that much quicker."""
+        codes = (f"{struct.calcsize(code)}x" if name in zeros else code for name, code in self._codes.items())
+        return struct.Struct("<" + "".join(codes)).pack
 
 
 ANY = Form(4, rest="B")  # without a field of its own, numba would take the other forms for subtypes of this one
@@ -290,6 +297,7 @@ BLOCKS = Form(2, repeats="B", dst_repeat="H", src_repeat="H", dst_others="30s", 
 SCALAR = Form(2, line="q", line_length="B", cache_set="H", scalar="8s", origin="i")
 # A flag joins `pipe` to `peer`; `step` happens to the buffer behind `buffer_view`.
 FLAG = Form(0, peer="B", event_id="B", step="B", buffer_view="i")
+pack_flag = FLAG.packer("function", "mode", "dtype", "src_dtype")
 # The sets that together raise a counter, `parties` in all, share a `signal` with the waits that they release.
 # `slot` is a small number that no two live signals share.
 CROSS = Form(0, flag_id="B", signal="q", parties="i", slot="i")

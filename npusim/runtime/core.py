@@ -3,16 +3,15 @@
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from npusim.check import bounds
 from npusim.check.findings import Mention, Severity
 from npusim.isa.machine import CUBE_PIPES, VECTOR_PIPES, Pipe, Space, Type
-from npusim.isa.records import FLAG, Function, Op, Step
+from npusim.isa.records import Function, Op, Step, pack_flag
 from npusim.isa.stream import Buffer, CoreName
-from npusim.runtime.executor import BATCH, PARTS
+from npusim.runtime.executor import FULL
 from npusim.runtime.faults import Effect
 from npusim.runtime.flags import Flags
 from npusim.runtime.sites import Calls, CallSite
@@ -21,12 +20,10 @@ if TYPE_CHECKING:
     from npusim.runtime.launch import Launch
 
 ALL_LANES = (1 << 64) - 1
-FULL = BATCH * PARTS
 UB, MARK, RESERVE, BYTES = Space.UB, Op.MARK, Step.RESERVE, Type.UINT8  # an enum's members are slow to look up
 
 
-@dataclass(slots=True)
-class Modes:
+class Modes(NamedTuple):
     """Registers that outlive the call that sets them."""
 
     mask_low: int = ALL_LANES
@@ -48,6 +45,8 @@ class Core:
         self.cube = name.cube
         self.pipes = CUBE_PIPES if name.cube else VECTOR_PIPES
         self.modes = Modes()
+        self.stamp = number.to_bytes(4, "little")
+        self.pending = launch.executor.pending
         self.flags = Flags(self)
         self.stalled = self.flags.stalled
         self.buffers: dict[Buffer, int] = {}
@@ -68,8 +67,6 @@ class Core:
         self.frame: FrameType | None = None
         self.calls = Calls(launch.stream.sites, launch.root, here.__code__)
         self._known: dict[FrameType, Calls] = {}
-        self._stamp = number.to_bytes(4, "little")
-        self._pending = launch.executor.pending
 
     def calls_in(self, frame: FrameType) -> Calls:
         """For a frame that is not in `_known`."""
@@ -99,13 +96,16 @@ class Core:
         """Issue a record: `fields` is what a Form packs."""
         if self.stalled and self.flags.hold(pipe, self.emit, pipe, fields):
             return
-        pending = self._pending
-        pending += self.site.stamp, self._stamp, fields
+        pending = self.pending
+        pending += self.site.stamp, self.stamp, fields
         if len(pending) >= FULL:
             self.launch.executor.submit()
 
+    def set_modes(self, **changes: Any) -> None:
+        self.modes = self.modes._replace(**changes)
+
     def mark(self, step: int, view: int = 0, pipe: int = Pipe.S) -> None:
-        self.emit(pipe, FLAG.pack(MARK, pipe, 0, 0, 0, 0, 0, 0, step, view))
+        self.emit(pipe, pack_flag(MARK, pipe, 0, 0, step, view))
 
     def has(self, pipe: Pipe, space: Space) -> bool:
         """Both kinds of core run the same text, and what is meant for the other kind compiles to nothing."""

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from npusim.runtime.launch import Launch
 
 BATCH, PARTS = 512, 3
+FULL = BATCH * PARTS
 MOST_RECORDS = 1 << 26  # in one launch; they take 8 GiB of temporary file
 Machine = structure(MACHINE)
 LARGEST_WINDOW = 1 << 28  # bytes; an access that strays over more than this ends the launch

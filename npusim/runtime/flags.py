@@ -13,7 +13,8 @@ from npusim.check import wording
 from npusim.check.findings import Mention
 from npusim.check.wording import flag_call, flag_name
 from npusim.isa.machine import EVENT_IDS, Pipe
-from npusim.isa.records import FLAG, Op, Step
+from npusim.isa.records import FLAG, Op, pack_flag
+from npusim.runtime.executor import FULL
 from npusim.runtime.faults import Effect
 from npusim.runtime.sites import CallSite
 
@@ -24,7 +25,6 @@ Flag = tuple[Pipe, Pipe, int]
 """Source pipe, destination pipe and id."""
 MOST_HELD = 1024  # a pipe's queue is far shorter; past it, the scalar unit stalls too and the set never comes
 SET, WAIT, BARRIER, SCALAR, ALL = int(Op.SET_FLAG), int(Op.WAIT_FLAG), int(Op.BARRIER), Pipe.S, Pipe.ALL
-pack = FLAG.pack
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Flags:
         """Where each flag was set, for the sets that no wait has taken yet."""
         self.stalled: dict[int, Stall] = {}
 
-    def set(self, flag: Flag, step: int = Step.NONE, view: int = 0) -> None:
+    def set(self, flag: Flag, step: int = 0, view: int = 0) -> None:
         core, (source, target, number) = self.core, flag
         if self.stalled and self.hold(source, self.set, flag, step, view):
             return
@@ -55,17 +55,23 @@ class Flags:
                 effect=Effect.NONE,
             )
         pending.append(core.site)
-        core.emit(source, pack(SET, source, 0, 0, 0, 0, target, number, step, view))
+        batch = core.pending  # as Core.emit does, without a call: most records are flags
+        batch += core.site.stamp, core.stamp, pack_flag(SET, source, target, number, step, view)
+        if len(batch) >= FULL:
+            core.launch.executor.submit()
         if self.stalled and target in self.stalled and self.stalled[target].flag == flag:
             self._resume(target)
 
-    def wait(self, flag: Flag, step: int = Step.NONE, view: int = 0) -> None:
+    def wait(self, flag: Flag, step: int = 0, view: int = 0) -> None:
         core, (source, target, number) = self.core, flag
         if self.stalled and self.hold(target, self.wait, flag, step, view):
             return
         if pending := self.pending[flag]:
             del pending[0]
-            core.emit(target, pack(WAIT, target, 0, 0, 0, 0, source, number, step, view))
+            batch = core.pending
+            batch += core.site.stamp, core.stamp, pack_flag(WAIT, target, source, number, step, view)
+            if len(batch) >= FULL:
+                core.launch.executor.submit()
             return
         self.stalled[target] = Stall(flag, core.site)
         self.hold(target, self.wait, flag, step, view)
@@ -83,7 +89,7 @@ class Flags:
     def barrier(self, pipe: Pipe) -> None:
         if pipe is ALL and self.stalled:
             self._deadlock()
-        self.core.emit(pipe, pack(BARRIER, pipe, 0, 0, 0, 0, 0, 0, 0, 0))
+        self.core.emit(pipe, pack_flag(BARRIER, pipe, 0, 0, 0, 0))
 
     def hold(self, pipe: int, issue: Callable[..., None], *arguments: Any) -> bool:
         """If `pipe` is stalled, keep this call for when it resumes."""

@@ -116,7 +116,7 @@ class Memories:
             if memory := self._held.pop(core * SPACES + space, None):
                 del self.storage[core * SPACES + space]
                 self._spare[space].append(memory)
-        self.table[core * SPACES : (core + 1) * SPACES] = 0
+        self.table[core * SPACES : (core + 1) * SPACES].view(np.uint8).fill(0)
 
     def release(self) -> None:
         """Let go of all storage now, not at the next garbage collection."""
