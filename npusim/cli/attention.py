@@ -1,5 +1,6 @@
 """`npusim attention`: run flash attention, and compare it with a reference."""
 
+import gc
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -39,6 +40,7 @@ def attention(
     from npusim.kernels.attention.families import run_family
     from npusim.kernels.attention.tiling import Tiling
 
+    gc.freeze()  # all those modules stay, and searching them for garbage takes a sixth of a short run
     tiling, case, verdict = Tiling.of(tile), make_case(workload, values=not options.timing_only), []
     with simulating(options, [*workload.files, output]) as session:
         results = run_family(case.family, case.arguments, tiling)

@@ -77,6 +77,7 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
     from npusim.check.findings import KernelError
     from npusim.cli.terminal import Terminal
     from npusim.runtime import Device
+    from npusim.runtime.first_run import compiling_ahead
 
     def end_launch(run: "Run") -> None:
         session.runs.append(run)
@@ -95,21 +96,24 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
         )
     )
     stopped_by: BaseException | None = None
-    try:
-        with session.device:
-            yield session
-    except KernelError as error:
-        terminal.end_launch(error.findings)
-        session.status = 1
-    except (InputError, KeyboardInterrupt) as error:
-        stopped_by = error
-        raise
-    finally:
-        if not isinstance(stopped_by, KeyboardInterrupt):
-            with chdir(folder):  # a script may have left it
-                _conclude(session, options)
-        if options.pictures and not session.runs and not stopped_by:
-            print(f"npusim: no kernel ran, so there is no {' or '.join(map(str, options.pictures))}", file=sys.stderr)
+    with compiling_ahead():
+        try:
+            with session.device:
+                yield session
+        except KernelError as error:
+            terminal.end_launch(error.findings)
+            session.status = 1
+        except (InputError, KeyboardInterrupt) as error:
+            stopped_by = error
+            raise
+        finally:
+            if not isinstance(stopped_by, KeyboardInterrupt):
+                with chdir(folder):  # a script may have left it
+                    _conclude(session, options)
+            if options.pictures and not session.runs and not stopped_by:
+                print(
+                    f"npusim: no kernel ran, so there is no {' or '.join(map(str, options.pictures))}", file=sys.stderr
+                )
 
 
 def _check(options: Options, other_files: Iterable[Path | None]) -> None:

@@ -92,6 +92,10 @@ def _folder(layer: str) -> Path:
     return Path(root, "npusim", f"{layer}-{digest.hexdigest()[:16]}")
 
 
+def has_cache(layer: str) -> bool:
+    return _folder(layer).exists()
+
+
 @functools.cache
 def _announce() -> None:
     print("npusim: compiling parts of the simulator; they are kept for later runs", file=sys.stderr)
@@ -132,7 +136,7 @@ class _Cache(caching.FunctionCache):
         return sig, codegen.magic_tuple()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        loaded = super().load_overload(sig, target_context)
+        loaded = self._load_overload(sig, target_context)  # without first importing all that only compiling needs
         if loaded is None:
             _announce()
         return loaded

@@ -60,6 +60,9 @@ def attend(
     wide = batch.result.dtype
 
     def rounded(x: np.ndarray) -> np.ndarray:
+        if precision == np.float16 and x.dtype == np.float32:
+            # NumPy is ten times as slow where it has to round a subnormal, so round those by adding instead.
+            x = np.where(np.abs(x) < 2.0**-14, x + 0.75 - 0.75, x)
         return x.astype(precision, copy=False).astype(wide, copy=False)
 
     for sequence, (queries, keys) in enumerate(batch.lengths):
