@@ -85,20 +85,26 @@ class Launch:
                 groups.append((first, max(last, end), [*names, name]))
             else:
                 groups.append((start, end, [name]))
-        for start, end, names in groups:
-            writeable = all(hosts[name].flags.writeable for name in names)
-            whole = np.lib.stride_tricks.as_strided(hosts[names[0]], (end - start,), (1,), writeable=writeable)
-            row = self.memories.add_allocation(end - start, whole)
-            places |= {name: (row, hosts[name].ctypes.data - start) for name in names}
+        group_of = {name: group for group in groups for name in group[2]}
+        # Rows go by the order of the arguments: they pick scalar cache lines, so the host's order would sway the time.
+        for name, tensor in tensors.items():
+            if name not in hosts:
+                places[name] = self.memories.add_allocation(tensor.nbytes, None), 0
+            elif name not in places:
+                start, end, names = group_of[name]
+                writeable = all(hosts[member].flags.writeable for member in names)
+                whole = np.lib.stride_tricks.as_strided(hosts[names[0]], (end - start,), (1,), writeable=writeable)
+                row = self.memories.add_allocation(end - start, whole)
+                places |= {member: (row, hosts[member].ctypes.data - start) for member in names}
         views = {}
         for name, tensor in tensors.items():
-            row, start = places.get(name) or (self.memories.add_allocation(tensor.nbytes, None), 0)
+            row, start = places[name]
             make = functools.partial(
                 Buffer, space=Space.GM, start=start, end=start + tensor.nbytes, site=None, label=name, memory=row
             )
             views[name] = self.memories.view(self.memories.buffer((name,), make), start, types[name], None)
             # An output holds nothing yet, unless it is an input too.
-            alone = name in places and sum(place[0] == row for place in places.values()) == 1
+            alone = name in hosts and len(group_of[name][2]) == 1
             if self.device.check and self.device.values and tensor.role == "output" and alone:
                 self.memories.undefine(row)
         return views

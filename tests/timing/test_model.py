@@ -1,6 +1,7 @@
 """Times of small kernels, worked out from the chip's figures."""
 
 import csv
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -112,6 +113,20 @@ def test_timing_only_gives_the_time_of_a_full_run():
     with full:
         flash_attention(q, q.copy(), q.copy(), layout="BNSD")
     assert timed.runs[0].time_us == pytest.approx(full.runs[0].time_us)
+
+
+def test_time_does_not_depend_on_where_the_host_keeps_the_tensors():
+    @kernel
+    def k(x, y, z):
+        for turn in range(20):
+            gm(x).get_value(61 * 16)  # where y[0] would lie in the scalar cache, were y the next allocation
+            gm(y).get_value(turn % 16)
+
+    def time_us(*tensors):
+        with npusim.Device():
+            return k[1](*tensors).time_us
+
+    assert len({time_us(*rows) for rows in itertools.permutations(np.zeros((3, 2048), np.float32))}) == 1
 
 
 def test_causal_attention_takes_at_most_60_percent_of_the_full():
