@@ -3,3 +3,7 @@
 
 class InputError(ValueError):
     """A shape, flag or file that cannot be used. The command line prints it as one line and exits with status 2."""
+
+
+class RefusedLaunch(InputError):
+    """A launch that cannot start. Unlike a function's own refusal of a shape, it fails a verdict and a sweep."""
