@@ -7,3 +7,6 @@ class InputError(ValueError):
 
 class RefusedLaunch(InputError):
     """A launch that cannot start. Unlike a function's own refusal of a shape, it fails a verdict and a sweep."""
+
+    place = ""
+    """The author's line that asked for it, as "file:line: "."""

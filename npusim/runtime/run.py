@@ -11,6 +11,7 @@ from npusim.chips import Chip
 from npusim.errors import InputError
 from npusim.isa.stream import Stream
 from npusim.runtime.results import Results
+from npusim.runtime.verdict import Verdict
 from npusim.timing.diagnosis import Diagnosis
 from npusim.timing.model import Conditions
 from npusim.timing.timeline import Timeline
@@ -34,6 +35,14 @@ class Run:
     _timed: bool = field(repr=False)
     """Whether the Device asks for simulated time."""
     _auto_sync: bool = field(default=True, repr=False)
+    checked: bool = field(default=True, repr=False, kw_only=True)
+    """Whether the sanitizer ran."""
+    has_values: bool = field(default=True, repr=False, kw_only=True)
+    ignored: frozenset[str] = field(default=frozenset(), repr=False, kw_only=True)
+    """The kinds of finding that the Device left out, and those of errors that a comment silenced."""
+    exception: str = field(default="", repr=False, kw_only=True)
+    """The Python error that ended the kernel, with its line."""
+    _kept_going: bool = field(default=False, repr=False, kw_only=True)
     _in_l2: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
     _dirty_l2: float = field(default=0.0, repr=False, kw_only=True)
 
@@ -72,6 +81,11 @@ class Run:
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
 
+    @property
+    def verdict(self) -> Verdict:
+        """Passed, failed or not checked, with the reasons."""
+        return Verdict.of([self])
+
     def producers(self, tensor: Any, index: int | Sequence[int]) -> Producers:
         """The instructions and source lines that made one element.
 
@@ -94,6 +108,7 @@ class Run:
             "kernel": self.kernel,
             "chip": self.chip.name,
             "finished": self.finished,
+            "verdict": self.verdict.to_json(),
             "time_us": self.time_us,
             "instructions": self.instructions,
             "bytes_moved": self.bytes_moved,
