@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from npusim.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from npusim.check.findings import Finding, KernelError
     from npusim.errors import InputError

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.isa import records
-from npusim.isa.compiling import entry, inline, internal
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, footprint_routine, operand_view
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Space
-from npusim.isa.native import call, struct_at
 from npusim.isa.records import DST, SIZE, SRC, SRC1, Op
+from npusim.jit.compiling import entry, inline, internal
+from npusim.jit.native import call, struct_at
 from npusim.viz.activity import Activity
 
 # `record` and `previous` index the Activity; `previous` is -1 for bytes that nothing has touched. The span's `bytes`

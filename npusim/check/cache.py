@@ -9,12 +9,12 @@ from npusim.check.events import Event, log
 from npusim.check.history import CACHED, IN_GM, NODE, WRITE, WRITE_BACK, last_write
 from npusim.check.state import LINE_COUNT, LINE_WORDS, LINES, STATE
 from npusim.isa import records
-from npusim.isa.compiling import inline, internal
 from npusim.isa.footprint import ACCESS
 from npusim.isa.machine import BITS
-from npusim.isa.native import address_of, call, struct_at
 from npusim.isa.records import Op
 from npusim.isa.tables import memory_at, view_at
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import address_of, call, struct_at
 
 SCALAR = records.SCALAR.dtype
 # `owner` is a view of the line's argument. `dirty` has a bit for each byte written here, and `doubtful` for each that

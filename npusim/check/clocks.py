@@ -21,10 +21,10 @@ from npusim.check.state import (
     pool_at,
     table,
 )
-from npusim.isa.compiling import inline, internal
 from npusim.isa.machine import COUNTER_LIMIT, CROSS_FLAGS, EVENT_IDS, PIPES, Pipe
-from npusim.isa.native import pointer, set_bytes
 from npusim.isa.records import Op
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import pointer, set_bytes
 
 S, V, ALL = int(Pipe.S), int(Pipe.V), int(Pipe.ALL)
 

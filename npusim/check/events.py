@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from npusim.isa.compiling import inline, internal
-from npusim.isa.native import struct_at
 from npusim.isa.tables import int64_struct
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import struct_at
 
 
 class Event(IntEnum):

@@ -6,11 +6,11 @@ from npusim.check.events import Event, log
 from npusim.check.history import LARGE_MMAD, UNIT_FLAG, UNTYPED
 from npusim.check.state import UNIT_FLAGS, UNIT_TILES, table
 from npusim.isa import records
-from npusim.isa.compiling import inline, internal
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Space, Type
-from npusim.isa.native import struct_at
 from npusim.isa.records import AUX, DST, SRC, Function, Op, Reduction
 from npusim.isa.tables import view_at
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import struct_at
 
 ANY, COPY, ND2NZ, MMAD, FIXPIPE = (getattr(records, name).dtype for name in ("ANY", "COPY", "ND2NZ", "MMAD", "FIXPIPE"))
 LOAD_TRANSPOSED = records.LOAD_TRANSPOSED.dtype

@@ -11,12 +11,12 @@ import numpy as np
 from npusim.check.clocks import S, V, finished, insert_order
 from npusim.check.events import Event, log
 from npusim.check.state import BUFFER_SLOTS, BUFFERS, STATE, Pool, make_room, pool_at, table
-from npusim.isa.compiling import inline, internal
 from npusim.isa.footprint import ACCESS
 from npusim.isa.machine import BLOCK, Pipe
-from npusim.isa.native import address_of, move, pointer, struct_at
 from npusim.isa.records import Function
 from npusim.isa.tables import MEMORY
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import address_of, move, pointer, struct_at
 
 # Kinds of access. An atomic write has the kind of its Function, which lies between these.
 READ, WRITE, WRITE_BACK = 64, int(Function.MOVE), 65

@@ -23,12 +23,12 @@ from npusim.check.overlap import may_overlap
 from npusim.check.shadow import follow_undefined, is_atomic, memory_of, poison
 from npusim.check.state import BUFFER_SLOTS, BUFFERS, CUBE, RESETS, STATE, Part, table, usage_of
 from npusim.isa import records
-from npusim.isa.compiling import inline
 from npusim.isa.footprint import access_at, operand_view
 from npusim.isa.machine import Space
-from npusim.isa.native import address_of, call, pointer, struct_at
 from npusim.isa.records import DST, Op, Step
 from npusim.isa.tables import memory_at, memory_row, view_at
+from npusim.jit.compiling import inline
+from npusim.jit.native import address_of, call, pointer, struct_at
 
 ANY, FLAG, CROSS, SCALAR = records.ANY.dtype, records.FLAG.dtype, records.CROSS.dtype, records.SCALAR.dtype
 

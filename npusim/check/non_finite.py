@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from npusim.check.state import Pool, make_room, pool_at
-from npusim.isa.compiling import inline
 from npusim.isa.footprint import access_at
 from npusim.isa.machine import BITS, Space, Type
-from npusim.isa.native import pointer
 from npusim.isa.records import Op
+from npusim.jit.compiling import inline
+from npusim.jit.native import pointer
 
 FINITE, INFINITE, NAN = range(3)
 # The pool holds an entry for each record with such a result: its number, a count, then a byte for each element that it

@@ -7,13 +7,13 @@ import numpy as np
 from npusim.check.events import Event, log
 from npusim.check.state import STATE
 from npusim.isa import records
-from npusim.isa.compiling import inline, internal
 from npusim.isa.footprint import access_at, operand_address, operand_view
 from npusim.isa.lanes import lane_limit, lanes_of, leading_lanes, reduction_shape, unmasked
 from npusim.isa.machine import BITS, BLOCK, Type
-from npusim.isa.native import pointer, struct_at
 from npusim.isa.records import AUX, DST, SRC, SRC1, Function, Gathering, Op, Reduction, Selection
 from npusim.isa.tables import view_at
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import pointer, struct_at
 
 ANY, VECTOR, ND2NZ, FIXPIPE = records.ANY.dtype, records.VECTOR.dtype, records.ND2NZ.dtype, records.FIXPIPE.dtype
 _ACCUMULATING = (

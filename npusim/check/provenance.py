@@ -9,13 +9,13 @@ import numpy as np
 from npusim.check import lineage, wording
 from npusim.check.findings import Mention
 from npusim.isa import footprint, records
-from npusim.isa.compiling import inline, routine
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, access_at
 from npusim.isa.machine import SPACES
-from npusim.isa.native import call, pointer, struct_at
 from npusim.isa.records import DST, Op, Step
 from npusim.isa.stream import Buffer, Stream, View
 from npusim.isa.tables import int64_struct
+from npusim.jit.compiling import inline, routine
+from npusim.jit.native import call, pointer, struct_at
 
 ANY, FLAG, SIZE = records.ANY.dtype, records.FLAG.dtype, records.SIZE
 SEARCH = int64_struct("records", "places", "wanted", "accesses", "footprint")

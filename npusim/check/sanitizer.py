@@ -18,10 +18,10 @@ from npusim.check.state import Part, Pool
 from npusim.chips import Chip
 from npusim.engine.frame import FRAME
 from npusim.isa import records
-from npusim.isa.compiling import routine
 from npusim.isa.machine import BLOCK, PIPES, SPACES
 from npusim.isa.stream import Buffer, Stream, View
 from npusim.isa.tables import Plane
+from npusim.jit.compiling import routine
 
 PLANES = (
     Plane("shadow", np.uint8, 1, 255),

@@ -13,12 +13,12 @@ from npusim.check.state import Pool, make_room, pool_at
 from npusim.engine.frame import FRAME
 from npusim.engine.routines import kind_key
 from npusim.isa import records
-from npusim.isa.compiling import inline, internal
 from npusim.isa.footprint import access_at, operand_address, operand_view
 from npusim.isa.machine import BLOCK
-from npusim.isa.native import address_of, call, move, pointer, set_bytes, struct_at
 from npusim.isa.records import AUX, DST, SRC1, Fill, Function, Op
 from npusim.isa.tables import memory_at, memory_row, view_at
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import address_of, call, move, pointer, set_bytes, struct_at
 
 ANY, COPY, VECTOR, MMAD, FIXPIPE, SCALAR, WINDOW = (
     getattr(records, name).dtype for name in ("ANY", "COPY", "VECTOR", "MMAD", "FIXPIPE", "SCALAR", "WINDOW")

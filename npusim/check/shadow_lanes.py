@@ -9,10 +9,10 @@ from npusim.engine.elements import reader, writer
 from npusim.engine.frame import FRAME
 from npusim.engine.routines import Kind, Routines
 from npusim.isa import records
-from npusim.isa.compiling import inline, routine
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Type
-from npusim.isa.native import pointer, struct_at
 from npusim.isa.records import Function, Initial, Op
+from npusim.jit.compiling import inline, routine
+from npusim.jit.native import pointer, struct_at
 
 MMAD = records.MMAD.dtype
 WORDS = {4: Type.INT4, 8: Type.INT8, 16: Type.INT16, 32: Type.INT32, 64: Type.INT64}

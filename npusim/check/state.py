@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from npusim.isa.compiling import inline, internal
 from npusim.isa.machine import COUNTER_LIMIT, CROSS_FLAGS, EVENT_IDS, PIPES, SPACES
-from npusim.isa.native import address_of, call, pointer, set_bytes, struct_at
 from npusim.isa.tables import int64_struct, structure
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import address_of, call, pointer, set_bytes, struct_at
 
 
 class Pool(IntEnum):

@@ -11,11 +11,11 @@ import numpy as np
 
 from npusim.engine import numerics
 from npusim.engine.elements import converter, is_float, reader, rounder, unchanged, writer
-from npusim.isa.compiling import inline, routine
-from npusim.isa.host_cpu import use_widest_vectors
 from npusim.isa.machine import BITS, Type
-from npusim.isa.native import pointer
 from npusim.isa.records import Comparison, Function
+from npusim.jit.compiling import inline, routine
+from npusim.jit.host_cpu import use_widest_vectors
+from npusim.jit.native import pointer
 
 ZERO = np.float32(0)
 

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from npusim.engine.elements import converter, is_float, reader, unchanged
 from npusim.engine.frame import FRAME
 from npusim.engine.movement import transpose_fractal
 from npusim.isa import records
-from npusim.isa.compiling import inline, routine
-from npusim.isa.host_cpu import FEATURES, use_widest_vectors
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Type
-from npusim.isa.native import call, move, pointer, set_bytes, struct_at
 from npusim.isa.records import Hf32, Initial
+from npusim.jit.compiling import inline, routine
+from npusim.jit.host_cpu import FEATURES, use_widest_vectors
+from npusim.jit.internals import cgutils
+from npusim.jit.native import call, move, pointer, set_bytes, struct_at
 
 MMAD, FIXPIPE = records.MMAD.dtype, records.FIXPIPE.dtype
 HF32_LOSS = 12  # bits of a float32's mantissa

@@ -13,9 +13,9 @@ from npusim.engine.numerics import (
     whole,
     widen_half,
 )
-from npusim.isa.compiling import inline
 from npusim.isa.machine import Type
-from npusim.isa.native import pointer
+from npusim.jit.compiling import inline
+from npusim.jit.native import pointer
 
 
 def is_float(dtype: Type) -> bool:

@@ -6,7 +6,6 @@ import numpy as np
 
 from npusim.engine.frame import FRAME
 from npusim.engine.vector import VECTOR, spread
-from npusim.isa.compiling import inline
 from npusim.isa.footprint import (
     BLOCKS,
     COPY,
@@ -18,11 +17,12 @@ from npusim.isa.footprint import (
     square_fractals,
     window_fractals,
 )
-from npusim.isa.host_cpu import use_widest_vectors
 from npusim.isa.lanes import lane_limit, lane_offset, lanes_of, unmasked
 from npusim.isa.machine import BITS, BLOCK, FRACTAL
-from npusim.isa.native import call, move, pointer, set_bytes, struct_at
 from npusim.isa.records import DST, SRC, Arrangement, Fill, Gathering
+from npusim.jit.compiling import inline
+from npusim.jit.host_cpu import use_widest_vectors
+from npusim.jit.native import call, move, pointer, set_bytes, struct_at
 
 
 @inline

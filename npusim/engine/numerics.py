@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy import float32, int32, uint32
 
-from npusim.isa.compiling import inline
-from npusim.isa.host_cpu import CONVERTS_HALVES, from_half, to_nearest_half
-from npusim.isa.native import reinterpret
 from npusim.isa.records import Rounding
+from npusim.jit.compiling import inline
+from npusim.jit.host_cpu import CONVERTS_HALVES, from_half, to_nearest_half
+from npusim.jit.native import reinterpret
 
 NONE, RINT, FLOOR, CEIL, ROUND, TRUNC, ODD = (int(mode) for mode in Rounding)
 

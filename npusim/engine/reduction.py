@@ -8,12 +8,12 @@ from npusim.engine import numerics
 from npusim.engine.elements import reader, rounder, writer
 from npusim.engine.frame import FRAME
 from npusim.engine.vector import AREA, CHUNK, VECTOR, byte_mask, dense
-from npusim.isa.compiling import inline, routine
-from npusim.isa.host_cpu import use_widest_vectors
 from npusim.isa.lanes import lane_limit, lanes_of, leading_lanes, reduction_shape
 from npusim.isa.machine import BITS, BLOCK, Type
-from npusim.isa.native import call, move, pointer, struct_at
 from npusim.isa.records import Function, Reduction
+from npusim.jit.compiling import inline, routine
+from npusim.jit.host_cpu import use_widest_vectors
+from npusim.jit.native import call, move, pointer, struct_at
 
 
 def tree(function: Function, dtype: Type) -> int:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim.engine import arithmetic, cube, movement, reduction, scalar, sorting, vector
-from npusim.isa.compiling import inline, routine
 from npusim.isa.machine import Type
 from npusim.isa.records import Comparison, Function, Op, Quant
+from npusim.jit.compiling import inline, routine
 
 
 class Kind(NamedTuple):

@@ -4,10 +4,10 @@ import numpy as np
 
 from npusim.engine.frame import FRAME
 from npusim.isa import records
-from npusim.isa.compiling import inline
 from npusim.isa.machine import BITS, CACHE_LINE
-from npusim.isa.native import move, struct_at
 from npusim.isa.records import Op
+from npusim.jit.compiling import inline
+from npusim.jit.native import move, struct_at
 
 SCALAR = records.SCALAR.dtype
 SCALAR_OFFSET = records.SCALAR.offsets["scalar"]

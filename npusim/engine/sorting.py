@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from npusim.engine.frame import FRAME
-from npusim.isa.compiling import inline
 from npusim.isa.footprint import MERGE, VECTOR, merge_bytes, merge_list
 from npusim.isa.machine import BITS, REPEAT
-from npusim.isa.native import move, pointer, struct_at
+from npusim.jit.compiling import inline
+from npusim.jit.native import move, pointer, struct_at
 
 EMPTY = -(1 << 40)  # below every rank
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from npusim.engine.frame import FRAME
 from npusim.isa import records
-from npusim.isa.compiling import inline, internal
 from npusim.isa.footprint import half_block_offset
 from npusim.isa.lanes import lane_limit, lane_offset, lanes_of, leading_lanes, unmasked
 from npusim.isa.machine import BITS, BLOCK, REPEAT
-from npusim.isa.native import call, move, pointer, set_bytes, struct_at
 from npusim.isa.records import Function, Op, Selection
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import call, move, pointer, set_bytes, struct_at
 
 VECTOR = records.VECTOR.dtype
 CHUNK = 16  # repeats; four such arrays stay in the host's first-level cache

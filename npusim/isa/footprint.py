@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from npusim.isa import records
-from npusim.isa.compiling import inline, internal, routine
 from npusim.isa.lanes import lane_limit, lane_offset, lanes_of, leading_lanes, reduction_shape, unmasked
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, REPEAT, Pipe
-from npusim.isa.native import address_of, pointer, struct_at
 from npusim.isa.records import AUX, DST, SRC, SRC1, Arrangement, Function, Gathering, Initial, Op, Reduction, Selection
+from npusim.jit.compiling import inline, internal, routine
+from npusim.jit.native import address_of, pointer, struct_at
 
 # `length` bytes at `address + i * stride + j * outer_stride`, for i < count and j < outer_count, all below `end`.
 ACCESS = np.dtype(

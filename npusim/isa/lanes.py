@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from npusim.isa.compiling import inline
 from npusim.isa.machine import BITS, BLOCK, REPEAT
 from npusim.isa.records import Reduction
+from npusim.jit.compiling import inline
 
 
 @inline

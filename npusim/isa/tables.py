@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.isa.compiling import inline
 from npusim.isa.machine import SPACES
-from npusim.isa.native import struct_at
+from npusim.jit.compiling import inline
+from npusim.jit.native import struct_at
 
 
 def int64_struct(*names: str) -> np.dtype:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from npusim.isa import records
-from npusim.isa.compiling import inline, routine
 from npusim.isa.footprint import (
     BLOCKS,
     COPY,
@@ -21,8 +20,9 @@ from npusim.isa.footprint import (
 )
 from npusim.isa.lanes import lanes_of
 from npusim.isa.machine import BITS, CACHE_LINE, CROSS_FLAGS, EVENT_IDS, PIPES, Type
-from npusim.isa.native import struct_at
 from npusim.isa.records import Arrangement, Fill, Function, Gathering, Initial, Op, Quant, Reduction
+from npusim.jit.compiling import inline, routine
+from npusim.jit.native import struct_at
 
 ANY, SCALAR, FLAG, CROSS = records.ANY.dtype, records.SCALAR.dtype, records.FLAG.dtype, records.CROSS.dtype
 FAR = 1 << 60  # no address is further from 0, so that sums cannot wrap

@@ -13,12 +13,12 @@ from npusim.check.findings import Fault
 from npusim.engine import routines
 from npusim.engine.frame import FRAME, scratch_bytes
 from npusim.host import usable_cores
-from npusim.isa.compiling import routine
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, footprint_routine
 from npusim.isa.machine import BLOCK, PIPES, SPACES, Pipe, Space
 from npusim.isa.records import SRC1, Op
 from npusim.isa.tables import structure
 from npusim.isa.validation import validation_routine
+from npusim.jit.compiling import routine
 from npusim.runtime.faults import Effect
 from npusim.runtime.helper import DEPTH, Helper
 from npusim.runtime.replay import MACHINE, Stop, replay

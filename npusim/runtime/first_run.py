@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from numba import int64
 
 from npusim.host import usable_cores
-from npusim.isa.compiling import has_cache
+from npusim.jit.cache import has_cache
 
 
 @contextmanager
 def compiling_ahead() -> Iterator[None]:
     """Nothing waits for the other process: what it has not finished is compiled here as usual."""
-    if has_cache("timing") or usable_cores() < 2:
+    if has_cache("npusim.timing.events") or usable_cores() < 2:
         yield
         return
     command = [sys.executable, "-P", "-m", __name__]

@@ -10,9 +10,9 @@ from collections import deque
 
 import numpy as np
 
-from npusim.isa.compiling import routine
-from npusim.isa.native import call, struct_at
 from npusim.isa.tables import int64_struct, structure
+from npusim.jit.compiling import routine
+from npusim.jit.native import call, struct_at
 from npusim.runtime.replay import MACHINE
 
 DEPTH = 8  # batches that Python may be ahead

@@ -8,12 +8,12 @@ import numpy as np
 from npusim.engine.frame import FRAME
 from npusim.engine.routines import kind_key
 from npusim.isa import records
-from npusim.isa.compiling import inline
 from npusim.isa.footprint import access_at, alignment, operand_address, operand_view
 from npusim.isa.machine import ALIGNMENT, PIPES, SPACES, Space, Type
-from npusim.isa.native import call, pointer, struct_at
 from npusim.isa.records import DST, SRC, SRC1, Op
 from npusim.isa.tables import int64_struct, memory_at, memory_row, view_at
+from npusim.jit.compiling import inline
+from npusim.jit.native import call, pointer, struct_at
 
 ANY, SCALAR, SIZE = records.ANY.dtype, records.SCALAR.dtype, records.SIZE
 MACHINE = int64_struct(

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from npusim.isa.compiling import inline, internal
 from npusim.isa.lanes import lanes_of, leading_lanes
 from npusim.isa.machine import BITS, BLOCK
 from npusim.isa.records import Op
+from npusim.jit.compiling import inline, internal
 
 GROUPS = 16
 

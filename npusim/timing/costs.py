@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from npusim.isa import records
-from npusim.isa.compiling import inline, internal
 from npusim.isa.footprint import access_at
 from npusim.isa.lanes import lanes_of, leading_lanes
 from npusim.isa.machine import BITS, REPEAT, SPACES, Pipe, Space, Type
-from npusim.isa.native import pointer, struct_at
 from npusim.isa.records import DST, Function, Gathering, Op, Reduction
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import pointer, struct_at
 from npusim.timing.banks import access_cycles
 from npusim.timing.state import Kind, Unit, place_at, route_at, unit_at
 

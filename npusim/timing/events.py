@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from npusim.isa.compiling import entry, inline, internal
 from npusim.isa.machine import PIPES, Pipe
-from npusim.isa.native import pointer, struct_at
+from npusim.jit.compiling import entry, inline, internal
+from npusim.jit.native import pointer, struct_at
 from npusim.timing.memory import plan_transfer, serve_chunk
 from npusim.timing.state import MODEL, NONE, Kind, Order, core_at, event_at, pipe_at, task_at
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from npusim.isa import records
-from npusim.isa.compiling import entry, inline, internal
 from npusim.isa.footprint import access_at, operand_view
 from npusim.isa.machine import PIPES, Pipe, Space
-from npusim.isa.native import call, pointer, struct_at
 from npusim.isa.tables import int64_struct
+from npusim.jit.compiling import entry, inline, internal
+from npusim.jit.native import call, pointer, struct_at
 from npusim.timing.state import MODEL, NONE, Kind, Order, core_at, place_at, record_address, task_at
 from npusim.timing.tasks import flag_number
 

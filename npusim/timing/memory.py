@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from npusim.isa import records
-from npusim.isa.compiling import inline, internal
 from npusim.isa.footprint import access_at, operand_view
 from npusim.isa.machine import Space
-from npusim.isa.native import call, pointer, struct_at
+from npusim.jit.compiling import inline, internal
+from npusim.jit.native import call, pointer, struct_at
 from npusim.timing.costs import route_of
 from npusim.timing.state import LINE, Line, line_at, place_at, record_address, task_at
 

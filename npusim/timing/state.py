@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from npusim.isa import records
-from npusim.isa.compiling import inline
 from npusim.isa.machine import PIPES
-from npusim.isa.native import struct_at
+from npusim.jit.compiling import inline
+from npusim.jit.native import struct_at
 
 NONE = -1  # in place of a record's index
 LINE = 512  # bytes; GM is served in aligned units of this size

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from npusim.isa import records
-from npusim.isa.compiling import entry, inline
 from npusim.isa.footprint import access_at, operand_view
 from npusim.isa.machine import EVENT_IDS, PIPES, Pipe
-from npusim.isa.native import call, pointer, struct_at
 from npusim.isa.records import Op, Step
+from npusim.jit.compiling import entry, inline
+from npusim.jit.native import call, pointer, struct_at
 from npusim.timing.costs import price
 from npusim.timing.state import (
     MODEL,

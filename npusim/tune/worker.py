@@ -9,8 +9,7 @@ from dataclasses import replace
 from queue import SimpleQueue
 from typing import IO, Any
 
-from numba.core import event
-
+from npusim.jit.internals import event
 from npusim.sandbox import install
 from npusim.tune.processes import Signal
 from npusim.tune.shipping import Parcel, unpack

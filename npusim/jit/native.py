@@ -4,8 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
+
+from npusim.jit.internals import cgutils
 
 _BYTES = ir.IntType(8).as_pointer()
 

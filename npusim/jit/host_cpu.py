@@ -4,11 +4,12 @@ import platform
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
-from numba.core.codegen import get_host_cpu_features
+from numba import types
 from numba.extending import intrinsic
 
-FEATURES = set((get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(","))
+from npusim.jit.internals import cpu_features, set_attribute
+
+FEATURES = cpu_features()
 CONVERTS_HALVES = {"+avx", "+f16c"} <= FEATURES or platform.machine() in ("arm64", "aarch64")
 """Without it, LLVM would call a library function that is not there."""
 
@@ -34,7 +35,7 @@ def use_widest_vectors(typing: Any) -> Any:
     """For the loops of the function that calls this. LLVM would keep to half of AVX-512's width."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own `add` knows no such one
+        set_attribute(builder.function, '"prefer-vector-width"="512"')
         return context.get_dummy_value()
 
     return types.none(), generate

@@ -1,0 +1,1 @@
+"""How numba code is compiled and cached."""
