@@ -2,16 +2,15 @@
 
 import math
 import operator
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from npusim.errors import InputError
 from npusim.isa.machine import Type
+from npusim.tensors import as_array, is_torch
 
 LARGEST = 1 << 40  # bytes in a placeholder: far more than any card holds
 
@@ -62,33 +61,21 @@ def placeholder(shape: int | Sequence[int], dtype: Any) -> Argument:
 
 
 def is_tensor(value: object) -> bool:
-    return isinstance(value, np.ndarray | Argument) or _is_torch(value)
+    return isinstance(value, np.ndarray | Argument) or is_torch(value)
 
 
 def as_argument(tensor: Any) -> Argument:
     if isinstance(tensor, Argument):
         return tensor
+    if not is_tensor(tensor):
+        raise InputError(f"expected a NumPy array or a torch tensor, not {type(tensor).__name__}")
     array = as_array(tensor)
     return Argument(array.shape, array.dtype, array)
 
 
-def as_array(tensor: Any) -> np.ndarray:
-    """A NumPy view of an array or a torch CPU tensor."""
-    if isinstance(tensor, np.ndarray):
-        return tensor
-    if not _is_torch(tensor):
-        raise InputError(f"expected a NumPy array or a torch tensor, not {type(tensor).__name__}")
-    if tensor.device.type != "cpu":
-        raise InputError(f"the simulator needs tensors on the CPU, not on {tensor.device}")
-    torch, name = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
-    if name.startswith(("bfloat", "float8")):
-        bits = tensor.detach().view(torch.int16 if tensor.element_size() == 2 else torch.uint8)
-        return bits.numpy().view(getattr(ml_dtypes, name))
-    return tensor.detach().numpy()
-
-
-def _is_torch(value: object) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+def is_workspace(name: str, tensor: Argument) -> bool:
+    """Whether the argument of this parameter is scratch memory: by its role, or for want of one by the name."""
+    return tensor.role == "workspace" if tensor.role else "workspace" in name.lower()
 
 
 def element_type(dtype: np.dtype, name: str) -> Type:

@@ -1,12 +1,16 @@
 """The simulated card, with the options of every launch on it."""
 
 import os
-from collections.abc import Callable, Iterable
-from contextvars import ContextVar, Token
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from npusim import chips
 from npusim.check.findings import known_kinds
+from npusim.errors import RefusedLaunch
 from npusim.runtime.run import Run
+from npusim.runtime.verdict import LaunchLog, Verdict
 
 
 class Device:
@@ -20,8 +24,9 @@ class Device:
     ignore: kinds of finding to leave out.
     progress: called now and then with the kernel's name, the cores finished, all cores, and the instructions so far.
     on_run: called with each Run as its launch ends.
+    log: where launches are put down for a verdict.
 
-    A Device inside another takes over its `progress` and `on_run`, unless it has its own.
+    A Device inside another takes over its `progress`, `on_run` and `log`, unless it has its own.
     """
 
     def __init__(
@@ -35,27 +40,48 @@ class Device:
         ignore: Iterable[str] = (),
         progress: Callable[[str, int, int, int], None] | None = None,
         on_run: Callable[[Run], None] | None = None,
+        log: LaunchLog | None = None,
     ) -> None:
         self.chip = chips.load(chips.DEFAULT if chip is None else chip)
         self.check, self.timing, self.values, self.keep_going = check, timing, values, keep_going
         self.ignore = known_kinds(ignore)
-        self.progress, self.on_run = progress, on_run
+        self.progress, self.on_run, self.log = progress, on_run, log
         self.runs: list[Run] = []
         """Every launch so far, failed ones included."""
+        self.refusals: list[RefusedLaunch] = []
+        """The launches that could not start."""
         self._chip_chosen = chip is not None
-        self._tokens: list[Token[Device]] = []
+        self._entries: list[None] = []  # one for each `with` that is open, in any thread
 
     def __enter__(self) -> "Device":
-        if outer := _CURRENT.get(None):
-            self.progress, self.on_run = self.progress or outer.progress, self.on_run or outer.on_run
-        self._tokens.append(_CURRENT.set(self))
+        outer = current_device()
+        self.progress, self.on_run = self.progress or outer.progress, self.on_run or outer.on_run
+        self.log = self.log or outer.log
+        self._entries.append(None)
+        _ENTERED.set((*_ENTERED.get(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _CURRENT.reset(self._tokens.pop())
+        self._entries.pop()
+        _ENTERED.set(_ENTERED.get()[:-1])
 
     def __repr__(self) -> str:
         return f"Device({self.chip.name!r})"
+
+    @contextmanager
+    def as_default(self) -> Iterator["Device"]:
+        """Like `with device:`, and it also serves every thread that has entered no Device of its own."""
+        with self:
+            _DEFAULTS.append(self)
+            try:
+                yield self
+            finally:
+                _DEFAULTS.pop()
+
+    @property
+    def verdict(self) -> Verdict:
+        """Passed, failed or not checked, over every launch so far."""
+        return Verdict.of(self.runs, self.refusals)
 
     def _suggest_chip(self, name: str) -> None:
         """A script's own choice of chip, which gives way to the user's."""
@@ -63,16 +89,27 @@ class Device:
             self.chip = chips.load(name)
 
     def _keep(self, run: Run) -> None:
-        if self._tokens:
+        if self._entries:
             self.runs.append(run)
         if self.on_run:
             self.on_run(run)
+        if self.log:
+            self.log.add(run)
+
+    def _refuse(self, refusal: RefusedLaunch) -> None:
+        if self._entries:
+            self.refusals.append(refusal)
+        if self.log:
+            self.log.refusals.append(refusal)
 
 
-_CURRENT: ContextVar[Device] = ContextVar("device")
+_ENTERED: ContextVar[tuple[Device, ...]] = ContextVar("devices", default=())
+_DEFAULTS = [Device()]
+
+ONE_AT_A_TIME = threading.RLock()
+"""Held during a launch. Threads take turns, as on one stream of a card, and share the tables of compiled code."""
 
 
 def current_device() -> Device:
-    if _CURRENT.get(None) is None:
-        _CURRENT.set(Device())
-    return _CURRENT.get()
+    """The innermost Device that this thread has entered, or else the default one."""
+    return (_ENTERED.get() or _DEFAULTS)[-1]

@@ -14,7 +14,7 @@ from npusim.check.findings import Fault, Findings, KernelError, Mention, Severit
 from npusim.check.sanitizer import PLANES, Sanitizer
 from npusim.isa.machine import Space
 from npusim.isa.stream import Buffer, CoreName, Stream, View
-from npusim.runtime.arguments import Argument, element_type
+from npusim.runtime.arguments import Argument, element_type, is_workspace
 from npusim.runtime.core import CURRENT, Core
 from npusim.runtime.cross import Counters
 from npusim.runtime.device import Device
@@ -50,6 +50,8 @@ class Grid:
 
 
 class Launch:
+    """A front end holds ONE_AT_A_TIME from before it makes one until `run` has returned."""
+
     def __init__(self, device: Device, name: str, code: CodeType, grid: Grid, tensors: Mapping[str, Argument]) -> None:
         self.device, self.name, self.grid, self.tensors = device, name, grid, tensors
         self.has_cubes, self.vectors_per_block = grid.cubes_per_block, grid.vectors_per_block
@@ -61,6 +63,8 @@ class Launch:
         self.sanitizer: Sanitizer | None = None
         if device.check:
             self.sanitizer = Sanitizer(self.stream, device.chip, len(tensors), device.values, grid.auto_sync)
+        self.exception = ""
+        """The Python error that ended the kernel, as its front end words it."""
         self.executor = Executor(self)
         self.counters = Counters(self)
         self.cores: dict[int, Core] = {}
@@ -201,6 +205,11 @@ class Launch:
             Results(self.stream, {n: Placement.of(view, self.tensors[n]) for n, view in self.arguments.items()}),
             self.device.timing,
             self.grid.auto_sync,
+            checked=self.device.check,
+            has_values=self.device.values,
+            exception=self.exception,
+            ignored=self.device.ignore,
+            _kept_going=self.device.keep_going,
         )
         self.device._keep(run)
         return run
@@ -239,8 +248,7 @@ class Launch:
             for incident, fault in sanitizer.incidents():
                 self.report(fault, core=incident.core, position=incident.number, count=int(incident.event["count"]))
             for name, tensor in self.tensors.items() if finished else ():
-                scratch = tensor.role == "workspace" or (not tensor.role and "workspace" in name.lower())
-                if not scratch and (tensor.array is not None or tensor.nbytes <= LARGEST_INSPECTED):
+                if not is_workspace(name, tensor) and (tensor.array is not None or tensor.nbytes <= LARGEST_INSPECTED):
                     view = self.arguments[name]
                     for fault in sanitizer.inspect(view, self.memories.storage[view.buffer.memory], bool(tensor.role)):
                         self.report(fault)
