@@ -1,22 +1,25 @@
 """Comparing a kernel's result with a reference: every element is bounded, and NaN fails."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 
 from npusim.errors import InputError
+from npusim.reference import tolerance
 from npusim.reference.tensors import Lengths, Tensor, array, layout_name
 
-TOLERANCES = {"float16": 2**-9, "bfloat16": 2**-6, "float32": 2e-5}
-PIECE = 1 << 20  # elements at a time
+PIECE = 1 << 18  # elements at a time
 
 
 @dataclass(frozen=True)
 class Comparison:
     """`first` is the index of the first wrong element, and `where` names its batch, head, row, column and tile.
 
+    `atol` follows the data: it is that of the first wrong element, or else the largest. `outside` marks the wrong ones.
     `error_ratio` is the largest error over that of plain attention in the same type. flash-attention's tests allow 2.
     """
 
@@ -29,6 +32,7 @@ class Comparison:
     first: tuple[int, ...] | None = None
     where: dict[str, int] | None = None
     values: tuple[float, float] | None = None
+    outside: np.ndarray | None = field(default=None, repr=False, compare=False)
 
     @property
     def passed(self) -> bool:
@@ -64,6 +68,7 @@ def compare(
     rtol: float | None = None,
     equal_nan: bool = False,
     baseline: Tensor = None,
+    terms: Tensor = None,
     layout: str | int | None = None,
     heads: int | None = None,
     seq_lens: Lengths = None,
@@ -71,43 +76,77 @@ def compare(
 ) -> Comparison:
     """Check |actual - expected| <= atol + rtol |expected| everywhere.
 
-    rtol defaults to 2^-9 for a float16 result, 2^-6 for bfloat16 and 2e-5 otherwise. atol defaults to rtol, and grows
-    with results beyond 4, since the error of a weighted sum follows its largest terms. In float32, where large scores
-    cost more than the last rounding does, it is at least four times the baseline's error.
+    rtol defaults to 2^-9 for a float16 result, 2^-7 for bfloat16, 0 for integers and 2e-5 otherwise. atol defaults
+    to twice rtol times the typical size of the expected values nearby. In float32, where large scores cost more than
+    the last rounding does, it is at least four times the baseline's error. Neither default lets a stretch of a row
+    be off by 3%.
     equal_nan: let NaN pass where NaN is expected.
     baseline: plain attention in the result's type, for the error ratio.
+    terms: the size of each element if its terms had not cancelled, where the expected values do not show it.
     layout, heads, seq_lens, tile_rows: to name the place of a wrong element.
     """
     got, want = array(actual), array(expected)
     if got.shape != want.shape:
         raise InputError(f"cannot compare a result of shape {got.shape} with one of shape {want.shape}")
+    if unreal := [x.dtype for x in (got, want) if not np.can_cast(x.dtype, np.float64, "same_kind")]:
+        raise InputError(f"only real numbers can be compared, not {unreal[0]}")
+    if not all(0 <= given < math.inf for given in (atol, rtol) if given is not None):
+        raise InputError(f"atol and rtol must be finite and not negative, not {atol} and {rtol}")
     plain_error = 0.0 if baseline is None else _largest(array(baseline) - want)
-    rtol = TOLERANCES.get(got.dtype.name, TOLERANCES["float32"]) if rtol is None else rtol
-    if atol is None:
-        atol = max(rtol * max(1.0, _largest(want) / 4), 4 * plain_error * (got.dtype == np.float32))
+    rtol = tolerance.default_rtol(got.dtype) if rtol is None else rtol
+    least = 4 * plain_error * (got.dtype == np.float32)
+    sizes = None if terms is None else np.broadcast_to(array(terms), want.shape)
+    comparison = _measure(got, want, sizes, atol if atol is not None or rtol else 0.0, rtol, least, equal_nan)
 
-    flat, wrong, first, largest = (got.reshape(-1), want.reshape(-1)), 0, None, 0.0
-    for start in range(0, got.size, PIECE):
-        a, b = (x[start : start + PIECE].astype(np.float64) for x in flat)
-        with np.errstate(invalid="ignore"):
-            same = (a == b) | (equal_nan & np.isnan(a) & np.isnan(b))
-            error = np.where(same, 0, np.abs(a - b))
-            bad = ~(same | ((error <= atol + rtol * np.abs(b)) & np.isfinite(b)))
+    where = None
+    if comparison.first is not None and layout is not None:
+        where = _place(comparison.first, got.shape, layout_name(layout), heads, seq_lens)
+        where |= {"tile": where["row"] // tile_rows} if tile_rows else {}
+    return replace(comparison, where=where, error_ratio=comparison.max_abs_error / plain_error if plain_error else None)
+
+
+def _measure(
+    got: np.ndarray, want: np.ndarray, terms: np.ndarray | None,
+    atol: float | None, rtol: float, least: float, equal_nan: bool,
+) -> Comparison:  # fmt: skip
+    width = got.shape[-1] if got.ndim and got.shape[-1] >= tolerance.SHORTEST_ROW else max(got.size, 1)
+    found, wanted = got.reshape(-1, width), want.reshape(-1, width)
+    outside, largest, shown, first = np.zeros(found.shape, bool), 0.0, atol or 0.0, None
+    whole_numbers = got.dtype.kind in "iu" and want.dtype.kind in "iu"  # float64 cannot tell the largest apart
+    for piece in _pieces(*found.shape):
+        a, b = found[piece].astype(np.float64), wanted[piece].astype(np.float64)
+        with np.errstate(invalid="ignore", over="ignore"):
+            if atol is None:
+                sizes = tolerance.sizes_of(b)
+                sizes = sizes if terms is None else np.fmax(sizes, terms.reshape(-1, width)[piece])
+                allowed = tolerance.bounds(b, sizes, got.dtype, rtol, least)
+            else:
+                allowed = atol + rtol * np.abs(b)
+            same = found[piece] == wanted[piece] if whole_numbers else (a == b) | equal_nan & np.isnan(a) & np.isnan(b)
+            error = np.where(same, 0, np.maximum(np.abs(a - b), whole_numbers))
+            outside[piece] = bad = ~(same | ((error <= allowed) & np.isfinite(b)))
             largest = float(np.maximum(largest, error.max()))
-        if first is None and bad.any():
-            first = start + int(bad.argmax())
-        wrong += int(bad.sum())
-
-    ratio = largest / plain_error if plain_error else None
+            if first is None:
+                if bad.any():
+                    first = piece[0].start * width + piece[1].start + int(bad.argmax())
+                if atol is None:
+                    atols = np.where(np.abs(b) < tolerance.SENTINEL, allowed - rtol * np.abs(b), 0)
+                    shown = max(shown, float(atols.max())) if first is None else float(atols.flat[bad.argmax()])
     if first is None:
-        return Comparison(got.size, 0, largest, atol, rtol, ratio)
+        return Comparison(got.size, 0, largest, shown, rtol)
     index = tuple(map(int, np.unravel_index(first, got.shape)))
-    where = None if layout is None else _place(index, got.shape, layout_name(layout), heads, seq_lens)
-    if where and tile_rows:
-        where["tile"] = where["row"] // tile_rows
-    return Comparison(
-        got.size, wrong, largest, atol, rtol, ratio, index, where, (float(got[index]), float(want[index]))
-    )
+    values, outside = (float(got[index]), float(want[index])), outside.reshape(got.shape)
+    return Comparison(got.size, int(outside.sum()), largest, shown, rtol, None, index, None, values, outside)
+
+
+def _pieces(rows: int, width: int) -> Iterator[tuple[slice, slice]]:
+    """Whole rows, or parts of one row. They are of about one size, so that none is too small to show its scale."""
+
+    def parts(length: int, step: int) -> list[slice]:
+        count = max(length // step, 1)
+        return [slice(*ends) for ends in pairwise(length * part // count for part in range(count + 1)) if length]
+
+    return product(parts(rows, max(PIECE // width, 1)), parts(width, PIECE))
 
 
 def assert_close(actual: Tensor, expected: Tensor, **options: Any) -> None:

@@ -1,17 +1,19 @@
 """Judging a kernel's results on a case: against our reference, and against the case's own expected results."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from npusim.errors import InputError
+from npusim.reference import tolerance
 from npusim.reference.cases import Case
 from npusim.reference.comparison import Comparison, compare
 from npusim.reference.fusion import fusion_attention, plain_lengths
 from npusim.reference.plain import attention, ck_attention, flashinfer_attention
 from npusim.reference.qd8 import qd8_attention
-from npusim.reference.tensors import Tensor, array
+from npusim.reference.tensors import Tensor, array, layout_name
 from npusim.reference.xqa import xqa_attention
 
 _REFERENCES: dict[str, Callable[..., Any]] = {
@@ -24,7 +26,9 @@ _REFERENCES: dict[str, Callable[..., Any]] = {
 }
 _FIXED_PRECISION = ("xqa", "xnnpack")  # their roundings are part of what they compute
 STATISTICS_BOUND = 1e-4
-COARSE_BOUND = 2**-4  # where 8 bits come between: a quantised code may move by 1, and fp8 probabilities are rough
+QUANTISED_RTOL = 2**-7  # an int8 code on the way may move by 1
+FLOAT8_RTOL = 2**-4  # for expected values whose probabilities were rounded to fp8
+SIGN_TRIALS = 6
 
 
 def reference_results(case: Case, **options: Any) -> dict[str, np.ndarray]:
@@ -36,34 +40,61 @@ def reference_results(case: Case, **options: Any) -> dict[str, np.ndarray]:
 
 
 def judge(case: Case, results: dict[str, Tensor], tile_rows: int | None = None) -> dict[tuple[str, str], Comparison]:
-    """Each result's comparisons, by its name and "reference" or "expected". The case's `tol_kernel` bounds them."""
+    """Each result's comparisons, by its name and "reference" or "expected".
+
+    The case's `tol_kernel` bounds them too, but does not replace the bound that follows the data.
+    """
     baseline = None
     if case.family in _FIXED_PRECISION:
-        ours = reference_results(case)
+        # The kernel keeps its probabilities in q's type, so coarser ones in the reference would only hide errors.
+        kept = {name: value for name, value in case.arguments.items() if name not in ("p_dtype", "x_scale")}
+        ours = reference_results(replace(case, arguments=kept))
     else:
         ours = reference_results(case, precision=np.float64)
         baseline = reference_results(case, precision=array(results["out"]).dtype)["out"]
 
     comparisons = {}
     for name, result in results.items():
-        options = {**_bounds(case, name), "equal_nan": case.family == "ck"}
+        options: dict[str, Any] = {"equal_nan": case.family == "ck"}
         if name == "out":
             options |= {**_axes(case), "baseline": baseline, "tile_rows": tile_rows}
-        comparisons[name, "reference"] = compare(result, ours[name], **options)
+        scaled, stated = _bounds(case, name, ours[name]), case.tol_kernel.get(name)
+        comparison = compare(result, ours[name], **options, **scaled)
+        if not comparison and name == "out" and (terms := _terms(case)) is not None:
+            scaled["terms"] = terms
+            comparison = compare(result, ours[name], **options, **scaled)
+        if comparison and stated and not (by_case := compare(result, ours[name], **options, **stated)):
+            comparison = by_case
+        comparisons[name, "reference"] = comparison
         if (expected := case.expected.get(name)) is not None:
             if expected.shape != ours[name].shape:
                 raise InputError(f"the case's exp_{name} has the shape {expected.shape}, not {ours[name].shape}")
-            comparisons[name, "expected"] = compare(result, expected, **options)
+            if "float8" in case.arguments.get("p_dtype", ""):
+                scaled["rtol"] = FLOAT8_RTOL
+            comparisons[name, "expected"] = compare(result, expected, **options, **(stated or scaled))
     return comparisons
 
 
-def _bounds(case: Case, name: str) -> dict[str, Any]:
-    if name in case.tol_kernel:
-        return case.tol_kernel[name]
-    if name != "out":
-        return {"atol": STATISTICS_BOUND, "rtol": STATISTICS_BOUND}
-    coarse = case.family == "xnnpack" or "float8" in case.arguments.get("p_dtype", "")
-    return {"rtol": COARSE_BOUND} if coarse else {}
+def _bounds(case: Case, name: str, expected: np.ndarray) -> dict[str, Any]:
+    if name == "out":
+        return {"rtol": QUANTISED_RTOL} if case.family == "xnnpack" else {}
+    # A maximum is an exponent, whose error counts as it is, and a sum is at least 1.
+    largest = float(tolerance.sizes_of(expected).max(initial=0))
+    return {"atol": min(STATISTICS_BOUND, largest / 100), "rtol": STATISTICS_BOUND}
+
+
+def _terms(case: Case) -> np.ndarray | None:
+    """How large the output is with other signs in V, if a head is too narrow to show that: it may cancel by chance."""
+    name = "value" if case.family == "fusion" else "v"
+    if name not in case.arguments:
+        return None
+    v, axes = array(case.arguments[name]), _axes(case)
+    heads = axes["heads"] if layout_name(axes["layout"]) in ("BSH", "SBH") else 1
+    if v.shape[-1] >= tolerance.SHORTEST_ROW * (heads or 1):
+        return None
+    flips = np.random.default_rng(0).random((SIGN_TRIALS, *v.shape)) < 0.5
+    others = (replace(case, arguments=case.arguments | {name: np.where(flip, -v, v)}) for flip in flips)
+    return np.asarray(np.sqrt(sum(np.square(reference_results(other)["out"]) for other in others) / SIGN_TRIALS))
 
 
 def _axes(case: Case) -> dict[str, Any]:
