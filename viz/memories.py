@@ -115,6 +115,8 @@ def _reservations(activity: Activity, core: int) -> dict[Buffer, list[float]]:
     """When the scalar unit took each buffer, and when it gave it up."""
     mine = activity.core == core
     marks, last = np.flatnonzero(mine & (activity.op == Op.MARK)), activity.end[mine].max(initial=activity.window[0])
+    if not activity.is_instruction[mine].any():  # it took no time, and what it reserved would not show
+        last = activity.window[1]
     flags = activity.records.view(FLAG.dtype)
     marks = marks[np.isin(flags["step"][activity.number[marks]], [Step.RESERVE, Step.RESET])]
     times: dict[Buffer, list[float]] = {}

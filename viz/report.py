@@ -6,7 +6,7 @@ import linecache
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -16,6 +16,7 @@ from npusim.check.findings import Finding, Related
 from npusim.check.wording import counted
 from npusim.files import replacing
 from npusim.runtime import Run
+from npusim.runtime.verdict import Verdict
 from npusim.timing.diagnosis import CUBE_COLUMNS, VECTOR_COLUMNS, Diagnosis, LineTime
 from npusim.viz import raster
 from npusim.viz.activity import Cores, source_line, source_lines
@@ -23,7 +24,7 @@ from npusim.viz.lanes import Lanes
 from npusim.viz.memories import CURVES, Occupancy, State
 from npusim.viz.plots import plot
 from npusim.viz.scene import PIPE_JOBS, Scene
-from npusim.viz.units import byte_size, outcome
+from npusim.viz.units import byte_size
 
 MOST_RECTANGLES = 150_000  # that a page holds one by one, which makes about 8 MB
 OVERVIEW_COLUMNS = 4096
@@ -37,42 +38,41 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": np.ndarray.tolist}
 
 
-class Verdict(NamedTuple):
-    passed: bool
-    reasons: list[str]
-
-
 def write_report(
-    run: Run, path: str | os.PathLike[str], *, core: Cores = None, comparison: Mapping[str, Any] | None = None
+    run: Run | None,
+    path: str | os.PathLike[str],
+    *,
+    core: Cores = None,
+    comparison: Mapping[str, Any] | None = None,
+    verdict: Verdict | None = None,
 ) -> None:
-    """Write one HTML file that needs no network. `comparison` has "passed" and perhaps "max_abs_error"."""
-    scene = Scene(run, core)
-    page = _TEMPLATES.get_template("report.html").render(
-        run=run,
-        scene=scene,
-        verdict=_verdict(run, comparison),
-        data=_data(scene),
-        lines=_costliest(run.diagnosis) if run.diagnosis else [],
-        pipe_columns={"aic": CUBE_COLUMNS, "aiv": VECTOR_COLUMNS},
-        jobs=PIPE_JOBS,
-        **{helper.__name__: helper for helper in (byte_size, counted, excerpt, source_line)},
-    )
+    """Write one HTML file that needs no network. Without a run, it holds only the verdict.
+
+    verdict: that of the whole program. By default it is the run's own, with the `comparison`, which has "passed" and
+    perhaps "max_abs_error".
+    """
+    verdict = verdict or Verdict.of([run] if run else [], comparison=comparison)
+    if run is None:
+        page = _TEMPLATES.get_template("frame.html").render(verdict=verdict)
+    else:
+        scene = Scene(run, core)
+        page = _TEMPLATES.get_template("report.html").render(
+            run=run,
+            scene=scene,
+            verdict=verdict,
+            data=_data(scene),
+            lines=_costliest(run.diagnosis) if run.diagnosis else [],
+            pipe_columns={"aic": CUBE_COLUMNS, "aiv": VECTOR_COLUMNS},
+            jobs=PIPE_JOBS,
+            **{helper.__name__: helper for helper in (byte_size, counted, excerpt, source_line)},
+        )
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
 
 
 def notebook_html(run: Run) -> str:
     picture = _uri(plot(run)._repr_png_())
-    return _TEMPLATES.get_template("notebook.html").render(run=run, verdict=_verdict(run), picture=picture)
-
-
-def _verdict(run: Run, comparison: Mapping[str, Any] | None = None) -> Verdict:
-    reasons, matches = [outcome([run])], True
-    if comparison is not None:
-        matches, error = comparison["passed"], comparison.get("max_abs_error")
-        largest = "" if error is None else f" (largest error {error:.3g})"
-        reasons.append(f"the result {'matches' if matches else 'does not match'} the reference{largest}")
-    return Verdict(run.finished and matches and not run.errors, reasons)
+    return _TEMPLATES.get_template("notebook.html").render(run=run, verdict=run.verdict, picture=picture)
 
 
 def _costliest(diagnosis: Diagnosis) -> list[LineTime]:
@@ -87,6 +87,8 @@ def _costliest(diagnosis: Diagnosis) -> list[LineTime]:
 
 def excerpt(place: Finding | Related) -> list[tuple[int, str]]:
     source = linecache.getlines(place.file)
+    if not place.source.startswith(linecache.getline(place.file, place.line).strip() or "\n"):
+        source = []  # the file has been edited since
     numbers = range(max(place.line - CONTEXT, 1), min(place.line + CONTEXT, len(source)) + 1)
     return [(number, source[number - 1].rstrip()) for number in numbers] or [(place.line, place.source)]
 

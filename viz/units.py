@@ -1,9 +1,4 @@
-"""Sizes, times and outcomes as people read them."""
-
-from collections.abc import Sequence
-
-from npusim.check.wording import counted
-from npusim.runtime import Run
+"""Sizes and times as people read them."""
 
 
 def byte_size(count: float) -> str:
@@ -19,10 +14,3 @@ def percent(part: float, whole: float) -> str:
 
 def duration(microseconds: float, unit: str = "us") -> str:
     return f"{microseconds:,.{2 if microseconds < 100 else 1 if microseconds < 1000 else 0}f} {unit}"
-
-
-def outcome(runs: Sequence[Run]) -> str:
-    """As in "stopped early, 1 error, 2 warnings"."""
-    severities = [finding.severity for run in runs for finding in run.findings]
-    counts = [counted(severities.count(kind), kind) for kind in ("error", "warning", "note") if kind in severities]
-    return ", ".join(["stopped early"] * any(not run.finished for run in runs) + (counts or ["no findings"]))

@@ -5,7 +5,8 @@ import functools
 import inspect
 import linecache
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from types import FunctionType, ModuleType
@@ -19,7 +20,7 @@ from npusim.asc.options import CodegenOptions, CompileOptions, grid_of
 from npusim.asc.scalars import argument
 from npusim.asc.structs import Struct
 from npusim.asc.tensors import GlobalAddress
-from npusim.errors import InputError
+from npusim.errors import InputError, RefusedLaunch
 from npusim.runtime import Run, current_device
 from npusim.runtime.arguments import as_argument, is_tensor
 from npusim.runtime.core import CURRENT, Core
@@ -109,7 +110,8 @@ class JITFunction:
 
     def _launch(self, blocks: Any, /, *args: Any, **kwargs: Any) -> Run:
         try:
-            call = self._call(blocks, args, kwargs)
+            with _refusing():
+                call = self._call(blocks, args, kwargs)
             around = AROUND_LAUNCH.get(None)
             return around(call, lambda: self._run(call)) if around else self._run(call)
         except BaseException as error:
@@ -130,6 +132,11 @@ class JITFunction:
         return Call(self, operator.index(blocks), dict(arguments), self.options | given)
 
     def _run(self, call: Call) -> Run:
+        with _refusing():
+            launch, run_core = self._prepare(call)
+        return launch.run(run_core)
+
+    def _prepare(self, call: Call) -> tuple[Launch, Callable[[Core], None]]:
         bound = inspect.BoundArguments(self._signature, dict(call.arguments))
         bound.apply_defaults()
         values = {key: value for key, value in bound.arguments.items() if key not in self.constants}
@@ -165,9 +172,22 @@ class JITFunction:
                 pass
             except Exception as error:
                 tracebacks.blame_call(core, error)
+                launch.exception = tracebacks.describe(error)
                 raise
 
-        return launch.run(run_core)
+        return launch, run_core
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Bad input in this block refuses the launch. The Device remembers that, in case the script catches it."""
+    try:
+        yield
+    except InputError as error:
+        refusal = RefusedLaunch(*error.args)
+        refusal.place = tracebacks.calling_line()
+        current_device()._refuse(refusal)
+        raise refusal from None
 
 
 def _own(value: Any) -> Any:

@@ -22,10 +22,9 @@ def run(
     """
     if not module:
         check_script(script)
-    status = 0
     with simulating(options, [None if module else Path(script)]) as session:
-        status = run_script(script, args or [], module)
-    raise typer.Exit(session.status or status)
+        run_script(script, args or [], module)
+    raise typer.Exit(session.status)
 
 
 def register(app: typer.Typer) -> None:

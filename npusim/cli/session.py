@@ -18,6 +18,7 @@ from npusim.viz.figures import check_picture
 
 if TYPE_CHECKING:
     from npusim.runtime import Device, Run
+    from npusim.runtime.verdict import LaunchLog, Verdict
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,26 @@ with_options = gathering("options", Options)
 @dataclass
 class Session:
     device: "Device"
+    log: "LaunchLog"
     comparison: dict[str, Any] | None = None
-    """The command's own verdict, for the JSON. A false "passed" fails the session."""
-    status: int = 0
-    """The exit status, once the session has ended: 1 after an error finding or a mismatch."""
-    runs: list["Run"] = field(default_factory=list)
+    """The command's comparison with a reference. A false "passed" fails the session."""
+    remarks: list[str] = field(default_factory=list)
+    """The command's own lines, printed between the figures and the verdict."""
+
+    @property
+    def runs(self) -> list["Run"]:
+        """Every launch so far."""
+        return self.log.runs
+
+    @property
+    def verdict(self) -> "Verdict":
+        """On all that has happened so far."""
+        return self.log.verdict(self.comparison)
+
+    @property
+    def status(self) -> int:
+        """The exit status, once the session has ended."""
+        return self.verdict.status
 
 
 @contextmanager
@@ -74,16 +90,15 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
     `other_files` are those that the command reads or writes itself, which no destination may replace.
     """
     _check(options, other_files)
+    from npusim.asc.tracebacks import describe
     from npusim.check.findings import KernelError
     from npusim.cli.terminal import Terminal
     from npusim.runtime import Device
     from npusim.runtime.first_run import compiling_ahead
-
-    def end_launch(run: "Run") -> None:
-        session.runs.append(run)
-        terminal.end_launch(run.findings)
+    from npusim.runtime.verdict import LaunchLog
 
     terminal, folder = Terminal(), Path.cwd()
+    log = LaunchLog(lambda run: terminal.end_launch(run.findings))
     session = Session(
         Device(
             options.chip,
@@ -92,8 +107,9 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
             keep_going=options.keep_going,
             ignore=[kind.strip().lower() for kinds in options.ignore or () for kind in kinds.split(",")],
             progress=terminal.show_progress if sys.stderr.isatty() else None,
-            on_run=end_launch,
-        )
+            log=log,
+        ),
+        log,
     )
     stopped_by: BaseException | None = None
     with compiling_ahead():
@@ -102,18 +118,16 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
                 yield session
         except KernelError as error:
             terminal.end_launch(error.findings)
-            session.status = 1
-        except (InputError, KeyboardInterrupt) as error:
+            if not log.holds(error):
+                log.faults.append(describe(error))
+        except BaseException as error:
             stopped_by = error
+            log.faults.append(describe(error))
             raise
         finally:
-            if not isinstance(stopped_by, KeyboardInterrupt):
+            if isinstance(stopped_by, Exception | None):
                 with chdir(folder):  # a script may have left it
-                    _conclude(session, options)
-            if options.pictures and not session.runs and not stopped_by:
-                print(
-                    f"npusim: no kernel ran, so there is no {' or '.join(map(str, options.pictures))}", file=sys.stderr
-                )
+                    _conclude(session, options, quietly=stopped_by is not None and not session.runs)
 
 
 def _check(options: Options, other_files: Iterable[Path | None]) -> None:
@@ -126,18 +140,24 @@ def _check(options: Options, other_files: Iterable[Path | None]) -> None:
         parse_cores(options.core)
 
 
-def _conclude(session: Session, options: Options) -> None:
+def _conclude(session: Session, options: Options, quietly: bool) -> None:
+    """`quietly` leaves the terminal to the one line of an error that came before any launch."""
     from npusim.cli.terminal import summary
 
-    runs = session.runs
-    if any(run.errors for run in runs) or not (session.comparison or {}).get("passed", True):
-        session.status = 1
+    runs, verdict = session.runs, session.verdict
     if options.json:
         _write_json(session, options.json)
     if runs:
         chosen = _choose_launch(runs, options.launch)
         print(summary(runs, chosen), flush=True)
-        _draw(runs[chosen], options, session.comparison)
+        _draw(runs[chosen], options, verdict)
+    else:
+        if options.report:  # or an earlier run's page would stand for this one
+            viz.write_report(None, options.report, verdict=verdict)
+        if (absent := [str(path) for path in options.pictures if path != options.report]) and not quietly:
+            print(f"npusim: no kernel ran, so there is no {' or '.join(absent)}", file=sys.stderr)
+    if not quietly:
+        print(*session.remarks, verdict, sep="\n", flush=True)
 
 
 def _choose_launch(runs: list["Run"], wanted: str | None) -> int:
@@ -148,15 +168,15 @@ def _choose_launch(runs: list["Run"], wanted: str | None) -> int:
     if not numbers:
         kernels = ", ".join(list(dict.fromkeys(run.kernel for run in runs))[:8])
         raise InputError(f"there is no launch {wanted!r}: give a number from 0 to {len(runs) - 1}, or one of {kernels}")
-    failed = [number for number in numbers if runs[number].errors or not runs[number].finished]
+    failed = [number for number in numbers if runs[number].verdict.failures]
     return failed[0] if failed else max(reversed(numbers), key=lambda number: sum(runs[number].instructions.values()))
 
 
-def _draw(run: "Run", options: Options, comparison: dict[str, Any] | None) -> None:
+def _draw(run: "Run", options: Options, verdict: "Verdict") -> None:
     if options.plot:
         viz.plot(run, options.plot, core=options.core)
     if options.report:
-        viz.write_report(run, options.report, core=options.core, comparison=comparison)
+        viz.write_report(run, options.report, core=options.core, verdict=verdict)
     if options.trace:
         viz.write_trace(run, options.trace, core=options.core)
     if options.csv and run.diagnosis:
@@ -167,7 +187,12 @@ def _draw(run: "Run", options: Options, comparison: dict[str, Any] | None) -> No
 
 
 def _write_json(session: Session, path: Path) -> None:
-    document = {"schema": 1, "launches": [run.to_json() for run in session.runs], "comparison": session.comparison}
+    document = {
+        "schema": 1,
+        "verdict": session.verdict.to_json(),
+        "launches": [run.to_json() for run in session.runs],
+        "comparison": session.comparison,
+    }
     document = json.loads(json.dumps(document), parse_constant=lambda name: None)  # JSON has no NaN or infinity
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(document, indent=2) + "\n")

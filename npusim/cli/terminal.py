@@ -12,7 +12,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from npusim.check import wording
 from npusim.check.findings import Finding
 from npusim.runtime import Run
-from npusim.viz.units import byte_size, duration, outcome, percent
+from npusim.runtime.verdict import tally
+from npusim.viz.units import byte_size, duration, percent
 
 QUIET_SECONDS = 1.0  # a launch that is over by then shows no progress
 REDRAW_SECONDS = 0.1
@@ -97,4 +98,4 @@ def _time(runs: Iterable[Run]) -> float:
 
 
 def _outcome(runs: Sequence[Run]) -> str:
-    return f"{duration(_time(runs))} simulated, " * (_time(runs) > 0) + outcome(runs)
+    return f"{duration(_time(runs))} simulated, " * (_time(runs) > 0) + tally(runs)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from npusim.check.findings import KernelError
 from npusim.errors import RefusedLaunch
 
 if TYPE_CHECKING:
@@ -20,6 +21,25 @@ class LaunchLog:
     on_run: Callable[["Run"], None] | None = None
     runs: list["Run"] = field(default_factory=list)
     refusals: list[RefusedLaunch] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    """What went wrong outside any launch."""
+    exit_status: int = 0
+    """The script's own."""
+
+    def verdict(self, comparison: Mapping[str, Any] | None = None) -> "Verdict":
+        """On all of it, and on a comparison with a reference if there was one."""
+        return Verdict.of(
+            self.runs, self.refusals, script_failures=self.faults, comparison=comparison, exit_status=self.exit_status
+        )
+
+    def holds(self, error: BaseException) -> bool:
+        """Whether this is the KernelError or the refusal of one of these launches."""
+        return error in self.refusals or self.run_of(error) is not None
+
+    def run_of(self, error: BaseException) -> "Run | None":
+        """The launch that raised this KernelError."""
+        first = error.findings[0] if isinstance(error, KernelError) and error.findings else None
+        return next((run for run in reversed(self.runs) if run.findings and run.findings[0] is first), None)
 
     def add(self, run: "Run") -> None:
         """Called as each launch ends."""
@@ -36,6 +56,8 @@ class Verdict:
     """What nothing looked at."""
     evidence: tuple[str, ...] = ()
     """What a pass rests on."""
+    status: int = 0
+    """The exit status: 1 for a failure, unless that is only the script's own status. What is not checked gives 0."""
 
     @classmethod
     def of(
@@ -45,12 +67,14 @@ class Verdict:
         *,
         script_failures: Iterable[str] = (),
         comparison: Mapping[str, Any] | None = None,
+        exit_status: int = 0,
     ) -> "Verdict":
         """`script_failures` are those outside any launch. `comparison` has "passed" and perhaps "max_abs_error"."""
+        refusals = list(refusals)
         failures = _of_launches(runs, refusals)
         # An exception that ends a launch often ends the script too.
-        told = {run.exception for run in runs}
-        failures += [f"the script failed: {failure}" for failure in script_failures if failure not in told]
+        told = {run.exception for run in runs} | {f"{refusal.place}{refusal}" for refusal in refusals}
+        failures += [f"the script failed: {each}" for each in dict.fromkeys(script_failures) if each not in told]
         evidence = [tally(runs)] if runs else []
         if comparison is not None:
             error = comparison.get("max_abs_error")
@@ -59,7 +83,10 @@ class Verdict:
                 evidence.append(f"the result matches the reference{largest}")
             else:
                 failures.append(f"the result does not match the reference{largest}")
-        return cls(tuple(failures), _unchecked(runs) if runs or failures else ("no kernel was launched",), (*evidence,))
+        status = 1 if failures else exit_status
+        failures = failures or [f"the script exited with status {exit_status}"] * bool(exit_status)
+        unchecked = _unchecked(runs) if runs or failures else ("no kernel was launched",)
+        return cls(tuple(failures), unchecked, tuple(evidence), status)
 
     @property
     def outcome(self) -> Literal["passed", "failed", "not checked"]:
@@ -70,11 +97,6 @@ class Verdict:
     def reasons(self) -> tuple[str, ...]:
         """Why the outcome is what it is."""
         return self.failures + self.unchecked or self.evidence
-
-    @property
-    def status(self) -> int:
-        """The exit status. What goes unchecked does so at the user's wish, so only a failure makes it 1."""
-        return int(bool(self.failures))
 
     def __str__(self) -> str:
         if len(self.reasons) > 1 and self.failures:

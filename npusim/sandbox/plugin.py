@@ -1,6 +1,9 @@
 """The pytest plugin. It does nothing, and imports nothing heavy, until `--npusim` or its fixture asks for it."""
 
-from collections.abc import Generator, Iterator
+import unittest
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -10,6 +13,7 @@ from npusim.sandbox import install
 
 if TYPE_CHECKING:
     from npusim.runtime import Device
+    from npusim.runtime.verdict import LaunchLog
 
 DEVICE = pytest.StashKey["Device"]()
 
@@ -41,9 +45,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _new_device(config: pytest.Config) -> "Device":
     from npusim.runtime import Device
+    from npusim.runtime.verdict import LaunchLog
 
     option = config.option
-    device = Device(option.npusim_chip, keep_going=option.npusim_keep_going, ignore=option.npusim_ignore)
+    device = Device(
+        option.npusim_chip, keep_going=option.npusim_keep_going, ignore=option.npusim_ignore, log=LaunchLog()
+    )
     if DEVICE in config.stash:
         device.chip = config.stash[DEVICE].chip
     return device
@@ -70,16 +77,57 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if DEVICE not in item.stash:
         return (yield)
     from npusim.check.findings import KernelError
+    from npusim.runtime.verdict import Verdict
 
     device = item.stash[DEVICE]
+    log = device.log
+    assert log
     try:
-        yield
+        with _excusing(log):
+            yield
     except KernelError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
     finally:
-        findings = [finding for run in device.runs for finding in run.findings]
-        if lesser := [str(finding) for finding in findings if finding.severity != "error"]:
+        if lesser := [str(finding) for run in log.runs for finding in run.findings if finding.severity != "error"]:
             item.add_report_section("call", "npusim", "\n".join(lesser))
-    if device.keep_going and (errors := [str(finding) for finding in findings if finding.severity == "error"]):
-        pytest.fail("\n".join(errors), pytrace=False)
+    # A test that makes its own Device keep going has asked for the errors as data.
+    runs = [run for run in log.runs if run in device.runs or not (run._kept_going and run.errors)]
+    verdict = Verdict.of(runs, log.refusals, script_failures=log.faults)
+    if verdict.failures:
+        pytest.fail("\n".join([*(str(error) for run in runs for error in run.errors), str(verdict)]), pytrace=False)
+    if runs and verdict.unchecked:
+        item.user_properties.append(("npusim", str(verdict)))
     return None
+
+
+@contextmanager
+def _excusing(log: "LaunchLog") -> Iterator[None]:
+    """A failure that `pytest.raises` or `assertRaises` expects leaves the log. One that is merely caught stays."""
+    from npusim.asc.tracebacks import describe
+
+    def excuse(error: BaseException) -> None:
+        text, run = describe(error), log.run_of(error)
+        log.refusals[:] = [refusal for refusal in log.refusals if refusal is not error]
+        log.faults[:] = [fault for fault in log.faults if fault not in (text, str(error))]
+        log.runs[:] = [each for each in log.runs if each is not run and each.exception != text]
+
+    def excusing(leave: Callable[..., bool]) -> Callable[..., bool]:
+        def __exit__(block: object, kind: object, error: BaseException | None, traceback: object) -> bool:
+            __tracebackhide__ = True
+            if error is not None:  # if it is not the one that was expected, it fails the test itself
+                excuse(error)
+            return leave(block, kind, error, traceback)
+
+        return __exit__
+
+    with pytest.MonkeyPatch.context() as patch:
+        for block in (pytest.raises(Exception), unittest.TestCase().assertRaises(Exception)):
+            patch.setattr(type(block), "__exit__", excusing(type(block).__exit__))
+        yield
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = terminalreporter.stats.get("passed", ())
+    verdicts = Counter(text for report in reports for name, text in report.user_properties if name == "npusim")
+    for text, count in verdicts.items():
+        terminalreporter.write_line(f"npusim, in {count:,} of the tests: {text}", yellow=True)

@@ -1,9 +1,12 @@
 """Runs a script or a module as `python` would, with the simulator for its card."""
 
+import gc
 import importlib.util
 import runpy
 import sys
+import threading
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 
 from npusim.errors import InputError
@@ -20,41 +23,68 @@ def check_script(script: str) -> None:
 def run_script(script: str, args: Sequence[str], module: bool = False) -> int:
     """Launches go to the current Device. Returns the script's exit status, after printing its traceback if it has one.
 
-    KernelError, InputError and KeyboardInterrupt pass on, for the caller to report.
+    Why it failed, in any thread, goes into the Device's log. KernelError, InputError and KeyboardInterrupt pass on, for
+    the caller to report.
     """
     from npusim.asc import tracebacks
     from npusim.check.findings import KernelError
+    from npusim.runtime import current_device
+    from npusim.runtime.verdict import LaunchLog
+
+    def end_thread(ending: threading.ExceptHookArgs) -> None:
+        error = ending.exc_value
+        if isinstance(error, Exception) and not log.holds(error):
+            tracebacks.trim(error)
+            log.faults.append(tracebacks.describe(error))
+        if not (error and isinstance(error, KernelError) and log.holds(error)):  # its findings have been printed
+            hook(threading.ExceptHookArgs([ending.exc_type, error, error and error.__traceback__, ending.thread]))
 
     install()
-    argv, path = sys.argv, list(sys.path)
-    sys.argv = [script, *args]
+    log = current_device().log or LaunchLog()
+    argv, path, hook, older = sys.argv, list(sys.path), threading.excepthook, set(threading.enumerate())
+    sys.argv, threading.excepthook = [script, *args], end_thread
     sys.path.insert(0, str(Path.cwd() if module else Path(script).resolve().parent))
     try:
-        if module:
-            _check_module(script)
-            runpy.run_module(script, run_name="__main__", alter_sys=True)
-        else:
-            check_script(script)
-            runpy.run_path(str(Path(script).absolute()), run_name="__main__")
-    except SystemExit as exit:
-        if isinstance(exit.code, int | None):
-            return exit.code or 0
-        print(exit.code, file=sys.stderr)
-        return 1
-    except KernelError:
-        raise
+        try:
+            if module:
+                _check_module(script)
+                runpy.run_module(script, run_name="__main__", alter_sys=True)
+            else:
+                check_script(script)
+                runpy.run_path(str(Path(script).absolute()), run_name="__main__")
+        except SystemExit as exit:
+            if isinstance(exit.code, int | None):
+                log.exit_status = int(exit.code or 0)
+            else:
+                print(exit.code, file=sys.stderr)
+                log.faults.append(f"{tracebacks.last_line(exit)}{exit.code}")
+                log.exit_status = 1
+        except (KernelError, InputError):
+            raise
+        except Exception as error:
+            tracebacks.trim(error)
+            sys.excepthook(type(error), error, error.__traceback__)
+            log.faults.append(tracebacks.describe(error))
+            log.exit_status = 1
+        _join_threads(older)
     except InputError as error:
-        raise InputError(f"{tracebacks.last_line(error)}{error}") from None
+        raise InputError(tracebacks.describe(error)) from None
     except KeyboardInterrupt as error:
         print(f"\n{tracebacks.last_line(error)}interrupted", file=sys.stderr)
         raise
-    except Exception as error:
-        tracebacks.trim(error)
-        sys.excepthook(type(error), error, error.__traceback__)
-        return 1
     finally:
-        sys.argv, sys.path[:] = argv, path
-    return 0
+        sys.argv, sys.path[:], threading.excepthook = argv, path, hook
+    return log.exit_status
+
+
+def _join_threads(older: set[threading.Thread]) -> None:
+    """Python waits for a script's threads before it exits, and their launches belong to the verdict."""
+    while threads := [thread for thread in threading.enumerate() if not (thread.daemon or thread in older)]:
+        for each in gc.get_objects():
+            if issubclass(type(each), Executor):  # an open pool's workers would wait for ever
+                each.shutdown()
+        for thread in threads:
+            thread.join()
 
 
 def _check_module(name: str) -> None:
