@@ -24,6 +24,7 @@ from npusim.errors import InputError, RefusedLaunch
 from npusim.runtime import Run, current_device
 from npusim.runtime.arguments import as_argument, is_tensor
 from npusim.runtime.core import CURRENT, Core
+from npusim.runtime.device import ONE_AT_A_TIME
 from npusim.runtime.launch import Launch
 
 T = TypeVar("T")
@@ -110,10 +111,11 @@ class JITFunction:
 
     def _launch(self, blocks: Any, /, *args: Any, **kwargs: Any) -> Run:
         try:
-            with _refusing():
-                call = self._call(blocks, args, kwargs)
-            around = AROUND_LAUNCH.get(None)
-            return around(call, lambda: self._run(call)) if around else self._run(call)
+            with ONE_AT_A_TIME:
+                with _refusing():
+                    call = self._call(blocks, args, kwargs)
+                around = AROUND_LAUNCH.get(None)
+                return around(call, lambda: self._run(call)) if around else self._run(call)
         except BaseException as error:
             tracebacks.trim(error)
             raise

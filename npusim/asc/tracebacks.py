@@ -92,7 +92,9 @@ def _first_authored(frames: Iterable[tuple[FrameType, int]]) -> str:
 
 def _is_library(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
-    return file.startswith(sysconfig.get_path("stdlib")) or not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+    return file.startswith(sysconfig.get_path("stdlib")) or not {"site-packages", "dist-packages"}.isdisjoint(
+        Path(file).parts
+    )
 
 
 def describe(error: BaseException) -> str:

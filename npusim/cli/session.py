@@ -114,7 +114,7 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
     stopped_by: BaseException | None = None
     with compiling_ahead():
         try:
-            with session.device:
+            with session.device.as_default():
                 yield session
         except KernelError as error:
             terminal.end_launch(error.findings)

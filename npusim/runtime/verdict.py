@@ -11,7 +11,7 @@ from npusim.errors import RefusedLaunch
 if TYPE_CHECKING:
     from npusim.runtime.run import Run
 
-MOST_REASONS = 8  # from launches
+MOST_REASONS = 8  # from launches, and from the script
 
 
 @dataclass(eq=False)
@@ -33,8 +33,9 @@ class LaunchLog:
         )
 
     def holds(self, error: BaseException) -> bool:
-        """Whether this is the KernelError or the refusal of one of these launches."""
-        return error in self.refusals or self.run_of(error) is not None
+        """Whether this is the KernelError or the refusal of something that is logged here."""
+        noted = isinstance(error, KernelError) and any(str(finding) in self.faults for finding in error.findings)
+        return noted or error in self.refusals or self.run_of(error) is not None
 
     def run_of(self, error: BaseException) -> "Run | None":
         """The launch that raised this KernelError."""
@@ -74,7 +75,8 @@ class Verdict:
         failures = _of_launches(runs, refusals)
         # An exception that ends a launch often ends the script too.
         told = {run.exception for run in runs} | {f"{refusal.place}{refusal}" for refusal in refusals}
-        failures += [f"the script failed: {each}" for each in dict.fromkeys(script_failures) if each not in told]
+        headlines = (each.partition("\n")[0] for each in script_failures if each not in told)
+        failures += [f"the script failed: {headline}" for headline in dict.fromkeys(headlines)][:MOST_REASONS]
         evidence = [tally(runs)] if runs else []
         if comparison is not None:
             error = comparison.get("max_abs_error")
@@ -138,7 +140,7 @@ def _failure(run: "Run") -> str:
     if errors := run.errors:
         first = errors[0]
         place = f" at {os.path.basename(first.file)}:{first.line}" * bool(first.file)
-        parts.append(f"has error[{first.kind}]{place}" + f" and {len(errors) - 1:,} more" * (len(errors) > 1))
+        parts.append(f"has an error ({first.kind}){place}" + f" and {len(errors) - 1:,} more" * (len(errors) > 1))
     if run.exception:
         parts.append(f"stopped at {run.exception}")
     elif not run.finished:

@@ -3,7 +3,7 @@
 import unittest
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -35,12 +35,11 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if config.option.npusim:
         install()
-        try:
-            device = _new_device(config).__enter__()  # for launches and set_platform outside any test
+        config.add_cleanup((stack := ExitStack()).close)
+        try:  # for launches and set_platform outside any test
+            config.stash[DEVICE] = stack.enter_context(_new_device(config).as_default())
         except InputError as error:
             raise pytest.UsageError(str(error)) from None
-        config.stash[DEVICE] = device
-        config.add_cleanup(device.__exit__)
 
 
 def _new_device(config: pytest.Config) -> "Device":
@@ -59,7 +58,7 @@ def _new_device(config: pytest.Config) -> "Device":
 @pytest.fixture
 def npusim_device(request: pytest.FixtureRequest) -> Iterator["Device"]:
     """The Device that this test's kernels run on. Its `runs` lists their launches."""
-    with _new_device(request.config) as device:
+    with _new_device(request.config).as_default() as device:
         request.node.stash[DEVICE] = device
         yield device
 
@@ -108,7 +107,7 @@ def _excusing(log: "LaunchLog") -> Iterator[None]:
     def excuse(error: BaseException) -> None:
         text, run = describe(error), log.run_of(error)
         log.refusals[:] = [refusal for refusal in log.refusals if refusal is not error]
-        log.faults[:] = [fault for fault in log.faults if fault not in (text, str(error))]
+        log.faults[:] = [fault for fault in log.faults if fault != text and fault not in str(error)]
         log.runs[:] = [each for each in log.runs if each is not run and each.exception != text]
 
     def excusing(leave: Callable[..., bool]) -> Callable[..., bool]:

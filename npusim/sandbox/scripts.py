@@ -36,7 +36,7 @@ def run_script(script: str, args: Sequence[str], module: bool = False) -> int:
         if isinstance(error, Exception) and not log.holds(error):
             tracebacks.trim(error)
             log.faults.append(tracebacks.describe(error))
-        if not (error and isinstance(error, KernelError) and log.holds(error)):  # its findings have been printed
+        if not (isinstance(error, KernelError) and log.run_of(error)):  # its findings have been printed
             hook(threading.ExceptHookArgs([ending.exc_type, error, error and error.__traceback__, ending.thread]))
 
     install()

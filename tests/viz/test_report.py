@@ -106,10 +106,10 @@ def test_sections(tmp_path):
 @pytest.mark.parametrize(
     ("name", "comparison", "verdict"),
     [
-        ("racy", None, "Failed:</b> 1 error."),
-        ("stuck", None, "Failed:</b> stopped early, 1 error."),
-        ("idle", None, "Passed:</b> no findings."),
-        ("add", {"passed": False, "max_abs_error": 0.25}, "Failed:</b> no findings; the result does not match"),
+        ("racy", None, "Failed:</b> racy has an error (race) at viz_kernels.py:"),
+        ("stuck", None, ", and stopped early;"),
+        ("idle", None, "Not checked:</b> findings were ignored (portability)."),
+        ("add", {"passed": False, "max_abs_error": 0.25}, "Failed:</b> the result does not match"),
     ],
 )
 def test_verdicts(tmp_path, name, comparison, verdict):

@@ -64,7 +64,9 @@ def test_keep_going_runs_on_and_still_fails(capsys):
 
 @pytest.mark.parametrize("option", ["--no-check", "--ignore race", "--ignore Event,RACE"])
 def test_checks_can_be_left_out(capsys, option):
-    assert "race" not in run_npusim(capsys, f"run {option} k.py racy")
+    printed = run_npusim(capsys, f"run --json a.json {option} k.py racy")
+    assert "[race]" not in printed and printed.count("\nnot checked: ") == 1
+    assert document()["verdict"]["outcome"] == "not checked"
 
 
 def test_a_deadlock_is_drawn_as_far_as_it_got(capsys):
