@@ -10,7 +10,11 @@ from npusim.isa.records import COPY, Fill, Op
 from npusim.isa.stream import Buffer
 from npusim.runtime.core import Core
 
-SCRATCH = 184 * 1024  # where the last 8 KB of UB, which the vendor's library uses, begin
+SCRATCH_BYTES = 8 * 1024  # at the top of UB, which the vendor's library uses
+
+
+def scratch_start(core: Core) -> int:
+    return core.launch.device.chip.memory["UB"] - SCRATCH_BYTES
 
 
 def borrow(core: Core, name: str, start: int, end: int, dtype: DataType) -> LocalTensor:
@@ -27,11 +31,12 @@ def owner(core: Core, start: int, end: int) -> Buffer | None:
 
 def scratch(core: Core, user: str, length: int, dtype: DataType) -> LocalTensor:
     """The start of the library's scratch memory, which `user` is about to overwrite."""
-    end = SCRATCH + length
-    if hit := owner(core, SCRATCH, end):
-        message = f"this {user} overwrites UB bytes {SCRATCH:,} to {end:,}, which belong to `{hit.name}`"
+    start = scratch_start(core)
+    end = start + length
+    if hit := owner(core, start, end):
+        message = f"this {user} overwrites UB bytes {start:,} to {end:,}, which belong to `{hit.name}`"
         core.warn("overlap", message, f"keep the last 8 KB of UB free for {user}", [(hit.site, "places it")])
-    return borrow(core, "library scratch", SCRATCH, end, dtype)
+    return borrow(core, "library scratch", start, end, dtype)
 
 
 def tensor_at(core: Core, address: int, dtype: DataType) -> LocalTensor:
@@ -61,6 +66,6 @@ def spanning(core: Core, pieces: Sequence[tuple[LocalTensor, int]]) -> LocalTens
 
 def spoil(core: Core, tensor: LocalTensor, length: int) -> None:
     """The library leaves these bytes holding its own working, which no kernel may rely on."""
-    code, shape = tensor.dtype.code, (1, 0, 0, 0, 0, length, Fill.UNDEFINED, b"")
+    code, shape = tensor.dtype.code, (0, 1, 0, 0, 0, 0, length, Fill.UNDEFINED, b"")
     core.flags.barrier(Pipe.V)
     core.emit(Pipe.V, COPY.pack(Op.COPY, Pipe.V, 0, 0, code, code, tensor.view.id, tensor.address, 0, 0, *shape))

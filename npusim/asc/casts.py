@@ -213,3 +213,5 @@ def add_deq_relu(
             None,
             (extent, (dst_block, dst_block, 0, pitches[0], pitches[0], 0)),
         )
+        if borrowing.owner(core, sums.address, sums.end):
+            borrowing.spoil(core, sums, repeats * REPEAT)

@@ -110,7 +110,7 @@ def _nd2nz(core: Core, dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
     if dst.space is UB:
         _nd2nz_in_software(core, dst, src, params)
         return
-    operands = dst.view.id, dst.address, src.view.id, src.address
+    operands = dst.view.id, dst.address, src.view.id, src.address, src.bypass_l2
     source = src_matrix * size, src_pitch * size
     target = dst_matrix * size, c0_stride * BLOCK, n_stride * BLOCK
     core.emit(
@@ -119,7 +119,7 @@ def _nd2nz(core: Core, dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
 
 
 def _nd2nz_in_software(core: Core, dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
-    """Into UB, the vendor's library loops over padded copies. We follow its code, and warn where its manual differs."""
+    """Into UB, the vendor's library loops over padded copies. We follow its code, and fail where its manual differs."""
     matrices, rows, columns, src_matrix, src_pitch, c0_stride, n_stride, dst_matrix = params._read(core)
     size, is_float = dst.dtype.sizeof(), dst.dtype is float32
     c0 = BLOCK // size
@@ -136,7 +136,7 @@ def _nd2nz_in_software(core: Core, dst: Tensor, src: Tensor, params: Nd2NzParams
         message = (
             "with these parameters the vendor's Nd2Nz copy into UB does not do what its manual says; we follow its code"
         )
-        core.warn("portability", message, "use one data_copy_pad for each group of columns")
+        core.fault("portability", message, "use one data_copy_pad for each group of columns", effect=Effect.NONE)
     for _ in range(matrices):
         for i, first in enumerate(range(0, columns, group)):
             length = min(group, columns - first) * size

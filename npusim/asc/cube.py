@@ -56,7 +56,7 @@ def init_const_value(dst: LocalTensor, init_const_value_params: InitConstValuePa
     )
     value, _ = scalars.encode(init_const_value_params.init_value, dst.dtype)
     if core.has(pipe, dst.space) and rows and blocks:
-        shape = rows, 0, (blocks + gap) * unit, 0, 0, blocks * unit
+        shape = 0, rows, 0, (blocks + gap) * unit, 0, 0, blocks * unit
         core.emit(
             pipe, COPY.pack(Op.COPY, pipe, 0, 0, code, code, dst.view.id, dst.address, 0, 0, *shape, Fill.VALUE, value)
         )
@@ -144,7 +144,12 @@ def mmad(
     if clear and not (is_bias and bias is None):
         initial = Initial.ZERO
     if bias is not None and clear:
-        core.warn("argument", "the bias is ignored, because cmatrix_init_val is true", "pass cmatrix_init_val=False")
+        core.fault(
+            "argument",
+            "the bias is ignored, because cmatrix_init_val is true",
+            "pass cmatrix_init_val=False",
+            effect=Effect.NONE,
+        )
     if not core.has(Pipe.M, Space.L0C) or not (m and n and k):
         return
     table = _bias_table(core, bias) if initial == Initial.BIAS else (0, 0)
@@ -259,7 +264,7 @@ def _fixpipe(
         target = dst_matrix * size, dst_stride * size, 0
     function, _ = store_mode(core, dst)
     table = (words.view.id, words.address) if words else (0, 0)
-    operands = dst.view.id, dst.address, src.view.id, src.address, 0, 0, *table
+    operands = dst.view.id, dst.address, src.view.id, src.address, 0, 0, *table, dst.bypass_l2
     shape = matrices, rows, columns, src_rows, group, src_matrix * 1024, *target
     extras = relu, _unit_flag(core, unit_flag), word.to_bytes(8, "little")
     core.flags.barrier(Pipe.FIX)

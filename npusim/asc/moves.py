@@ -56,7 +56,7 @@ def emit_copy(
     if dst.space is Space.BT and src.dtype is float16:
         function, dtype, source = Function.CAST, float32, float16
     if rows and length:
-        operands = dst.view.id, dst.address, src.view.id, src.address
+        operands = dst.view.id, dst.address, src.view.id, src.address, dst.bypass_l2 | src.bypass_l2
         core.emit(
             pipe,
             COPY.pack(Op.COPY, pipe, function, 0, dtype.code, source.code, *operands, rows, length, *pitches, *padding),

@@ -202,9 +202,16 @@ class TQueBind:
         for slot in self._slots:
             if slot.state != FREE:
                 core.site, left = slot.site, "queued" if slot.state == QUEUED else "held"
-                core.warn(
-                    "queue", f"a buffer of `{self._name}` is still {left} at the end", "deque and free it on every path"
+                message, fix = (
+                    f"a buffer of `{self._name}` is still {left} at the end",
+                    "deque and free it on every path",
                 )
+                if slot.state == QUEUED and self._live:
+                    core.fault(
+                        "queue", f"{message}, so its flag stays set for the next kernel", fix, effect=Effect.NONE
+                    )
+                else:
+                    core.warn("queue", message, fix)
         core.site, self._slots, self._by_buffer = site, [], {}
 
     def get_tensor_count_in_que(self) -> int:

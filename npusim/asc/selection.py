@@ -31,7 +31,7 @@ def _register(core: Core, dtype: DataType) -> LocalTensor:
 
 def _move_register(core: Core, dst: LocalTensor, src: LocalTensor) -> None:
     code, operands = src.dtype.code, (dst.view.id, dst.address, src.view.id, src.address)
-    core.emit(Pipe.V, COPY.pack(Op.COPY, Pipe.V, 0, 0, code, code, *operands, 1, REGISTER_BYTES, 0, 0, 0, 0, 0, b""))
+    core.emit(Pipe.V, COPY.pack(Op.COPY, Pipe.V, 0, 0, code, code, *operands, 0, 1, REGISTER_BYTES, 0, 0, 0, 0, 0, b""))
 
 
 def set_cmp_mask(src: LocalTensor) -> None:
@@ -215,7 +215,7 @@ def _select(
     shape = vector.shape(core, dtype, dtype, count if mask is None else mask, repeat_times, repeat_params, is_set_mask)
     reused = sel_mode == SelMode.VSEL_CMPMASK_SPR
     if not core.cube:
-        if not reused and core.ub_end > borrowing.SCRATCH:
+        if not reused and core.ub_end > borrowing.scratch_start(core):
             _use_scratch(core, *((uint32, scalars.encode(sel_mask.address, uint32)) if tensors else (dtype, scalar)))
         if "compare mask" in core.registers:  # the library passes its own operand through it
             borrowing.spoil(core, _register(core, uint8), REGISTER_BYTES)
@@ -226,11 +226,13 @@ def _select(
 
 def _use_scratch(core: Core, dtype: DataType, scalar: tuple[bytes, int]) -> None:
     """The library passes Select its scalar, or the address of its bits, through 32 elements of scratch memory."""
-    if borrowing.owner(core, borrowing.SCRATCH, borrowing.SCRATCH + 32 * dtype.sizeof()):
+    start = borrowing.scratch_start(core)
+    if borrowing.owner(core, start, start + 32 * dtype.sizeof()):
         scratch = borrowing.scratch(core, "select", 32 * dtype.sizeof(), dtype)
         core.flags.barrier(Pipe.V)
         shape = (1, (1 << 32) - 1, 0, 0, 0), (1, 0, 0, 8, 0, 0)
         vector.emit(core, (Op.VECTOR, Function.DUPLICATE, 0), scratch, None, None, shape, scalar)
+        borrowing.spoil(core, scratch, 32 * dtype.sizeof())
 
 
 def _select_scalar_in_register(

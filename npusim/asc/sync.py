@@ -57,7 +57,7 @@ def pipe_barrier(pipe: PipeID) -> None:
     if pipe not in WORKERS:
         core.fault("argument", f"there is no barrier for {pipe!r}", "the scalar unit needs none: remove the call")
     elif PIPES[pipe] in core.pipes and not core.erases_sync:
-        core.flags.barrier(PIPES[pipe])
+        core.flags.barrier(PIPES[pipe], asked=True)
 
 
 def _require_all_running(core: Core, hardware: bool) -> None:
@@ -70,11 +70,9 @@ def _require_all_running(core: Core, hardware: bool) -> None:
         kind = "AIC" if core.cube else "AIV"
         core.fault(
             "cross-core-sync",
-            f"cross-core flags do not work in an {kind}_ONLY kernel"
-            + ", which is the default" * (grid.hardware_sync is None),
+            f"cross-core flags do not work in an {kind}_ONLY kernel",
             f"pass kernel_type=KernelType.MIX_{kind}_1_0 to asc.jit",
             effect=Effect.NONE,
-            severity="warning" if grid.hardware_sync is None else "error",
         )
 
 

@@ -7,6 +7,7 @@ from npusim.asc.dtypes import DataType, int16, int32, int64, uint64
 from npusim.asc.scalars import number, undefined
 from npusim.isa.machine import BLOCK
 from npusim.runtime.core import here, running
+from npusim.runtime.faults import Effect
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,10 @@ def get_arch_version(core_version: int) -> None:
 
 def get_system_cycle() -> Any:
     """A stand-in that only grows: the records issued so far. Simulated time is worked out after the launch."""
-    executor = running().launch.executor
-    executor.flush()
-    return number(len(executor.stream), int64)
+    core = here()
+    message = "here the system cycle only counts instructions: it grows, but its differences are not times"
+    core.fault("portability", message, "take times from the Run, or from --trace", effect=Effect.NONE, severity="note")
+    return number(core.launch.executor.issued, int64)
 
 
 def get_program_counter() -> Any:

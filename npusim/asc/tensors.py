@@ -60,7 +60,7 @@ class GlobalAddress:
 
 
 class Tensor:
-    __slots__ = ("_shape_info", "address", "dtype", "end", "position", "space", "view")
+    __slots__ = ("_shape_info", "address", "bypass_l2", "dtype", "end", "position", "space", "view")
     dtype: DataType
     view: View
     space: Space
@@ -68,6 +68,8 @@ class Tensor:
     address: int
     end: int
     """Of the size that the author gave; only the buffer bounds an access."""
+    bypass_l2: int
+    """As in a record. On the card it is a part of the address, so slices inherit it."""
 
     def __getitem__(self, start: slice | int) -> Self:
         """`tensor[i:]`, or `tensor[i]`, which means the same."""
@@ -81,7 +83,7 @@ class Tensor:
         part.dtype = dtype = self.dtype
         part.address = self.address + (start * dtype.bitwidth >> 3)
         part.view, part.space = self.view, self.space
-        part.position, part.end = self.position, self.end
+        part.position, part.end, part.bypass_l2 = self.position, self.end, self.bypass_l2
         return part
 
     __iter__ = None  # or Python would iterate through __getitem__ for ever
@@ -166,14 +168,14 @@ def _use_cache(core: Core) -> None:
 
 class GlobalTensor(Tensor):
     __slots__ = ()
-    _key = property(attrgetter("view", "dtype"))
+    _key = property(attrgetter("view", "dtype", "bypass_l2"))
 
     def __init__(self) -> None:
         self.dtype = self.view = UNBOUND
-        self.space, self.position, self.address, self.end = GM, IN_GM, 0, -1
+        self.space, self.position, self.address, self.end, self.bypass_l2 = GM, IN_GM, 0, -1, 0
 
     def set_global_buffer(self, buffer: GlobalAddress, buffer_size: int | None = None) -> None:
-        core, self.dtype, self.address = here(), buffer.dtype, buffer.address
+        core, self.dtype, self.address, self.bypass_l2 = here(), buffer.dtype, buffer.address, 0
         self.view = core.launch.memories.view(buffer.view.buffer, buffer.address, buffer.dtype.code, core.site)
         self.end = -1 if not buffer_size else self.address + index(buffer_size) * self.dtype.sizeof()
 
@@ -198,9 +200,9 @@ class GlobalTensor(Tensor):
     def set_l2_cache_hint(
         self, mode: CacheMode = CacheMode.CACHE_MODE_NORMAL, rw_mode: CacheRwMode = CacheRwMode.RW
     ) -> None:
-        """It changes the time that accesses take, and no value."""
-        self.view.bypass_l2 &= ~int(rw_mode)
-        self.view.bypass_l2 |= int(rw_mode) if mode == CacheMode.CACHE_MODE_DISABLE else 0
+        """It changes the time that later accesses take, and no value."""
+        self.bypass_l2 &= ~int(rw_mode)
+        self.bypass_l2 |= int(rw_mode) if mode == CacheMode.CACHE_MODE_DISABLE else 0
 
 
 class LocalTensor(Tensor):
@@ -211,7 +213,7 @@ class LocalTensor(Tensor):
         self, dtype: DataType = UNBOUND, pos: TPosition | None = None, addr: int | None = None, tile_size: int = 0
     ) -> None:
         """With a position or an address: `tile_size` elements at byte `addr`, placed by hand."""
-        self.dtype, self.position = dtype, TPosition.VECIN if pos is None else pos
+        self.dtype, self.position, self.bypass_l2 = dtype, TPosition.VECIN if pos is None else pos, 0
         if pos is None and addr is None and not tile_size:
             self.view, self.space, self.address, self.end = UNBOUND, Space.UB, 0, 0
             return
@@ -224,12 +226,13 @@ class LocalTensor(Tensor):
 
     def _become(self, other: "LocalTensor") -> None:
         self.dtype, self.view, self.space = other.dtype, other.view, other.space
-        self.position, self.address, self.end = other.position, other.address, other.end
+        self.position, self.address, self.end, self.bypass_l2 = other.position, other.address, other.end, 0
 
     def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
         core, other = here(), self[0:]
         other.dtype = dtype
         other.view = core.launch.memories.view(self.view.buffer, self.address, dtype.code, core.site)
+        other.view.extent = self.view.extent
         return other
 
     def get_value(self, index: int) -> Any:
@@ -270,7 +273,7 @@ class LocalTensor(Tensor):
 def local_tensor(view: View, dtype: DataType, position: TPosition, end: int) -> LocalTensor:
     tensor = new(LocalTensor)
     tensor.dtype, tensor.view, tensor.space = dtype, view, view.buffer.space
-    tensor.position, tensor.address, tensor.end = position, view.start, end
+    tensor.position, tensor.address, tensor.end, tensor.bypass_l2 = position, view.start, end, 0
     return tensor
 
 

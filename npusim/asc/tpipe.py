@@ -47,6 +47,8 @@ class TBuf:
             core.fatal("queue", "this TBuf has no memory", "call pipe.init_buffer(buf, len) first")
         view = core.launch.memories.view(buffer, buffer.start + offset, dtype.code, core.site)
         end = buffer.end if size is None else view.start + (index(size) * dtype.bitwidth + 7 >> 3)
+        if size is not None:
+            view.extent = view.start, max(end, view.extent[1] if view.extent else 0)
         return local_tensor(view, dtype, self._position, end)
 
 
@@ -66,6 +68,7 @@ class _Layout(ABC):
     ) -> None:
         """`(queue, num, len)` for `num` buffers of `len` bytes, or `(buf, len)` for one."""
         core, owner = here(), que or buf
+        _require_pipe(core)
         if isinstance(owner, TBuf):
             owner._buffer = self._take(core, owner._position, narrow(core, "len", num or len, 32), "", False)
         elif isinstance(owner, TQueBind):
@@ -80,6 +83,7 @@ class _Layout(ABC):
     def init_buf_pool(self, buf_pool: "TBufPool", len: int = 0, share_buf: "TBufPool | None" = None) -> None:
         """Give a pool `len` bytes: new ones, or those of `share_buf`."""
         core = here()
+        _require_pipe(core)
         length = _whole_blocks(narrow(core, "len", len, 32))
         if share_buf is None:
             start = self._advance(core, buf_pool._position, length)
@@ -105,6 +109,11 @@ class _Layout(ABC):
     def _close_queues(self, core: Core) -> None:
         while self._queues:
             self._queues.pop(0)._close(core)
+
+
+def _require_pipe(core: Core) -> None:
+    if core.tpipe is None:
+        core.fatal("queue", "this core has no TPipe, or it was destroyed", "make one, or call pipe.init() first")
 
 
 def _whole_blocks(length: int) -> int:
@@ -143,9 +152,10 @@ class TPipe(_Layout):
         return current if current is not None and current._implicit else super().__new__(cls)
 
     def __init__(self) -> None:
-        if self._implicit:
-            return
-        core = here()
+        if not self._implicit:
+            self._open(here())
+
+    def _open(self, core: Core) -> None:
         if core.tpipe is not None:
             message = "a core has one TPipe at a time; a second lays its buffers over those of the first"
             core.fault("queue", message, "pass the first on, or destroy it", [(core.tpipe._site, "makes the first")])
@@ -197,7 +207,11 @@ class TPipe(_Layout):
         core.modes = Modes(pad_value=core.modes.pad_value)
 
     def init(self) -> None:
-        self.reset()
+        """Start again after `destroy`."""
+        if (core := here()).tpipe is self:
+            self.reset()
+        else:
+            self._open(core)
 
     def destroy(self) -> None:
         core = here()

@@ -217,10 +217,23 @@ class Form:
 
 ANY = Form(4, rest="B")  # without a field of its own, numba would take the other forms for subtypes of this one
 
+# The forms that can reach GM start with `bypass_l2`: 1 if reads pass L2 by, 2 if writes do, or both.
+TRANSFER = Form(4, bypass_l2="B")
 # A copy with no source fills. `function` is MOVE, an atomic operation, or CAST into the bias table.
-COPY = Form(2, rows="i", length="q", dst_pitch="q", src_pitch="q", left="B", right="q", fill="B", scalar="8s")
+COPY = Form(
+    2, bypass_l2="B", rows="i", length="q", dst_pitch="q", src_pitch="q", left="B", right="q", fill="B", scalar="8s"
+)
 ND2NZ = Form(
-    2, matrices="i", rows="i", length="i", src_matrix="q", src_pitch="q", dst_matrix="q", dst_column="q", dst_pitch="q"
+    2,
+    bypass_l2="B",
+    matrices="i",
+    rows="i",
+    length="i",
+    src_matrix="q",
+    src_pitch="q",
+    dst_matrix="q",
+    dst_column="q",
+    dst_pitch="q",
 )
 # `dst_piece` is the distance between the fractals of one square.
 LOAD_TRANSPOSED = Form(2, squares="i", src_pitch="q", dst_pitch="q", dst_piece="q")
@@ -240,6 +253,7 @@ MMAD = Form(4, m="i", n="i", k="i", a_fractals="i", unit_flag="B", hf32="B")
 # `group` columns lie together in the destination, `dst_group` bytes from the next; `src_rows` is the pitch in L0C.
 FIXPIPE = Form(
     4,
+    bypass_l2="B",
     matrices="H",
     rows="H",
     columns="H",
@@ -296,6 +310,7 @@ BLOCKS = Form(2, repeats="B", dst_repeat="H", src_repeat="H", dst_others="30s", 
 # `cache_set` picks its place in the cache. A CACHE_CLEAN with no operand covers the whole cache.
 SCALAR = Form(2, line="q", line_length="B", cache_set="H", scalar="8s", origin="i")
 # A flag joins `pipe` to `peer`; `step` happens to the buffer behind `buffer_view`.
+# The `event_id` of a barrier is 1 if the author asked for it, and 0 if it is part of a library call.
 FLAG = Form(0, peer="B", event_id="B", step="B", buffer_view="i")
 pack_flag = FLAG.packer("function", "mode", "dtype", "src_dtype")
 # The sets that together raise a counter, `parties` in all, share a `signal` with the waits that they release.

@@ -74,8 +74,8 @@ class View:
     start: int
     dtype: Type
     site: Site | None
-    bypass_l2: int = 0
-    """Which accesses pass L2 by: 1 for reads, 2 for writes, or both."""
+    extent: tuple[int, int] | None = None
+    """The bytes that the author gave the tensor, where they are just a part of its buffer."""
 
     @property
     def name(self) -> str:

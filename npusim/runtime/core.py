@@ -189,7 +189,9 @@ class Core:
         if modes.counter_mode:
             self.site = modes.counter_mode
             fix = "call asc.set_mask_norm() and asc.reset_mask() on every path"
-            self.warn("leftover-mode", "the mask is still in counter mode when the kernel ends", fix)
+            self.fault(
+                "leftover-mode", "the mask is still in counter mode when the kernel ends", fix, effect=Effect.NONE
+            )
         self.site = self.launch.root
         self.mark(Step.END)
         self.frame = None

@@ -86,10 +86,11 @@ class Flags:
         self.set(flag)
         self.wait(flag)
 
-    def barrier(self, pipe: Pipe) -> None:
+    def barrier(self, pipe: Pipe, asked: bool = False) -> None:
+        """`asked`: the author wrote it, and it is no part of a library call."""
         if pipe is ALL and self.stalled:
             self._deadlock()
-        self.core.emit(pipe, pack_flag(BARRIER, pipe, 0, 0, 0, 0))
+        self.core.emit(pipe, pack_flag(BARRIER, pipe, 0, asked, 0, 0))
 
     def hold(self, pipe: int, issue: Callable[..., None], *arguments: Any) -> bool:
         """If `pipe` is stalled, keep this call for when it resumes."""

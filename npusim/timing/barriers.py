@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.isa.machine import PIPES, Pipe
+from npusim.isa.records import FLAG
 from npusim.isa.stream import Location, Stream
 from npusim.timing import hazards, tasks
 from npusim.timing.model import Model
@@ -43,8 +44,9 @@ class Barriers:
         self._sites = barriers["site"]
         # A line is mended for all its callers at once. The library's own barriers are not the author's to mend.
         lines, pipes = defaultdict(list), {}
+        asked = stream.records().view(FLAG.dtype)["event_id"][self._indices]
         for site, first in zip(*np.unique(self._sites, return_index=True), strict=True):
-            if (locations := stream.sites[site].locations) and "pipe_barrier" in locations[0].source:
+            if asked[first] and (locations := stream.sites[site].locations):
                 lines[locations[0]].append(site)
                 pipes[locations[0]] = Pipe(barriers["pipe"][first])
         if not lines:

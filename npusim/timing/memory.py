@@ -12,7 +12,7 @@ from npusim.jit.native import call, pointer, struct_at
 from npusim.timing.costs import route_of
 from npusim.timing.state import LINE, Line, line_at, place_at, record_address, task_at
 
-ANY = records.ANY.dtype
+ANY, TRANSFER = records.ANY.dtype, records.TRANSFER.dtype
 PRESENT, WHOLE, DIRTY, REUSED = map(int, Line)
 CHUNK_BYTES, MOST_CHUNKS = 8192, 8  # long transfers take turns at L2 and HBM in parts
 MOST_REQUESTS = 1 << 14  # that are looked up for one access; the rest are taken to fare alike
@@ -36,9 +36,9 @@ def _allocate(model: Any, slot: int) -> int:
 
 
 @internal
-def _walk(model: Any, access: Any, place: Any, core: int, now: float) -> Any:
+def _walk(model: Any, access: Any, place: Any, bypass: int, core: int, now: float) -> Any:
     """Ask L2 for each part of each row."""
-    write, bypass = access.write, place.bypass >> access.write & 1
+    write = access.write
     requests = splits = runs = done = missed = fetched = stored = 0
     l2 = dearer = 0.0
     for row in range(access.count * access.outer_count):
@@ -88,7 +88,9 @@ def plan_transfer(model: Any, index: int, pipe: Any, core: int, now: float) -> N
         place = place_at(model, operand_view(record, access.operand))
         if place.space == Space.GM:
             size = float(access.length) * access.count * access.outer_count
-            requests, splits, cost, missed, fetched, stored, dearer = _walk(model, access, place, core & 255, now)
+            bypass = struct_at(address, TRANSFER).bypass_l2 >> access.write & 1
+            walked = _walk(model, access, place, bypass, core & 255, now)
+            requests, splits, cost, missed, fetched, stored, dearer = walked
             total, own, l2 = total + size, own + requests * route.piece + splits * route.split, l2 + cost
             limited += size if access.write else min(missed, size)
             if fetched:

@@ -118,9 +118,7 @@ class Model:
         for buffer in sorted(arguments, key=lambda buffer: -buffer.end):
             if buffer.memory not in first_lines:
                 first_lines[buffer.memory], total = total, total + -(-buffer.end // LINE)
-        places = [
-            (view.buffer.space, first_lines.get(view.buffer.memory, 0) * LINE, view.bypass_l2) for view in stream.views
-        ]
+        places = [(view.buffer.space, first_lines.get(view.buffer.memory, 0) * LINE) for view in stream.views]
         bits = min(total.bit_length(), MOST_LINE_BITS)
         capacity = int((self.chip.l2_mib << 20) // LINE * self.struct["gm_l2_usable"])
         lines, ring = np.zeros(1 << bits, state.L2_LINE), np.zeros(max(min(capacity, 1 << bits), 1), np.int32)

@@ -98,7 +98,7 @@ EVENT = _struct(float64="time", int64="core pipe")
 SIGNAL = _struct(int64="signal last_set")
 SEEN = _struct(int64="index pipe space low high write")
 # `base` is where the view's allocation starts, with all of GM laid end to end.
-PLACE = _struct(int64="space base bypass")
+PLACE = _struct(int64="space base")
 ROUTE = _struct(float64="bytes sustained piece split interval latency")
 UNIT = _struct(float64="narrow wide latency")
 L2_LINE = _struct(float32="time", uint16="tag", uint8="core state")

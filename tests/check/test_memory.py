@@ -49,7 +49,7 @@ def skipping(z, items, fixed: FIXED):
 
 def test_f15_skipped_item_is_never_freed():
     assert_twins(skipping, "queue", zeros(1536), 6, says="no buffer of `queue` is free")
-    assert_found(skipping, "queue", zeros(256), 2, severity="warning", mark="# also", says="still queued")
+    assert_found(skipping, "queue", zeros(256), 2, mark="# also", says="still queued")
 
 
 def test_f16_helper_and_caller_both_hand_over():

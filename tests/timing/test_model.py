@@ -155,3 +155,29 @@ def test_the_micro_programs_are_predicted_without_their_measurements(empty_folde
     times = [row["predicted_us"] for row in csv.DictReader(Path("out.csv").read_text().splitlines())]
     errors = [abs(float(time) / float(row["time_us"]) - 1) for time, row in zip(times, rows, strict=True) if time]
     assert len(errors) >= 0.8 * len(rows) and np.median(errors) <= 0.1
+
+
+def test_advice_on_a_barrier_does_not_depend_on_its_name_in_the_source():
+    fence = asc.pipe_barrier
+
+    def body(x, turn):
+        asc.data_copy(ub(65536 + 512 * turn, 128), gm(x), 128)
+        fence(ALL)
+
+    assert len(launch(body, 100).diagnosis.barriers) == 1
+
+
+@kernel
+def hinted(x, at: asc.ConstExpr[int]):
+    source = gm(x)
+    for turn in range(9):
+        if turn == at:
+            source.set_l2_cache_hint(asc.CacheMode.CACHE_MODE_DISABLE)
+        if turn < 8:
+            asc.data_copy(ub(0, 1024), source, 1024)
+            asc.pipe_barrier(ALL)
+
+
+def test_a_cache_hint_slows_only_the_loads_behind_it():
+    first, middle, last, never = (hinted[1](np.zeros(1024, np.float32), at).time_us for at in (0, 4, 8, 9))
+    assert first > middle > last == never

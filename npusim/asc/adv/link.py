@@ -17,6 +17,7 @@ from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from npusim.isa.machine import BLOCK, Pipe
 from npusim.runtime.core import CURRENT, Core
 from npusim.runtime.cross import SOFTWARE
+from npusim.runtime.faults import Effect
 
 GREETING = 15  # the flag that starts and ends the service
 SYSTEM_WORKSPACE = 16 << 20
@@ -55,7 +56,7 @@ class Client(Link):
         self._room = workspace.view.buffer.end - workspace.address
         if self._room < SYSTEM_WORKSPACE:
             message = f"`{workspace.view.name}` has {self._room:,} B, but the vendor's library uses up to 16 MiB of it"
-            core.warn("global-overrun", message, "pass a workspace of 16 * 1024 * 1024 bytes")
+            core.fault("global-overrun", message, "pass a workspace of 16 * 1024 * 1024 bytes", effect=Effect.NONE)
         vectors, cubes = self.counters.parties(core, 2)
         self.counters.wait(core, GREETING)
         self.cube, self._flag, self._owed = core.launch.cores[cubes[0]], vectors.index(core.id), 0

@@ -20,6 +20,7 @@ from npusim.asc.tpipe import TPipe
 from npusim.asc.unsupported import refuse
 from npusim.isa.machine import COUNTER_LIMIT, Pipe
 from npusim.runtime.core import Core, here
+from npusim.runtime.faults import Effect
 
 
 class MatrixOffset(NamedTuple):
@@ -106,7 +107,12 @@ class Matmul:
             message = f"a bias of {tensor.dtype} does not go with factors of {problem.a.type.dtype}"
             core.fatal("type", message, "use int32 with int8 factors, and float32 or float16 with the others")
         if not problem.tiling.is_bias:
-            core.warn("argument", "the tiling leaves no room for a bias", "set its is_bias, or call enable_bias(True)")
+            core.fault(
+                "argument",
+                "the tiling leaves no room for a bias",
+                "set its is_bias, or call enable_bias(True)",
+                effect=Effect.NONE,
+            )
         problem.bias = self._in_gm(tensor)
 
     def disable_bias(self) -> None:

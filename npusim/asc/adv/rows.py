@@ -19,6 +19,7 @@ from npusim.asc.spreading import brcb, duplicate
 from npusim.asc.tensors import LocalTensor
 from npusim.isa.machine import BLOCK, Pipe, Space
 from npusim.runtime.core import Core, here
+from npusim.runtime.faults import Effect
 
 LANES, PER_BLOCK = 64, 8  # of float32
 MOST = 255  # repeats, and blocks in a stride
@@ -112,7 +113,7 @@ def _matrix(core: Core, src: LocalTensor, tiling: SoftmaxTiling) -> tuple[int, i
     fix = "call set_shape_info(asc.ShapeInfo(asc.array(asc.int32, (rows, columns)))) on it"
     if tiling.src_m <= 0 or tiling.src_k <= 0:
         core.fatal("argument", message, fix)
-    core.warn("argument", f"{message}; npusim goes by the tiling", fix)
+    core.fault("argument", message, fix, effect=Effect.NONE)
     return index(tiling.src_m), index(tiling.src_k), index(tiling.src_k)
 
 

@@ -16,6 +16,7 @@ from npusim.asc.tensors import GlobalAddress, Tensor
 from npusim.check import wording
 from npusim.isa.machine import ALIGNMENT, Space
 from npusim.runtime.core import Core, here
+from npusim.runtime.faults import Effect
 
 # pyasc pastes the text into C++ as it is, so the C++ compiler reads the escapes.
 ESCAPES = {"\\n": "\n", "\\t": "\t", '\\"': '"', "\\\\": "\\", "%%": "%"}
@@ -83,7 +84,10 @@ def _dump(core: Core, tensor: Tensor, desc: int, count: int, shape: tuple[int, .
         core.fault("alignment", message, "start at an earlier element")
     if count > memory.room(tensor):
         message = f"this dumps {count:,} elements, and `{name}` has only {memory.room(tensor):,} from there"
-        core.warn("global-overrun" if tensor.space == Space.GM else "local-overrun", message, "lower dump_size")
+        if tensor.space == Space.GM:
+            core.fault("global-overrun", message, "lower dump_size", effect=Effect.NONE)
+        else:
+            core.warn("local-overrun", message, "lower dump_size")
     core.launch.executor.flush()
     values = memory.read(core, tensor, min(count, memory.room(tensor)))
     style = "{:f}".format if tensor.dtype.is_float() else str
