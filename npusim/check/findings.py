@@ -127,6 +127,8 @@ class Findings:
 
     def __init__(self, ignore: frozenset[str] = frozenset()) -> None:
         self.ignore = ignore
+        self.ignored = set(ignore)
+        """The kinds that are left out, and those of errors that a comment silenced."""
         self._seen: dict[Hashable, Finding | None] = {}
 
     @property
@@ -145,6 +147,8 @@ class Findings:
             return finding
         lines = list(dict.fromkeys(line for locations, note in located for line in with_callers(locations, note)))
         if silenceable and (kind in self.ignore or any(silences(line.source, kind) for line in lines)):
+            if severity == "error":
+                self.ignored.add(kind)
             self._seen[key] = None
             return None
         first, *related = lines or [Related("", 0, "", "")]

@@ -1,6 +1,6 @@
 """The counters between cores."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -117,20 +117,30 @@ class Counters:
         self.launch.fault("cross-core-sync", message, fix, mentions, effect=Effect.FATAL)
 
     def report_leftovers(self) -> None:
-        left: Counter[tuple[int, int]] = Counter({key: len(signals) for key, signals in self.raised.items() if signals})
-        for (core, flag_id), count in left.items():
-            site = next(iter(self.raised[core, flag_id][-1].sets.values()))
-            message = f"{_flag(flag_id)} is raised {wording.counted(count, 'time')} more than it is waited for"
-            overflows = count > COUNTER_LIMIT
-            self.launch.fault(
-                "cross-core-sync",
-                message
-                + (f", and its counter holds {COUNTER_LIMIT}" if overflows else ", which the next kernel would see"),
-                f"add the missing asc.cross_core_wait_flag({flag_id}, ...) before the kernel ends",
-                [(site, "")],
-                severity="error" if overflows else "warning",
-                core=self.launch.stream.cores[core],
-            )
+        """The counters are not cleared between launches, so a set that no wait took releases a wait of the next."""
+        names = self.launch.stream.cores
+        for (core, flag_id), signals in self.raised.items():
+            if signals:
+                message = (
+                    f"{_flag(flag_id)} is raised {wording.counted(len(signals), 'time')} more than it is waited for"
+                )
+                if len(signals) > COUNTER_LIMIT:
+                    message += f", and its counter holds {COUNTER_LIMIT}"
+                else:
+                    message += ", so a wait in the next kernel would not wait"
+                fix = f"add the missing asc.cross_core_wait_flag({flag_id}, ...) before the kernel ends"
+                site = next(iter(signals[-1].sets.values()))
+                self.launch.fault("cross-core-sync", message, fix, [(site, "")], core=names[core])
+        for (senders, _, flag_id), signals in self.forming.items():
+            if signals:
+                sets = signals[-1].sets
+                message = (
+                    f"{_flag(flag_id)} is set more often by {wording.cores(names[c] for c in sets)} than by "
+                    f"{wording.cores(names[c] for c in senders if c not in sets)}, and the next kernel would count it"
+                )
+                fix = "set it equally often on all of these cores, and wait for it before the kernel ends"
+                core, site = next(iter(sets.items()))
+                self.launch.fault("cross-core-sync", message, fix, [(site, "")], core=names[core])
 
 
 def _flag(flag_id: int) -> str:

@@ -6,6 +6,9 @@ from collections.abc import Callable
 
 from greenlet import getcurrent, greenlet
 
+REREADS = 61  # of one element, after which a core may be waiting for another
+MOST_ELEMENTS = 4096  # whose reads are counted at once
+
 
 class Scheduler:
     def __init__(self, cores: int, run: Callable[[int], None]) -> None:
@@ -15,6 +18,7 @@ class Scheduler:
         self._started: dict[int, greenlet] = {}
         self._current = 0
         self._turns = 0
+        self._reads: dict[int, int] = {}
         self.finished: list[int] = []
         self.spinning: dict[int, int] = {}
         """Cores whose loop repeats itself exactly, with the number of useful turns taken when that was seen."""
@@ -27,6 +31,7 @@ class Scheduler:
                 if core not in self._started:
                     self._started[core] = greenlet(lambda core=core: self._run(core), self._main)
                     self._started[core].gr_context = contextvars.copy_context()
+                self._reads.clear()
                 self._started[core].switch()
                 self._turns += core not in self.spinning
                 if self._started[core].dead:
@@ -55,6 +60,14 @@ class Scheduler:
         """Let every other core have a turn."""
         self._ready.append(self._current)
         self._main.switch()
+
+    def polled(self, address: int) -> None:
+        """The scalar unit is about to read here. If it keeps doing so, in a loop of any form, the others get a turn."""
+        count = self._reads[address] = self._reads.get(address, 0) + 1
+        if count == REREADS:
+            self.pause()
+        elif len(self._reads) > MOST_ELEMENTS:
+            self._reads.clear()
 
     def spin(self) -> None:
         """The current core can get nowhere until another does something."""
