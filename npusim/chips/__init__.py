@@ -8,11 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from npusim.chips.figures import frozen
 from npusim.errors import InputError
 
-__all__ = ["DEFAULT", "Chip", "load", "names"]
+__all__ = ["DEFAULT", "SCHEMA", "Chip", "load", "names"]
 
 DEFAULT = "Ascend910B1"
+SCHEMA = 1  # also that of a file which names none
+# What a file must give unless it extends a chip. Never add to this: files that users have saved lack a later figure.
+REQUIRED = (
+    *("cube_cores", "vector_cores", "mhz", "l2_mib", "gm_gib", "hbm_tb_s", "l2_tb_s"),
+    *(f"memory.{name}" for name in ("UB", "L1", "L0A", "L0B", "L0C", "BT", "FB")),
+)
 FOLDER = Path(__file__).parent
 LARGEST = 1 << 24  # of any figure: the simulator allocates memories and cores for real
 SMALLEST_RATE = 0.001
@@ -25,6 +32,8 @@ RATES = {
 
 @dataclass(frozen=True)
 class Chip:
+    """A chip's figures, all read-only."""
+
     name: str
     cube_cores: int
     vector_cores: int
@@ -38,6 +47,10 @@ class Chip:
     timing: dict[str, Any] = field(repr=False)
     """The other tables of the chip file."""
 
+    def __post_init__(self) -> None:
+        for name in ("memory", "timing"):
+            object.__setattr__(self, name, frozen(getattr(self, name)))
+
 
 def names() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("Ascend*.toml"))
@@ -48,12 +61,13 @@ def load(chip: str | os.PathLike[str]) -> Chip:
     if Path(chip).suffix.lower() == ".toml":
         name, figures = Path(chip).stem, _read(Path(chip))
         _check(figures, _built_in(DEFAULT), os.fspath(chip), ())
+        figures = _merge(_built_in(DEFAULT), figures)
     else:
         name = _full_name(os.fspath(chip))
         figures = _built_in(name)
     tables = {key: value for key, value in figures.items() if isinstance(value, dict)}
     plain = {key: value for key, value in figures.items() if key not in tables}
-    return Chip(name, **plain, memory=dict(tables.pop("memory")), timing=tables)
+    return Chip(name, **plain, memory=tables.pop("memory"), timing=tables)
 
 
 def _full_name(name: str) -> str:
@@ -74,6 +88,8 @@ def _read(path: Path) -> dict[str, Any]:
         figures = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the chip file {path}: {error}") from None
+    if type(schema := figures.pop("schema", SCHEMA)) is not int or schema != SCHEMA:
+        raise InputError(f"{path} has schema {schema!r}, and this npusim reads schema {SCHEMA}: upgrade npusim")
     if (base := figures.pop("extends", None)) is None:
         return figures
     return _merge(_built_in(base if base == "_a2" else _full_name(str(base))), figures)
@@ -96,9 +112,11 @@ def _check(given: Any, model: Any, file: str, keys: tuple[str, ...]) -> None:
                 known = difflib.get_close_matches(key, model) or model
                 raise InputError(f"{file}: there is no figure {'.'.join((*keys, key))!r}; try {', '.join(known)}")
         for key in model:
-            if key not in given:
-                raise InputError(f'{file}: {".".join((*keys, key))} is missing; give it, or add extends = "{DEFAULT}"')
-            _check(given[key], model[key], file, (*keys, key))
+            name = ".".join((*keys, key))
+            if key in given or isinstance(model[key], dict):
+                _check(given.get(key, {}), model[key], file, (*keys, key))
+            elif name in REQUIRED:
+                raise InputError(f'{file}: {name} is missing; give it, or add extends = "{DEFAULT}"')
     elif isinstance(model, list):
         if not isinstance(given, list) or len(given) != len(model):
             raise InputError(f"{where} must be a list of {len(model)} numbers, not {given!r}")

@@ -19,7 +19,8 @@ def chips(chip: Annotated[str | None, Argument(metavar="[NAME]", help="A chip, o
     """List the chips, or print all the figures of one as a chip file to edit."""
     if chip is not None:
         figures = asdict(known.load(chip))
-        print(f"# {json.dumps(figures.pop('name'))}", *_assignments(figures.pop("timing") | figures), sep="\n")
+        heading = f"# {json.dumps(figures.pop('name'))}\nschema = {known.SCHEMA}"
+        print(heading, *_assignments(figures.pop("timing") | figures), sep="\n")
         return
     for name in ["", *known.names()]:
         cells = [str(getattr(known.load(name), key)) for key in COLUMNS.values()] if name else list(COLUMNS)
@@ -33,7 +34,7 @@ def chips(chip: Annotated[str | None, Argument(metavar="[NAME]", help="A chip, o
 def _assignments(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for key, value in table.items():
         name = prefix + (key if key.isidentifier() else json.dumps(key))
-        yield from _assignments(value, f"{name}.") if isinstance(value, dict) else [f"{name} = {value}"]
+        yield from _assignments(value, f"{name}.") if isinstance(value, dict) else [f"{name} = {json.dumps(value)}"]
 
 
 def register(app: Typer) -> None:

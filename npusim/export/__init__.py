@@ -6,7 +6,8 @@ npusim.export.write(launches[0], "exported")
 """
 
 from npusim.export.bundle import write
+from npusim.export.manifest import read_manifest
 from npusim.export.recorder import Recorded, recording
 from npusim.export.translation import Translation, translate
 
-__all__ = ["Recorded", "Translation", "recording", "translate", "write"]
+__all__ = ["Recorded", "Translation", "read_manifest", "recording", "translate", "write"]

@@ -1,5 +1,6 @@
 """The folder that goes to the card: source, build commands, inputs and expected outputs."""
 
+import hashlib
 import json
 import os
 import shlex
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from npusim.errors import InputError
+from npusim.export.manifest import SCHEMA, read_manifest
 from npusim.export.recorder import Recorded
 from npusim.export.translation import Translation, translate
 from npusim.export.translator import TOOLKIT, VERSION
-from npusim.files import replacing
+from npusim.files import check_writable, replacing
 from npusim.runtime.arguments import Argument
 
 CAVEAT = f"Translated by pyasc {VERSION}. npusim has not compiled this code, nor run it on a card."
@@ -34,6 +36,7 @@ def write(launch: Recorded, folder: str | os.PathLike[str], python: str | os.Pat
         raise InputError(f"pyasc refuses {name}: {translation.refusal}")
     files: dict[str, bytes] = {}
     manifest = {
+        "schema": SCHEMA,
         "kernel": name,
         "status": CAVEAT,
         "chip": launch.run.chip.name,
@@ -44,11 +47,25 @@ def write(launch: Recorded, folder: str | os.PathLike[str], python: str | os.Pat
     }
     files[f"{name}.cpp"] = f"// {CAVEAT}\n{translation.source}".encode()
     files["build.sh"] = _build_script(translation).encode()
+    manifest["sha256"] = {file: hashlib.sha256(contents).hexdigest() for file, contents in files.items()}
+    _check_folder(Path(folder), files)
     files["launch.json"] = (json.dumps(manifest, indent=2) + "\n").encode()
     for file, contents in files.items():
         Path(folder, file).parent.mkdir(parents=True, exist_ok=True)
         with replacing(Path(folder, file)) as scratch:
             scratch.write_bytes(contents)
+
+
+def _check_folder(folder: Path, files: dict[str, bytes]) -> None:
+    """An export replaces only what an earlier one wrote, and nobody has changed since."""
+    earlier = read_manifest(folder) if (folder / "launch.json").exists() else {"sha256": {}}
+    for file, contents in files.items():
+        if (path := folder / file).exists():
+            check_writable(path)
+            found = path.read_bytes()
+            known = "sha256" not in earlier or earlier["sha256"].get(file) == hashlib.sha256(found).hexdigest()
+            if not known and found != contents:
+                raise InputError(f"{path} is not as an export left it: move it away, or export to another folder")
 
 
 def _argument(name: str, launch: Recorded, translation: Translation, files: dict[str, bytes]) -> dict[str, Any]:

@@ -8,10 +8,10 @@ import __future__
 
 import ast
 import enum
-import importlib
 import inspect
 import io
 import pickle
+import pkgutil
 import sys
 from collections.abc import Iterable
 from types import FunctionType, ModuleType, SimpleNamespace
@@ -56,7 +56,7 @@ class _Packer(pickle.Pickler):
         if id(value) in self.language:
             return translator.look_up, self.language[id(value)]
         if isinstance(value, ModuleType):
-            return importlib.import_module, (value.__name__.removeprefix("npusim."),)
+            return pkgutil.resolve_name, (value.__name__.removeprefix("npusim."),)
         if isinstance(value, enum.Enum) and value.name in type(value).__members__:
             return getattr, (type(value), value.name)
         if isinstance(value, Struct):

@@ -10,7 +10,7 @@ import numpy as np
 from npusim.asc.compiler import AROUND_LAUNCH, Call
 from npusim.export.packing import pack
 from npusim.runtime import Run
-from npusim.runtime.arguments import Argument, as_argument, element_type, is_tensor
+from npusim.runtime.arguments import Argument, as_argument, element_type, is_tensor, is_workspace
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +22,6 @@ class Recorded:
     results: dict[str, np.ndarray] = field(repr=False)
     """The tensors that the launch changed, or that were marked as outputs. Workspaces are left out."""
     packed: bytes = field(repr=False)
-
-
-def is_workspace(name: str, tensor: Argument) -> bool:
-    return tensor.role == "workspace" or "workspace" in name
 
 
 @contextmanager

@@ -7,13 +7,13 @@ of pyasc 1.1.1, which is why the `export` extra pins it.
 from __future__ import annotations
 
 import ast
-import importlib
 import importlib.metadata
 import io
 import json
 import linecache
 import os
 import pickle
+import pkgutil
 import sys
 import tempfile
 from pathlib import Path
@@ -26,7 +26,7 @@ _namespaces: dict[int, dict[str, Any]] = {}
 
 
 def look_up(module: str, name: str) -> Any:
-    home = importlib.import_module(module)
+    home = pkgutil.resolve_name(module)  # asc.adv is an attribute, and cannot be imported
     if not hasattr(home, name):
         raise LookupError(f"pyasc has no {module}.{name}")
     return getattr(home, name)

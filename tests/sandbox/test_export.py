@@ -11,6 +11,36 @@ from pyasc import pyasc_python
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.usefixtures("empty_folder")
+PRODUCT = """
+import asc
+import numpy as np
+from asc import adv
+
+
+@asc.jit(matmul_cube_only=True)
+def product(a: asc.GlobalAddress, b: asc.GlobalAddress, c: asc.GlobalAddress, workspace: asc.GlobalAddress,
+            tiling: asc.adv.TCubeTiling):
+    left, right, result = asc.GlobalTensor(), asc.GlobalTensor(), asc.GlobalTensor()
+    left.set_global_buffer(a)
+    right.set_global_buffer(b)
+    result.set_global_buffer(c)
+    pipe = asc.TPipe()
+    half = adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, asc.float16)
+    wide = adv.MatmulType(asc.TPosition.GM, asc.CubeFormat.ND, asc.float32)
+    matmul = adv.Matmul(half, half, wide, wide)
+    adv.register_matmul(pipe, workspace, matmul, tiling)
+    matmul.set_tensor_a(left)
+    matmul.set_tensor_b(right)
+    matmul.iterate_all(result)
+    matmul.end()
+
+
+sizes = {"m": 32, "n": 16, "k": 64}
+cuts = {f"{level}_{axis}": size for level in ("single_core", "base") for axis, size in sizes.items()}
+tiling = adv.TCubeTiling(used_core_num=1, m=32, n=16, k_a=64, k_b=64, **cuts)
+a, b = np.ones((32, 64), np.float16), np.ones((64, 16), np.float16)
+product[1](a, b, np.zeros((32, 16), np.float32), np.zeros(16 << 20, np.uint8), tiling)
+"""
 
 
 def export(*arguments, status=0):
@@ -33,6 +63,22 @@ def test_flash_attention_keeps_its_mmad_fields_and_both_kinds_of_core():
     assert "g_coreType == AscendC::AIC" in source
     assert re.search(r"MmadParams \w+\{(.+, ){5}.+\};", source)
     assert not re.search(r"\bwhile\b", source)
+
+
+def test_a_cube_tiling_travels_as_its_bytes():
+    Path("job.py").write_text(PRODUCT)
+    export("job.py")
+    assert "IterateAll" in Path("exported/product/product.cpp").read_text()
+    assert np.fromfile("exported/product/input/tiling.bin", np.int32)[:5].tolist() == [1, 32, 16, 64, 64]
+
+
+def test_an_export_replaces_an_earlier_one_but_no_edit():
+    export(EXAMPLES / "01_add.py")
+    export(EXAMPLES / "01_add.py")
+    assert json.loads(Path("exported/add/launch.json").read_text())["schema"] == 1
+    Path("exported/add/add.cpp").write_text("// mine")
+    assert "add.cpp is not as an export left it" in export(EXAMPLES / "01_add.py", status=2)
+    assert Path("exported/add/add.cpp").read_text() == "// mine"
 
 
 def test_what_pyasc_would_mistranslate_is_not_exported():
