@@ -14,7 +14,6 @@ from npusim.isa.records import COPY, Fill, Op
 from npusim.kernels.arithmetic import align
 from npusim.kernels.binding import bind
 from npusim.runtime import Device, Run, output, placeholder, workspace
-from npusim.runtime.arguments import LARGEST
 
 _FIRST_ROWS = 4  # shown, with the last and the first to leave its buffer
 _LATER_FIX = "use only the bytes that were copied, or give the others a value first"
@@ -124,10 +123,10 @@ def explain(copy: Copy, chip: str | None = None) -> Explanation:
                 return copy_in[1](tensor, output(image) if stored else image, copy, ub_size // itemsize, stored)
             return copy_out[1](workspace(tensor), image, copy, ub_size // itemsize)  # gaps are drawn, not reported
 
-    roomy = launch(*((LARGEST, capacity) if copy.into_ub else (capacity, LARGEST)))
-    if not roomy.finished:
-        return Explanation(copy.text, (), {}, [], roomy.findings, [])
-    move = _move_of(roomy, skip=0 if copy.into_ub else 1)
+    trial = launch(capacity, capacity)  # only for the call's record, which tells how much GM it needs
+    if not trial.finished:
+        return Explanation(copy.text, (), {}, [], [f for f in trial.findings if f.kind != "global-overrun"], [])
+    move = _move_of(trial, skip=0 if copy.into_ub else 1)
     wanted = move.length if copy.row_bytes is None else copy.row_bytes
     data = [(Role.DATA, min(wanted, move.length)), (Role.EXTRA, move.length - wanted)]
     right = min(copy.right_padding, move.right) if move.fill != Fill.FIRST_ELEMENT else 0

@@ -1,17 +1,30 @@
 """The `npusim` command. Each command has a file, which imports the simulator only when it runs."""
 
 import sys
+from typing import Annotated
 
 import typer
 
 from npusim.cli import attention, chips, convert, explain, export, run, sweep, tune
+from npusim.cli.process import escape_what_logs_cannot_hold, termination_as_interrupt
 from npusim.errors import InputError
+from npusim.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"npusim {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def npusim() -> None:
+def npusim(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """Simulate the Ascend 910B AI Core."""
 
 
@@ -20,8 +33,12 @@ for command in (attention, run, convert, explain, tune, sweep, export, chips):
 
 
 def main() -> None:
+    """Run the command line. Bad input ends in one line and status 2."""
+    escape_what_logs_cannot_hold()
     try:
-        app(prog_name="npusim")
-    except (InputError, OSError) as error:
-        print(f"npusim: {error}", file=sys.stderr)
+        with termination_as_interrupt():
+            app(prog_name="npusim")
+    except (InputError, OSError, MemoryError) as error:
+        cause = "out of memory. " * isinstance(error, MemoryError)
+        print(f"npusim: {cause}{error}", file=sys.stderr)
         sys.exit(2)

@@ -1,6 +1,8 @@
+import resource
+
 import numpy as np
 import pytest
-from command_line import run_npusim
+from command_line import in_process_of_its_own, run_npusim
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -80,3 +82,12 @@ def test_the_figure_names_the_same_parts(capsys, tmp_path):
     run_npusim(capsys, f"explain data-copy-pad --block-len 40 --block-count 9 --plot {tmp_path}/copy.svg")
     figure = (tmp_path / "copy.svg").read_text()
     assert [part for part in ("40 B", "24 B", "row 8 at 512", "first element") if part not in figure] == []
+
+
+def test_it_needs_little_address_space():
+    """A shared login node limits it."""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (32 << 30, 32 << 30))
+
+    assert "copied" in in_process_of_its_own("explain", "data-copy", "--count", "32", preexec_fn=limit)
