@@ -1,6 +1,8 @@
 """The package works once installed, outside the checkout."""
 
+import importlib.metadata
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,15 +10,24 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from command_line import run_npusim
+
+import npusim
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = "npusim", "kernels", "layouts", "viz"
 
 
-def test_every_package_is_listed():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = (path.parent.relative_to(ROOT).parts for folder in FOLDERS for path in (ROOT / folder).rglob("__init__.py"))
-    assert sorted(listed) == sorted(".".join(parts if parts[0] == "npusim" else ("npusim", *parts)) for parts in found)
+def test_the_version_is_that_of_the_distribution(capsys):
+    assert npusim.__version__ == importlib.metadata.version("npusim")
+    assert run_npusim(capsys, "--version") == f"npusim {npusim.__version__}\n"
+
+
+def test_every_dependency_has_a_floor_to_test():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pins = subprocess.run([sys.executable, ROOT / ".ci/floors.py"], check=True, capture_output=True, text=True).stdout
+    wanted = project["dependencies"] + project["optional-dependencies"]["cluster"]
+    assert {re.split("[<>=!~]", each)[0] for each in wanted} <= {pin.split("==")[0] for pin in pins.split()}
 
 
 def test_layouts_and_references_load_without_numba():
@@ -51,6 +62,10 @@ def test_attention_runs_from_an_install_and_writes_nothing_into_it(package, sour
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, package(source)]
     subprocess.run(pip, check=True, capture_output=True)
     installed = sorted(site.rglob("*"))
+    for folder in FOLDERS:
+        home = site / "npusim" / folder.removeprefix("npusim")
+        files = (path.relative_to(source / folder) for path in (source / folder).rglob("*") if path.is_file())
+        assert [file for file in files if not (home / file).exists()] == []
     assert not {"kernels", "layouts", "viz"} & {path.name for path in site.iterdir()}
     options = {"env": os.environ | {"PYTHONPATH": str(site)}, "check": True, "capture_output": True, "text": True}
     where = subprocess.run([sys.executable, "-c", "import npusim.viz as v; print(v.__file__)"], **options).stdout

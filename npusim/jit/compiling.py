@@ -35,5 +35,6 @@ def routine(function: Callable[..., Any], variant: object = "") -> int:
     if key not in _ROUTINES:
         if variant:  # a file and symbol for each variant, so that no two processes or closures meet in one
             function.__qualname__ += "_" + hashlib.sha256(repr(variant).encode()).hexdigest()[:16]
-        _ROUTINES[key] = compile_callback(function, int64(*[int64] * function.__code__.co_argcount))
+        compiled = compile_callback(function, int64(*[int64] * function.__code__.co_argcount))
+        _ROUTINES.setdefault(key, compiled)  # another thread may be running its own by now
     return int(_ROUTINES[key].address)
