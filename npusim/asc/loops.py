@@ -60,7 +60,8 @@ class Watch:
 def _memory(core: Core) -> list[int]:
     core.launch.executor.flush()
     planes = (core.launch.memories.storage.get(core.id * SPACES + space) for space in (Space.GM, Space.UB))
-    return [zlib.crc32(plane["values"].data) for plane in planes if plane]
+    revealed = core.launch.sanitizer.polling.revealed if core.launch.sanitizer else 0
+    return [revealed, *(zlib.crc32(plane["values"].data) for plane in planes if plane)]
 
 
 def _variables(frame: FrameType) -> list[Any]:

@@ -129,6 +129,7 @@ class Tensor:
         """Where nothing can have changed the element, there is no need to wait for earlier records to run."""
         if type(offset) is not int:
             offset = index(offset)
+        core.launch.scheduler.polled(self.address + offset)
         reads, key = core.launch.memories.unwritten.get(self.view.buffer.memory), (self.view, self.address, offset)
         if reads and core.uses_cache and (known := reads.get(key)):
             core.emit(S, known[0])

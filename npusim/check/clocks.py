@@ -1,7 +1,8 @@
 """Happens-before. A clock holds, for each pipe, the record number below which all its work is known to have finished.
 
 A pipe also knows all that the scalar unit knew when it issued the record. Only the scalar unit waits for other cores,
-so what is known of those is one clock for the whole core.
+so what is known of those is one clock for the whole core. Its entry for ALL also covers the flags in GM that a
+poll has seen, since those may land before older work of their pipe.
 """
 
 from typing import Any
@@ -14,6 +15,7 @@ from npusim.check.state import (
     FLAG_WORDS,
     FLAGS,
     REMOTE,
+    SNAPSHOT,
     WAIT_WORDS,
     WAITS,
     Pool,
@@ -27,6 +29,7 @@ from npusim.jit.compiling import inline, internal
 from npusim.jit.native import pointer, set_bytes
 
 S, V, ALL = int(Pipe.S), int(Pipe.V), int(Pipe.ALL)
+SEEN = 64  # the trait of a store that a poll has seen
 
 
 @inline
@@ -45,11 +48,22 @@ def catch_up(state: Any, pipe: int) -> Any:
 
 
 @inline
+def finished_elsewhere(state: Any, earlier: Any) -> bool:
+    """Whether an access by another core is known to be over."""
+    if not state.width:
+        return False
+    clock = table(state, REMOTE + earlier.core * PIPES)
+    return earlier.number < clock[earlier.pipe] or (earlier.traits & SEEN != 0 and earlier.number < clock[ALL])
+
+
+@inline
 def finished(state: Any, earlier: Any, later: Any) -> bool:
     """Whether one access is over before another, of the record in hand, can start."""
     if earlier.core != later.core:
-        return state.width != 0 and earlier.number < table(state, REMOTE)[earlier.core * PIPES + earlier.pipe]
-    return earlier.pipe == later.pipe == S or earlier.number < pointer(state.known, np.int32)[earlier.pipe]
+        return finished_elsewhere(state, earlier)
+    known = pointer(state.known, np.int32)
+    seen = earlier.traits & SEEN != 0 and earlier.number < known[ALL]
+    return earlier.pipe == later.pipe == S or earlier.number < known[earlier.pipe] or seen
 
 
 @internal
@@ -110,6 +124,7 @@ def synchronise_cores(state: Any, record: Any) -> None:
         return
     for i in range(state.width):
         remote[i] = max(remote[i], signal[i])
+    table(state, SNAPSHOT)[0] = 0
     for pipe in range(PIPES):
         clock[pipe] = max(clock[pipe], signal[own + pipe])
     if record.flag_id < CROSS_FLAGS:

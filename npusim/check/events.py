@@ -28,6 +28,11 @@ class Event(IntEnum):
     TYPE = 15
     PITCH = 16
     UNDEFINED_OFFSET = 17
+    # Python finds the rest when the launch has ended.
+    RIVAL_FLAG = 18
+    MISSED_FLAG = 19
+    UNDEFINED_FLAG = 20
+    OVERFLOW = 21
 
 
 # `number` and `other` are the records involved, the later first; `operand` and `address` are those of the later.
@@ -36,7 +41,7 @@ EVENT = int64_struct(
     "kind", "site", "other_site", "number", "other", "operand", "address", "count", "last", "last_other"
 )
 EVENT_SIZE = EVENT.itemsize
-EVENT_SLOTS = 2048  # a hash table; once half is in use, further kinds of event are dropped
+EVENT_SLOTS = 2048  # a hash table; once half is in use, further events are dropped, and harmless ones before
 
 
 @inline
@@ -51,7 +56,8 @@ def _log(state: Any, kind: int, operand: int, address: int, other: int, other_si
     while True:
         event = struct_at(state.events + slot % EVENT_SLOTS * EVENT_SIZE, EVENT)
         if not event.kind:
-            if 2 * state.event_count >= EVENT_SLOTS:
+            mild = kind == Event.SAME_VALUES or kind == Event.THROUGH_QUEUE or kind == Event.TYPE
+            if (4 if mild else 2) * state.event_count >= EVENT_SLOTS:
                 return
             state.event_count += 1
             event.kind, event.site, event.other_site, event.last = kind, state.site, other_site, -1

@@ -1,4 +1,4 @@
-"""Who has touched each byte: its last write, and the reads since.
+"""Who has touched each byte: its last write, and the reads since. GM also keeps what equal stores would hide.
 
 Each 32 B block has a cell in the `history` plane, which heads a list of nodes. Lists never change and blocks share
 them, so an access looks at each distinct list once however many blocks it covers. Nodes count their references.
@@ -26,6 +26,7 @@ UNIT_FLAG = 2
 LARGE_MMAD = 4  # the cube finishes it before it starts on the next
 CACHED = 8  # a scalar write that is still in its core's cache
 IN_GM = 16
+SMALL = 32  # it may raise or poll a flag in GM
 UNTYPED = 255
 NODE = np.dtype(
     [(name, np.int32) for name in ("number", "core", "site", "buffer")]
@@ -95,7 +96,11 @@ def _release(state: Any, index: int, count: int) -> None:
 def _superseded(state: Any, node: Any, entry: Any) -> bool:
     """Whether whatever conflicts with `node` from now on would be found through `entry`."""
     if entry.kind == WRITE:
-        return True
+        # A store of equal values may meet `entry` without an error, so in GM it stands only for stores before it.
+        if not entry.traits & IN_GM or node.kind == WRITE_BACK or node.traits & CACHED:
+            return True
+    elif entry.kind == READ and entry.traits & SMALL and node.site != entry.site:
+        return False  # a poll is excused, and must not take other reads with it
     if node.kind != entry.kind:
         return False
     if node.core == entry.core and node.pipe == entry.pipe:
@@ -160,6 +165,8 @@ def _judge(state: Any, node: Any, entry: Any, host: int, block: int, mask: int) 
         conflict = struct_at(state.conflicts + slot * CONFLICT_SIZE, CONFLICT)
         move(address_of(conflict), address_of(node), NODE_SIZE)
         conflict.operand, conflict.address = entry.operand, address
+    elif node.core != entry.core:
+        log(state, Event.CROSS_RACE, entry.operand, address, node.number, node.site)
     return False
 
 

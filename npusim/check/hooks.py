@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from npusim.check.cache import is_cached
 from npusim.check.clocks import catch_up, synchronise, synchronise_cores
 from npusim.check.events import Event, log
 from npusim.check.formats import compare_formats, describe
@@ -13,6 +14,7 @@ from npusim.check.history import (
     IN_GM,
     NODE,
     READ,
+    SMALL,
     WRITE,
     last_write,
     report_conflicts,
@@ -21,7 +23,8 @@ from npusim.check.history import (
 from npusim.check.non_finite import is_watched, note_non_finite
 from npusim.check.overlap import may_overlap
 from npusim.check.shadow import follow_undefined, is_atomic, memory_of, poison
-from npusim.check.state import BUFFER_SLOTS, BUFFERS, CUBE, RESETS, STATE, Part, table, usage_of
+from npusim.check.small_stores import is_small, meets_a_store, note_store, restore_memory
+from npusim.check.state import BUFFER_SLOTS, BUFFERS, CUBE, RESETS, STATE, Part, Pool, pool_at, table, usage_of
 from npusim.isa import records
 from npusim.isa.footprint import access_at, operand_view
 from npusim.isa.machine import Space
@@ -71,11 +74,27 @@ def _same_bytes(first: Any, second: Any) -> bool:
 
 
 @inline
-def _judge_accesses(state: Any, address: int, count: int) -> None:
+def _may_poll(state: Any, address: int) -> bool:
+    """Whether a small record fetches bytes of GM that another core may still be changing."""
+    record, scalar, read = struct_at(address, ANY), struct_at(address, SCALAR), access_at(state.accesses, 0)
+    view = view_at(state.views, record.src_view)
+    if not record.src_view or view.space != Space.GM or state.polled == state.number + 1:
+        return False
+    start, end = read.address, read.end
+    if record.op == Op.SCALAR_READ:
+        if is_cached(state, scalar, view.memory):
+            return False
+        start, end = scalar.line, scalar.line + scalar.line_length
+    return meets_a_store(state, np.int64(record.core), view.memory, start, end)
+
+
+@inline
+def _judge_accesses(state: Any, address: int, count: int, small: bool) -> None:
     record, entry, seen = struct_at(address, ANY), struct_at(state.entry, NODE), 0
     catch_up(state, record.pipe)
     entry.number, entry.core, entry.site, entry.pipe = state.number, record.core, record.site, record.pipe
     entry.traits = AUTOMATIC if state.auto_sync and not table(state, CUBE)[0] else 0
+    entry.traits |= SMALL * small
     describe(state, address, entry)
     traits, target = entry.traits, view_at(state.views, record.dst_view)
     for i in range(count):
@@ -120,11 +139,16 @@ def before(state_address: int, address: int, number: int, count: int) -> int:
             return Part.CACHE.value
         if overlaps and not state.overlap:
             return Part.OVERLAP.value
+        small = is_small(state, address)
+        if small and count:
+            if pool_at(state, Pool.STORES).used and _may_poll(state, address):
+                return Part.POLL.value
+            note_store(state, address)
         if count and state.values and not follow_undefined(state, address, count):
             return Part.SHADOW.value
         if overlaps:
             call(state.overlap, (state_address, address, count))
-        _judge_accesses(state, address, count)
+        _judge_accesses(state, address, count, small)
         if cached:
             call(state.cache, (state_address, address))
         state.scalar_accesses += Op.SCALAR_READ <= record.op <= Op.SCALAR_WRITE
@@ -134,7 +158,8 @@ def before(state_address: int, address: int, number: int, count: int) -> int:
 
 def after(state_address: int, address: int, number: int, count: int) -> int:
     state, record = struct_at(state_address, STATE), struct_at(address, ANY)
+    restore_memory(state)
     report_contests(state)
     if is_watched(record.op, record.dtype, view_at(state.views, record.dst_view).space):
-        note_non_finite(state, record, memory_of(state, record, DST).values, count)
+        note_non_finite(state, record, memory_of(state, record, DST), count)
     return 0

@@ -33,8 +33,9 @@ def _exceeds(start: int, count: int, word: Any, limit: int) -> bool:
 
 
 @inline
-def note_non_finite(state: Any, record: Any, host: int, count: int) -> None:
-    """`host` is where address 0 of the record's destination lies."""
+def note_non_finite(state: Any, record: Any, memory: Any, count: int) -> None:
+    """`memory` holds the record's destination. Undefined lanes count as finite."""
+    host = memory.values
     size, found, elements = BITS[record.dtype] // 8, False, 0
     infinity = 0x7C00 if record.dtype == Type.FLOAT16 else 0x7F80 if size == 2 else 0x7F800000
     for i in range(count):
@@ -54,7 +55,7 @@ def note_non_finite(state: Any, record: Any, host: int, count: int) -> None:
         return
     head, out = pointer(pool.data + pool.used, np.int64), pool.data + pool.used + 16
     head[0], head[1] = state.number, elements
-    pool.used += 16 + (elements + 7 & -8)
+    found = elements == 0
     for i in range(count if elements else 0):
         access = access_at(state.accesses, i)
         for piece in range(access.count * access.outer_count if access.write else 0):
@@ -68,5 +69,9 @@ def note_non_finite(state: Any, record: Any, host: int, count: int) -> None:
                 magnitude = (
                     pointer(start, np.uint16)[j] & 0x7FFF if size == 2 else pointer(start, np.uint32)[j] & 0x7FFFFFFF
                 )
-                pointer(out, np.uint8)[j] = np.int64(magnitude >= infinity) + np.int64(magnitude > infinity)
+                made = np.int64(magnitude >= infinity) + np.int64(magnitude > infinity)
+                made *= pointer(start - host + memory.shadow, np.uint8)[j * size + size - 1] == 0
+                pointer(out, np.uint8)[j] = made
+                found |= made != 0
             out += access.length // size
+    pool.used += (16 + (elements + 7 & -8)) * found

@@ -187,11 +187,11 @@ class NonFinite:
         if not bad or loaded:
             return []
         first_nan = [step for step in bad[1:] if step[1] == NAN][-1:] if bad[0][1] == NAN else []
-        causes = {link.number: (link, made) for link, made in [bad[-1], *first_nan] if _may_overflow(link.record, made)}
+        causes = {link.number: (link, made) for link, made in [bad[-1], *first_nan] if may_overflow(link.record, made)}
         return [*causes.values(), bad[0]] if causes else []
 
 
-def _may_overflow(record: Any, made: int) -> bool:
+def may_overflow(record: Any, made: int) -> bool:
     """Whether a record computes, and is not just handing on a constant."""
     if record["op"] != Op.VECTOR:
         return bool(Op.MMAD <= record["op"] <= Op.REDUCE or (record["op"] == Op.COPY and record["function"]))

@@ -166,6 +166,44 @@ def between_cores(incident: Incident) -> Fault:
     return Fault("cross-core-race", f"{message}\nThey share {_shared(incident)}.", fix, _both_cores(incident))
 
 
+def raised_early(incident: Incident, flag: int) -> Fault:
+    """A race between cores, although the later one has polled for the store of record `flag`."""
+    later, earlier, record = incident.later, incident.earlier, incident.stream.records()[flag]
+    source, target, site = Pipe(earlier.record["pipe"]), Pipe(record["pipe"]), incident.stream.sites[record["site"]]
+    message = (
+        f"{incident.core} {later.verb} what {incident.other_core} {earlier.verb}, and the flag that it polls for is "
+        f"raised before that has finished\nThey share {_shared(incident)}."
+    )
+    if source == target == Pipe.S:
+        fix = f"after {incident.other_line}, clean that line of the cache first, and the flag's afterwards"
+    else:
+        barrier = source if source == target else Pipe.ALL
+        fix = f"after {incident.other_line}, add asc.pipe_barrier(asc.PipeID.PIPE_{barrier.name})"
+    return Fault("cross-core-race", message, fix, [*_both_cores(incident), (site, "raises the flag too early")])
+
+
+def rival_flag(incident: Incident) -> Fault:
+    message = (
+        f"{incident.core} stops polling `{incident.later.view.name}` without the store of {incident.other_core}, which "
+        "could have come first instead of one that it relies on"
+    )
+    fix = "wait for the stores of all these cores, or give each a word of its own and poll the one that you need"
+    return Fault("cross-core-race", message, fix, _both_cores(incident))
+
+
+def missed_flag(incident: Incident) -> Fault:
+    message = (
+        f"{incident.other_core} can take the flag down before {incident.core} has seen it, which then polls for ever"
+    )
+    fix = "let the core that polls take the flag down, or wait for its answer first"
+    return Fault("cross-core-sync", message, fix, _both_cores(incident))
+
+
+def undefined_flag(incident: Incident) -> Fault:
+    message = f"`{incident.later.view.name}` is polled, but is undefined until {incident.other_core} writes it"
+    return Fault("undefined", message, "clear the flags on the host, or before a sync_all", _both_cores(incident))
+
+
 def same_values(incident: Incident) -> Fault:
     message = "two stores write the same bytes in no fixed order; with these inputs their values agree"
     message += f"\nThey share {_shared(incident)}."

@@ -150,6 +150,17 @@ def _undefined_offset(incident: Incident) -> Fault:
     return Fault("undefined", message, origin.fix, [offsets.mention, *origin.mentions])
 
 
+def _overflow(incident: Incident) -> Fault:
+    result = incident.operand(DST)
+    element = wording.elements(result.view, incident.address, incident.address + 1)
+    message = (
+        f"finite operands give an infinity or a NaN in {element}\n"
+        "A later step can turn it into a finite value, which may not be the right one."
+    )
+    fix = "if this is not meant, scale or clamp the operand, guard the divisor, or use a wider type"
+    return Fault("non-finite", message, fix, [result.mention], None, "note")
+
+
 WORDING: dict[int, Callable[[Incident], Fault]] = {
     Event.RACE: races.inside_core,
     Event.THROUGH_QUEUE: races.through_queue,
@@ -168,4 +179,8 @@ WORDING: dict[int, Callable[[Incident], Fault]] = {
     Event.TYPE: _type,
     Event.PITCH: _pitch,
     Event.UNDEFINED_OFFSET: _undefined_offset,
+    Event.RIVAL_FLAG: races.rival_flag,
+    Event.MISSED_FLAG: races.missed_flag,
+    Event.UNDEFINED_FLAG: races.undefined_flag,
+    Event.OVERFLOW: _overflow,
 }

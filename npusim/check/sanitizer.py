@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from npusim.check import cache, history, hooks, overlap, state
-from npusim.check.events import EVENT, EVENT_SLOTS
+from npusim.check import cache, history, hooks, overflows, overlap, races, state
+from npusim.check.events import EVENT, EVENT_SLOTS, Event
 from npusim.check.findings import Fault, Mention
 from npusim.check.incident import Incident
 from npusim.check.origins import NonFinite, scalar_origin
 from npusim.check.outputs import Contents
+from npusim.check.polling import Polling
 from npusim.check.reports import WORDING
 from npusim.check.shadow_lanes import SHADOWS
 from npusim.check.state import Part, Pool
@@ -19,8 +20,9 @@ from npusim.chips import Chip
 from npusim.engine.frame import FRAME
 from npusim.isa import records
 from npusim.isa.machine import BLOCK, PIPES, SPACES
+from npusim.isa.records import DST, SRC
 from npusim.isa.stream import Buffer, Stream, View
-from npusim.isa.tables import Plane
+from npusim.isa.tables import MEMORY, Plane, structure
 from npusim.jit.compiling import routine
 
 PLANES = (
@@ -31,6 +33,7 @@ PLANES = (
 _reallocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
     ("PyMem_RawRealloc", ctypes.pythonapi)
 )
+_Memory = structure(MEMORY)
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 
 
@@ -65,11 +68,23 @@ class Sanitizer:
         empty_list = _reallocate(None, history.NODE_SIZE)
         ctypes.memset(empty_list, 0, history.NODE_SIZE)
         self._pools[Pool.NODES] = empty_list, history.NODE_SIZE, history.NODE_SIZE
+        self.polling = Polling(self)
 
     def open(self, core: int) -> None:
         tables = self._cores[core] = np.zeros(state.REMOTE + self.state.width, np.int32)
         tables[state.CUBE] = self.stream.cores[core].cube
         self._arrays["cores"][core] = tables.ctypes.data
+
+    def tables(self, core: int) -> np.ndarray:
+        """Those of a core that has not finished."""
+        return self._cores[core]
+
+    def histories(self, row: int, start: int, length: int) -> list[int]:
+        """The first node of each block that has some of these bytes."""
+        memory = _Memory.from_address(self.state.memories + row * MEMORY.itemsize)
+        return ctypes.cast(memory.history, ctypes.POINTER(ctypes.c_int32))[
+            start // BLOCK : -(-(start + length) // BLOCK)
+        ]
 
     def close(self, core: int) -> None:
         del self._cores[core]
@@ -81,8 +96,10 @@ class Sanitizer:
         self._cores.clear()
 
     def supply(self, part: int, record: Any) -> None:
-        """Compile what `before` has asked for."""
-        if part == Part.SHADOW:
+        """Provide what `before` has asked for."""
+        if part == Part.POLL:
+            self.polling.fetch(record)
+        elif part == Part.SHADOW:
             SHADOWS.add(record)
         elif part == Part.CACHE:
             self.state.cache = routine(cache.follow_cache)
@@ -113,10 +130,18 @@ class Sanitizer:
             if self.state.event_count
             else events[:0]
         )
+        found = [(kind, number, other, SRC, address) for kind, number, other, address in self.polling.conclude()]
+        if self._pools[Pool.NON_FINITE]["used"]:
+            log = NonFinite(self.stream, self.pool(Pool.NON_FINITE))
+            found += [(Event.OVERFLOW, number, -1, DST, address) for number, address in overflows.find(log)]
+        late = np.ones(len(found), EVENT)
+        late[["kind", "number", "other", "operand", "address"]] = found
+        events = np.concatenate([events[[not self.polling.excuses(event) for event in events]], late])
         # Of one record's races the nearest comes first, since its fix often mends the others.
         for event in events[np.lexsort((-events["other"], events["number"]))]:
             incident = Incident(self.stream, event, self.pool(Pool.TAINTED))
-            yield incident, WORDING[incident.kind](incident)
+            flag = incident.kind == Event.CROSS_RACE and self.polling.early_flag(incident.number, incident.other)
+            yield incident, races.raised_early(incident, flag.number) if flag else WORDING[incident.kind](incident)
 
     def inspect(self, view: View, planes: dict[str, np.ndarray], declared: bool) -> Iterator[Fault]:
         """Look at an argument that is no workspace, once the kernel has ended. `declared`: it is an output."""

@@ -19,6 +19,8 @@ class Pool(IntEnum):
     CONTESTED = 2
     TAINTED = 3  # a byte for each record: whether it wrote undefined bytes
     NON_FINITE = 4
+    STORES = 5  # those that may raise a flag in GM
+    STORE_DATA = 6
 
 
 class Part(IntEnum):
@@ -28,6 +30,7 @@ class Part(IntEnum):
     CACHE = 2
     OVERLAP = 3
     OUT_OF_MEMORY = 4
+    POLL = 5  # no routine: the choice of what a read sees of other cores' flags
 
 
 POOL = int64_struct("data", "used", "capacity")
@@ -38,6 +41,8 @@ STATE = int64_struct(
     *("serial", "fresh", "pinned", "free_node", "usage", "scalar_accesses", "events", "event_count"),
     *("copy", "shadow_frame", "shadow_index", "shadow_routines", "stamps"),
     *("touch", "cache", "overlap", "reallocate", "exhausted"),
+    *("noted", "polled"),  # one more than the number of the last small store, and of the last poll
+    *("poll_row", "poll_start", "poll_length", "poll_host", "poll_saved"),  # the last is a copy of the true bytes
 )
 STATE_SIZE, POOL_SIZE = STATE.itemsize, POOL.itemsize
 Fields = structure(STATE)
@@ -58,7 +63,8 @@ UNIT_FLAGS = BUFFERS + 3 * BUFFER_SLOTS  # for each 1024 B of L0C
 UNIT_TILES = 1024
 RESETS = UNIT_FLAGS + UNIT_TILES  # how many, and the number of the last
 CUBE = RESETS + 2  # 1 on a cube core
-LINES = CUBE + 2  # the scalar cache
+SNAPSHOT = CUBE + 1  # one more than where STORE_DATA holds REMOTE as it is now, or 0
+LINES = SNAPSHOT + 1  # the scalar cache
 LINE_WORDS, LINE_COUNT = 10, 512
 REMOTE = LINES + LINE_WORDS * LINE_COUNT  # [core, pipe]: as CLOCKS, and the same for all pipes of this core
 

@@ -242,3 +242,41 @@ def test_a_cached_line_goes_stale():
         assert words.get_value(0) == before + fixed  # fault
 
     assert_twins(k, "scalar-cache", zeros(16, np.int32), says="cached before")
+
+
+@pytest.mark.parametrize("setters", [1, 2])
+def test_a_flag_left_for_the_next_launch(setters):
+    @vectors
+    def k(setters, fixed: FIXED):
+        asc.cross_core_set_flag(3, 0, MTE3)
+        asc.cross_core_wait_flag(3)
+        if not fixed and asc.get_block_idx() < setters:
+            asc.cross_core_set_flag(3, 0, MTE3)  # fault
+
+    assert_twins(k, "cross-core-sync", setters, cores=2, says="the next kernel")
+
+
+@pytest.mark.parametrize("busy", [0, 1])
+@pytest.mark.parametrize("use", ["none", "add", "read", "read and clear", "store"])
+def test_equal_stores_hide_no_other_race(use, busy):
+    @vectors
+    def k(workspace, busy, use: asc.ConstExpr[str]):
+        cleared, other = ub(0, 128), ub(512, 128)
+        asc.duplicate(cleared, 0.0, 128)
+        asc.duplicate(other, 1.0, 128)
+        store(gm(workspace), cleared, 128)
+        asc.pipe_barrier(ALL)
+        if asc.get_block_idx() == busy:
+            if use == "add":
+                asc.set_atomic_add(f32)
+            if use in ("add", "store"):
+                store(gm(workspace), other, 128)
+                asc.set_atomic_none()
+            if use.startswith("read"):
+                load(other, gm(workspace), 128)
+            if use == "read and clear":
+                store(gm(workspace), cleared, 128)
+
+    found = {(finding.kind, finding.severity) for finding in findings(k, zeros(128), busy, use, cores=2)}
+    assert (("cross-core-race", "error") in found) == (use != "none")
+    assert found

@@ -260,3 +260,28 @@ def test_a_narrowing_cast_overflows():
         store(gm(z), narrow, 64)
 
     assert_twins(k, "non-finite", noise(64), zeros(64, np.float16), severity="warning", says="infinite")
+
+
+@pytest.mark.parametrize("made_by", ["mul", "div", "ln"])
+@pytest.mark.parametrize("hidden_by", ["div", "compare"])
+def test_an_overflow_that_a_later_step_hides(made_by, hidden_by):
+    @asc.jit
+    def k(x, z, made_by: asc.ConstExpr[str], hidden_by: asc.ConstExpr[str], fixed: FIXED):
+        tile, middle, bits = ub(0, 128, f16), ub(256, 128, f16), ub(512, 32, asc.uint8)
+        load(tile, gm(x), 128)
+        asc.duplicate(middle, 1.0 if fixed else 6e4 if made_by == "mul" else 0.0, 128)
+        getattr(asc, made_by)(middle, *(tile,) * (made_by != "ln"), middle, 128)  # fault
+        asc.adds(middle, middle, 1.0, 128)
+        if hidden_by == "div":
+            asc.div(tile, tile, middle, 128)
+        else:
+            asc.compare(bits, tile, middle, asc.CMPMODE.LT, 128)
+            asc.select(tile, bits, tile, 0.0, asc.SelMode.VSEL_TENSOR_SCALAR_MODE, 128)
+        store(gm(z), tile, 128)
+
+    x, z = noise(128, np.float16), zeros(128, np.float16)
+    [note] = findings(k, x, z, made_by, hidden_by, False)
+    assert (note.kind, note.severity) == ("non-finite", "note")
+    assert "# fault" in note.source
+    assert np.isfinite(z).all()
+    assert not findings(k, x, z, made_by, hidden_by, True)
