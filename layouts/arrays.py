@@ -1,11 +1,11 @@
 """NumPy arrays and torch tensors as the same bytes, and the names of element types."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from npusim.errors import InputError
+from npusim.tensors import as_array, like, without_gradient
 
 Array = Any  # a NumPy array or a torch CPU tensor
 
@@ -65,30 +65,14 @@ def is_nibble(dtype: np.dtype) -> bool:
     return type_name(dtype) in ("int4", "uint4")
 
 
-def _is_torch(x: Array) -> bool:
-    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
-
-
 def as_numpy(x: Array) -> np.ndarray:
     """The same memory as a NumPy array."""
-    if not _is_torch(x):
-        array = np.asarray(x)
-        if array.dtype.hasobject:
-            raise InputError(f"expected an array of numbers, not {type(x).__name__} holding Python objects")
-        return array
-    if x.device.type != "cpu":
-        raise InputError(f"the tensor is on {x.device}: move it to the CPU first")
-    dtype = parse_dtype(x.dtype)
-    x = x.detach().resolve_conj().resolve_neg()
-    if is_foreign(dtype):  # torch hands these to NumPy only as integers
-        x = x.view(getattr(sys.modules["torch"], f"int{8 * dtype.itemsize}"))
-    return x.numpy().view(dtype)
+    array = as_array(x)
+    if array.dtype.hasobject:
+        raise InputError(f"expected an array of numbers, not {type(x).__name__} holding Python objects")
+    return array
 
 
-def like(result: np.ndarray, original: Array) -> Array:
-    """`result` as the kind of array that `original` is, without a copy."""
-    if not _is_torch(original):
-        return result
-    torch = sys.modules["torch"]
-    carrier = result.view(f"i{result.itemsize}") if is_foreign(result.dtype) else result
-    return torch.from_numpy(carrier).view(getattr(torch, result.dtype.name))
+def converted(result: np.ndarray, original: Array) -> Array:
+    """`result` as the kind of array that `original` is. `backward` through it says that there is no gradient."""
+    return without_gradient(like(result, original), "layout conversion", original)

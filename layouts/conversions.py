@@ -7,7 +7,7 @@ import numpy as np
 
 from npusim.errors import InputError
 from npusim.layouts import fractals, masks, paging, sequences
-from npusim.layouts.arrays import Array, as_numpy, like
+from npusim.layouts.arrays import Array, as_numpy, converted
 from npusim.layouts.formats import AXES, spelling
 from npusim.layouts.lengths import Lengths
 from npusim.layouts.moves import Conversion, rearranged
@@ -39,12 +39,13 @@ def convert(
     keeps every row. Unpacking pads with zeros to `pad_to` rows, or to the longest sequence.
 
     Between ND and NZ, ZZ or ZN: the last two axes are padded with zeros to whole fractals of 16 by `c0` elements,
-    32 bytes by default. On the way back, `shape` is the matrix without its padding.
+    32 bytes by default. On the way back, `shape` is the matrix without its padding; without `shape` the
+    padding stays.
     """
     if "PAGED" in (format_name(source), format_name(target)):
         raise InputError("a paged cache comes with a page table: use to_paged and from_paged")
     options = {"heads": heads, "seq_lens": seq_lens, "cu_seq_lens": cu_seq_lens, "pad_to": pad_to}
-    return like(describe(as_numpy(x), source, target, **options, shape=shape, c0=c0).result(), x)
+    return converted(describe(as_numpy(x), source, target, **options, shape=shape, c0=c0).result(), x)
 
 
 def format_name(name: str | int) -> str:

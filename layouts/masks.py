@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from npusim.errors import InputError
-from npusim.layouts.arrays import Array, as_numpy, like, parse_dtype
+from npusim.layouts.arrays import Array, as_numpy, converted, parse_dtype
 from npusim.layouts.lengths import whole_numbers
 from npusim.layouts.moves import Conversion, Move
 
@@ -34,7 +34,7 @@ def convert_mask(
     Packed bits do not know their `shape`, so reading them needs it. `dtype` is the result's type where it is not
     packed: by default bool, int8 for "int8", and float32 for "additive".
     """
-    return like(describe(as_numpy(mask), _form(source), _form(target), shape, dtype).result(), mask)
+    return converted(describe(as_numpy(mask), _form(source), _form(target), shape, dtype).result(), mask)
 
 
 def bits_to_int8(bits: Array, shape: Sequence[int] | int | None = None) -> Array:
@@ -104,6 +104,12 @@ def _packed_bytes(form: str, shape: tuple[int, ...]) -> int:
     return -(-math.prod(shape) // 8)
 
 
+def _is_rounded_up(size: int, needed: int) -> bool:
+    """torch_npu pads a dropout mask to 16 bytes and adds 32; others pad to a larger power of two."""
+    padded = size in (needed + -needed % unit for unit in (64, 128, 256, 512)) and size < 2 * needed
+    return padded or needed < size <= needed + -needed % 16 + 32
+
+
 def _source_shape(x: np.ndarray, form: str, shape: Sequence[int] | None) -> tuple[int, ...]:
     wanted = None if shape is None else tuple(whole_numbers(shape, "shape"))
     if form not in PACKED_FORMS:
@@ -118,7 +124,7 @@ def _source_shape(x: np.ndarray, form: str, shape: Sequence[int] | None) -> tupl
     if wanted is None:
         raise InputError("packed bits need shape (--shape), the shape of the mask that they hold")
     needed = _packed_bytes(form, wanted)
-    if x.size < needed or (form == "FLASHINFER" and x.size > needed):  # a dropout mask may be rounded up
+    if x.size != needed and not (form == "BITS" and _is_rounded_up(x.size, needed)):
         raise InputError(f"a mask of shape {wanted} packs into {needed} bytes, but there are {x.size}")
     return wanted
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from npusim.errors import InputError
-from npusim.layouts.arrays import Array, as_numpy, like
+from npusim.layouts.arrays import Array, as_numpy, converted
 from npusim.layouts.formats import spelling
 from npusim.layouts.lengths import Lengths, plain_lengths, positive
 from npusim.layouts.moves import GATHER_BYTES, PIECE_BYTES, Conversion, Move, Picked
@@ -32,7 +32,7 @@ def to_paged(
     conversion, table = describe_to(
         as_numpy(x), layout, page_size, page_table, page_layout, pages, heads, seq_lens, cu_seq_lens
     )
-    return like(conversion.result(), x), like(table, x)
+    return converted(conversion.result(), x), converted(table, x)
 
 
 def from_paged(
@@ -48,7 +48,7 @@ def from_paged(
 ) -> Array:
     """The inverse of `to_paged`. Sequences may share pages. Table entries past a sequence's end are not read."""
     conversion = describe_from(as_numpy(pool), layout, page_table, page_layout, heads, seq_lens, cu_seq_lens, pad_to)
-    return like(conversion.result(), pool)
+    return converted(conversion.result(), pool)
 
 
 def _page_spelling(page_layout: str) -> str:

@@ -9,9 +9,9 @@ import ml_dtypes
 import numpy as np
 
 from npusim.errors import InputError
-from npusim.layouts.arrays import like
 from npusim.layouts.formats import AXES, PACKED
 from npusim.runtime.arguments import Argument, as_argument, is_tensor, output, placeholder
+from npusim.tensors import like
 
 Tensor = Any  # a NumPy array, a torch CPU tensor or a placeholder
 FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32)))

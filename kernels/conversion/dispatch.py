@@ -7,9 +7,9 @@ import numpy as np
 from npusim.errors import InputError
 from npusim.kernels.conversion.fractals import convert_fractals
 from npusim.kernels.conversion.sequences import convert_sequences
-from npusim.layouts.arrays import Array, as_numpy, like
+from npusim.layouts.arrays import Array, as_numpy, converted
 from npusim.layouts.conversions import describe, format_name
-from npusim.layouts.fractals import FRACTALS
+from npusim.layouts.fractals import FRACTALS, shapes_of
 from npusim.layouts.masks import FORMS
 
 
@@ -25,11 +25,14 @@ def convert(x: Array, source: str | int, target: str | int, **options: Any) -> A
     described = describe(src, old, new, **options)
     src, dst = np.ascontiguousarray(src), np.zeros(described.shape, described.dtype)
     if not dst.size:
-        return like(dst, x)
+        return converted(dst, x)
     if old == new:
         convert_sequences(src.reshape(1, 1, 1, -1), dst.reshape(1, 1, 1, -1), "BSND", "BSND", {})
-    elif old in FRACTALS or new in FRACTALS:
+    elif old in FRACTALS:
+        stored = shapes_of(src, old, options.get("shape"), options.get("c0"))[1]
+        convert_fractals(src.reshape(stored), dst, old, new, stored[-1])
+    elif new in FRACTALS:
         convert_fractals(src, dst, old, new, options.get("c0"))
     else:
         convert_sequences(src, dst, old, new, options)
-    return like(dst, x)
+    return converted(dst, x)

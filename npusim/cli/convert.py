@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option, Typer
 from npusim.cli.lists import numbers
 from npusim.cli.session import Options, simulating, with_options
 from npusim.errors import InputError
-from npusim.files import check_writable
+from npusim.files import check_writable, identity
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 
 Shape = tuple[int, ...]
 _PROGRESS_BYTES = 64 << 20
+_MOST_SUMMARIES = 20
 
 
 @with_options
 def convert(
-    input_file: Annotated[Path, Argument(metavar="IN", help="A .npy, .npz, .safetensors or raw .bin file.")],
+    input_file: Annotated[Path, Argument(metavar="IN", help="A .npy, .npz, .safetensors, .pt or raw .bin file.")],
     output_file: Annotated[Path, Argument(metavar="OUT", help="Likewise; it need not be of the same kind.")],
     source: Annotated[str, Option("--from", metavar="LAYOUT", help="The layout of IN.")],
     target: Annotated[str, Option("--to", metavar="LAYOUT", help="The layout of OUT.")],
@@ -37,11 +38,18 @@ def convert(
         str | None,
         Option(metavar="2,128,64", help="The shape of a .bin file. From fractals or bits: the shape that they hold."),
     ] = None,
+    stored_shape: Annotated[
+        str | None, Option(metavar="4,8,16,16", help="The shape of the fractals themselves in a .bin file.")
+    ] = None,
+    keep_padding: Annotated[
+        bool, Option("--keep-padding", help="From fractals: keep the rows and columns that pad them.")
+    ] = False,
     dtype: Annotated[
         str | None, Option(metavar="TYPE", help="The type of a .bin file, or of bf16 and fp8 in a .npy. Never a cast.")
     ] = None,
     tensor: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Convert only this tensor, and keep the others. May be repeated.")
+        list[str] | None,
+        Option(metavar="NAME", help="A name, or a pattern such as '*.weight'. The others are kept. May be repeated."),
     ] = None,
     c0: Annotated[int | None, Option(help="Elements across a fractal; 16 for L0C.  [default: 32 bytes]")] = None,
     page_size: Annotated[int | None, Option(help="Tokens in a page.")] = None,
@@ -65,9 +73,11 @@ def convert(
     Matrix formats     ND, NZ, ZZ, ZN
     Masks              ascend, torch, additive, flashinfer, int8, bits
     """
-    from npusim.layouts import conversions, masks, tensor_files
-    from npusim.layouts.arrays import storage_dtype
+    from npusim.layouts import checkpoints, conversions, masks, tensor_files
+    from npusim.layouts.arrays import is_nameless, storage_dtype
+    from npusim.layouts.fractals import FRACTALS
     from npusim.layouts.moves import rearranged
+    from npusim.layouts.tensor_files.contents import Held, Output
 
     if options.timing_only:
         raise InputError("--timing-only computes no values, so there would be nothing to write to OUT")
@@ -78,46 +88,85 @@ def convert(
     element = None if dtype is None else storage_dtype(dtype)
     holds_many = tensor_files.is_container(output_file)
     _check_output(output_file, [None if in_place else input_file, page_table])
-    stored_shape, held_shape = _shapes(numbers(shape, "--shape"), old, element, c0, input_file)
+    if (stored_shape or keep_padding) and old not in FRACTALS:
+        raise InputError(f"--stored-shape and --keep-padding are for converting from fractals, not from {old}")
+    if keep_padding and shape:
+        raise InputError("--keep-padding cannot be combined with --shape")
+    stored, held_shape = numbers(stored_shape, "--stored-shape"), numbers(shape, "--shape")
+    if stored is None:
+        stored, held_shape = _shapes(held_shape, old, element, c0, input_file)
     settings: dict[str, Any] = {
         "seq_lens": numbers(seq_lens, "--seq-lens"),
         "cu_seq_lens": numbers(cu_seq_lens, "--cu-seq-lens"),
         "page_table": None if page_table is None else tensor_files.load(page_table),
-        **{"heads": heads, "pad_to": pad_to, "shape": held_shape, "c0": c0, "mask_dtype": mask_dtype},
+        **{"heads": heads, "pad_to": pad_to, "c0": c0, "mask_dtype": mask_dtype},
         **{"page_size": page_size, "page_layout": page_layout, "pages": pages},
     }
-    tensors, metadata = tensor_files.read(input_file, stored_shape, element, output_file.parent)
-    chosen = _choose(list(tensors), tensor, holds_many, input_file)
+    contents = tensor_files.read(input_file, stored, element, output_file.parent)
+    chosen = checkpoints.choose(contents, tensor, old, new, input_file)
+    if len(chosen) > 1 and not holds_many:
+        raise InputError(f"OUT holds one tensor: pick one of {tensor_files.listing(chosen)} with --tensor")
+    same_kind = holds_many and tensor_files.suffix_of(input_file) == tensor_files.suffix_of(output_file)
+    if holds_many and identity(output_file) != identity(input_file):
+        _check_nothing_is_lost(output_file, {*contents.tensors, *(contents.others if same_kind else ())})
 
-    work = {name: rearranged(x, x, x.shape) for name, x in tensors.items() if holds_many or name in chosen}
+    work, shapes, held = {}, {}, dict(contents.held)
+    for name, x in contents.tensors.items() if holds_many else ():
+        x = tensor_files.meant_as(x, element) if is_nameless(x.dtype) else x
+        work[name] = rearranged(x, x, x.shape)
     for name in chosen:
         try:
-            work[name] = conversions.describe(_as_declared(tensors[name], stored_shape, element), old, new, **settings)
+            x, shapes[name] = _as_declared(contents.tensors[name], stored, element), held_shape
+            if old in FRACTALS and new == "ND" and not (held_shape or keep_padding or stored_shape):
+                shapes[name] = checkpoints.unpadded_shape(contents, name, old)
+            work[name] = conversions.describe(x, old, new, shape=shapes[name], **settings)
         except InputError as error:
             hint = " (--tensor picks the tensors to convert)" if len(chosen) > 1 else ""
-            raise InputError(f"{name}: {error}{hint}" if len(tensors) > 1 else str(error)) from None
+            raise InputError(
+                f"{name}: {error}{hint}" if len(contents.tensors) > 1 else f"{input_file}: {error}"
+            ) from None
+        if old != new:
+            held.pop(name, None)
+            held |= {name: Held(new, x.shape)} if new in FRACTALS else {}
 
-    summaries = [_summary(name, work[name], old, new) for name in chosen]
+    lines = [_summary(name, work[name], old, new) for name in chosen[:_MOST_SUMMARIES]]
+    lines += [f"and {len(chosen) - _MOST_SUMMARIES:,} more"] * (len(chosen) > _MOST_SUMMARIES)
     if simulate:
         with simulating(options, [input_file, output_file, page_table]) as session:
             from npusim.kernels import conversion as kernels
 
             for name in chosen:
-                result = kernels.convert(work[name].source, old, new, **settings)
+                result = kernels.convert(work[name].source, old, new, shape=shapes[name], **settings)
                 work[name] = rearranged(result, result, result.shape)
         if session.status:
             raise Exit(session.status)
 
     with _progress(sum(conversion.nbytes for conversion in work.values())) as advance:
-        tensor_files.write(output_file, work, metadata, lambda conversion, out: conversion.fill(out, advance))
-    kept = f", with {len(work) - len(chosen)} more as they were" if len(work) > len(chosen) else ""
-    print(*summaries, f"wrote {output_file}{kept}", sep="\n")
+        origin = contents if same_kind else None
+        tensor_files.write(output_file, Output(work, held, origin, lambda each, out: each.fill(out, advance)))
+    if holds_many and contents.others and not same_kind:
+        lines.append(f"only {input_file} has what is no tensor: {tensor_files.listing(list(contents.others))}")
+    kept = f", with {len(work) - len(chosen):,} more as they were" if len(work) > len(chosen) else ""
+    print(*lines, f"wrote {output_file}{kept}", sep="\n")
+
+
+def _check_nothing_is_lost(output: Path, written: set[str]) -> None:
+    """A file of several tensors is replaced only by one that has all their names."""
+    from npusim.layouts.tensor_files import listing, names_in
+
+    if output.is_file() and output.stat().st_size:
+        try:
+            lost = [name for name in names_in(output) if name not in written]
+        except InputError as error:
+            raise InputError(f"{error}; delete it, or name another output") from None
+        if lost:
+            raise InputError(f"{output} holds {listing(lost)}, which would be lost: delete it, or name another output")
 
 
 def _check_output(output: Path, inputs: list[Path | None]) -> None:
     check_writable(output)
     for path in inputs:
-        if path is not None and path.exists() and output.exists() and output.samefile(path):
+        if path is not None and output.exists() and identity(output) == identity(path):
             raise InputError(f"{output} is also an input: name another output, or pass --in-place to replace IN")
 
 
@@ -125,7 +174,8 @@ def _shapes(
     shape: Shape | None, layout: str, dtype: "np.dtype | None", c0: int | None, path: Path
 ) -> tuple[Shape | None, Shape | None]:
     """--shape as (the file's shape, the shape of what fractals or bits hold)."""
-    from npusim.layouts.fractals import FRACTALS, fractal_shape
+    from npusim.layouts.checkpoints import stored_fractals
+    from npusim.layouts.fractals import FRACTALS
     from npusim.layouts.masks import PACKED_FORMS
     from npusim.layouts.tensor_files import suffix_of
 
@@ -136,28 +186,15 @@ def _shapes(
         return shape, None
     if not raw or dtype is None:
         return None, shape
-    stored = fractal_shape(layout, shape, dtype, c0)
-    if len(shape) >= 4 and stored[-2:] == shape[-2:]:  # the fractals' own shape, not a batch of single fractals
-        return shape, None
-    return stored, shape
-
-
-def _choose(names: list[str], wanted: list[str] | None, holds_many: bool, path: Path) -> list[str]:
-    listed = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
-    chosen = list(dict.fromkeys(wanted or names))
-    if not names:
-        raise InputError(f"{path} holds no tensor")
-    if missing := [name for name in chosen if name not in names]:
-        raise InputError(f"{path} has no tensor {missing[0]!r}; it holds {listed}")
-    if len(chosen) > 1 and not holds_many:
-        raise InputError(f"OUT holds one tensor: pick one of {listed} with --tensor")
-    return chosen
+    return stored_fractals(path.stat().st_size, layout, shape, dtype, c0), shape
 
 
 def _as_declared(x: "np.ndarray", shape: Shape | None, dtype: "np.dtype | None") -> "np.ndarray":
     from npusim.layouts.arrays import type_name
+    from npusim.layouts.tensor_files import meant_as
 
-    if dtype is not None and x.dtype != dtype:
+    x = meant_as(x, dtype)
+    if dtype is not None and type_name(x.dtype) != type_name(dtype):
         raise InputError(f"--dtype is {type_name(dtype)}, but the file holds {type_name(x.dtype)}; convert never casts")
     if shape is None or shape == x.shape:
         return x

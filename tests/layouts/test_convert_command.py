@@ -91,12 +91,45 @@ def test_fortran_big_endian_and_empty_files(convert, x):
     np.testing.assert_array_equal(np.load("y.npy"), x.transpose(0, 2, 1, 3), strict=True)
 
 
+@pytest.mark.parametrize("flags", ["", "--dtype int16", "--simulate"])
+@pytest.mark.parametrize("target", ["bin", "safetensors"])
+def test_files_that_name_no_byte_order_are_little_endian(convert, target, flags):
+    np.save("x.npy", X.astype(">i2"))
+    convert(f"x.npy y.{target} {PAIR} {flags}")
+    np.testing.assert_array_equal(READERS[target](f"y.{target}"), Y, strict=True)
+
+
+def test_big_endian_bits_of_bfloat16(tmp_path):
+    np.save(tmp_path / "x.npy", np.array([0x3F80, 0x4000], ">u2"))
+    assert layouts.load(tmp_path / "x.npy", dtype="bf16").astype(np.float32).tolist() == [1, 2]
+
+
 def test_fractals_in_raw_files(convert):
     convert("x.bin z.bin --from ND --to NZ --shape 3,40 --dtype fp16")
     assert Path("z.bin").read_bytes() == fractals(X.reshape(3, 40), "NZ", 16).tobytes()
     convert("z.bin y.bin --from NZ --to ND --shape 3,40 --dtype fp16")
     assert Path("y.bin").read_bytes() == X.tobytes()
-    assert "ND [16, 48]" in convert("z.bin y.bin --from NZ --to ND --shape 3,1,16,16 --dtype fp16")
+    assert "ND [16, 48]" in convert("z.bin y.bin --from NZ --to ND --stored-shape 3,1,16,16 --dtype fp16")
+
+
+@pytest.mark.parametrize(("dtype", "batch"), [("fp16", "3,2,1,1,16,16"), ("fp32", "3,2,2,1,16,8")])
+def test_a_shape_that_may_be_the_fractals_own_is_asked_about(convert, dtype, batch):
+    random_bits((3, 2, 16, 16), np.int16 if dtype == "fp16" else np.int32).tofile("z.bin")
+    words = f"z.bin y.npy --from NZ --to ND --dtype {dtype}"
+    assert f"add --stored-shape {batch}" in convert(f"{words} --shape 3,2,16,16", 2)
+    assert "ND [3, 2, 16, 16]" in convert(f"{words} --shape 3,2,16,16 --stored-shape {batch}")
+    assert "ND [32, 48]" in convert(f"{words} --stored-shape 3,2,16,16")
+
+
+@pytest.mark.parametrize("layout", ["NZ", "ZZ", "ZN"])
+@pytest.mark.parametrize("shape", [(30, 48), (32, 47), (32, 48)])
+def test_what_may_be_padding_is_asked_about(convert, layout, shape):
+    np.save("z.npy", layouts.convert(np.ones(shape, np.float16), "ND", layout))
+    words = f"z.npy y.npy --from {layout} --to ND"
+    if shape != (32, 48):
+        assert "at most 32,48" in convert(words, 2)
+        words += " --keep-padding"
+    assert "ND [32, 48]" in convert(words)
 
 
 def test_raw_int4_is_two_to_a_byte(convert):
@@ -155,8 +188,10 @@ class Trap:
         ("x.npy old.npy --from BSND --to TND --seq-lens 4,9", "running totals"),
         (f"pickle.npy old.npy {PAIR}", "never loaded"),
         (f"pickle.npz old.npy {PAIR}", "never loaded"),
+        (f"two.npy old.npy {PAIR}", "several arrays"),
+        ("x.bin old.npy --from bits --to int8 --shape 30,8", "packs into 30 bytes, but there are 240"),
         (f"absent.npy old.npy {PAIR}", "no such file"),
-        (f"x.npy y.pt {PAIR}", "must end in"),
+        (f"x.npy y.csv {PAIR}", "must end in"),
         (f"x.npy absent/y.npy {PAIR}", "no folder"),
         ("bias.npy old.npy --from additive --to ascend", "is a bias"),
     ],
@@ -164,6 +199,7 @@ class Trap:
 def test_bad_input_gets_one_line_and_changes_nothing(convert, arguments, message):
     np.save("pickle.npy", np.array([Trap()]))
     np.savez("pickle.npz", x=np.array([Trap()]))
+    Path("two.npy").write_bytes(2 * Path("x.npy").read_bytes())
     np.save("bias.npy", [0.5])
     Path("old.npy").write_text("old")
     before = sorted(os.listdir())
@@ -189,7 +225,7 @@ def test_nothing_slow_is_imported(convert):
     command += ["--shape", "2,5,3,4", "--dtype", "bf16"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "numpy" in imported
-    assert not [name for name in ("numba", "torch", "matplotlib", "ml_dtypes") if name in imported]
+    assert not [name for name in ("numba", "torch", "matplotlib", "ml_dtypes") if name in imported.split()]
 
 
 def test_simulate_converts_with_a_kernel_and_reports_it(convert):

@@ -57,3 +57,20 @@ def test_one_strip_is_a_view_both_ways():
 def test_bad_input_is_named(shape, source, target, options, message):
     with pytest.raises(InputError, match=message):
         layouts.convert(np.zeros(shape, np.float16), source, target, **options)
+
+
+@pytest.mark.parametrize("lead", [(), (1,), (3,)])
+@pytest.mark.parametrize("c0", [8, 16])
+def test_strips_say_their_own_c0(lead, c0):
+    """vllm-ascend keeps NZ as [..., columns / c0, rows, c0]."""
+    matrices = random_bits((*lead, 48, 32), np.int32)
+    strips = np.ascontiguousarray(matrices.reshape(*lead, 48, -1, c0).swapaxes(-2, -3))
+    np.testing.assert_array_equal(layouts.convert(strips, "NZ", "ND", shape=(48, 32)), matrices, strict=True)
+
+
+def test_a_last_axis_that_may_be_c0_is_asked_about():
+    matrix = random_bits((48, 32), np.int32)
+    rows = layouts.convert(matrix, "ND", "NZ", c0=16).reshape(-1, 16)
+    with pytest.raises(InputError, match="c0 of 16 or 8"):
+        layouts.convert(rows, "NZ", "ND", shape=(48, 32))
+    assert np.array_equal(layouts.convert(rows, "NZ", "ND", shape=(48, 32), c0=16), matrix)

@@ -1,5 +1,6 @@
 import itertools
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -49,6 +50,12 @@ def test_bits_come_lowest_first_and_may_be_rounded_up():
     bits = np.array([0b1101, 1] + [0] * 14, np.uint8)
     assert layouts.bits_to_int8(bits, (3, 3)).tolist() == [[1, 0, 1], [1, 0, 0], [0, 0, 1]]
     assert np.array_equal(layouts.int8_to_bits(layouts.bits_to_int8(bits)), bits)
+
+
+@pytest.mark.parametrize(("size", "fits"), [(1250, True), (1296, True), (1536, True), (1400, False), (2500, False)])
+def test_bits_that_are_far_too_many_are_not_dropped(size, fits):
+    with nullcontext() if fits else pytest.raises(InputError, match="packs into 1250 bytes"):
+        assert layouts.bits_to_int8(np.full(size, 255, np.uint8), (100, 100)).sum() == 10000
 
 
 def test_torch_reads_both_of_its_forms_alike():

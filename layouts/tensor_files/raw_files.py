@@ -1,0 +1,51 @@
+""".bin files: one tensor's bytes as the device has them, little-endian, with int4 two to a byte."""
+
+import math
+import tempfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from npusim.errors import InputError
+from npusim.layouts.arrays import is_nibble, type_name
+from npusim.layouts.moves import PIECE_BYTES
+from npusim.layouts.tensor_files.contents import Output, Shape
+from npusim.layouts.tensor_files.mapping import append, mapped, size_of, tensor_at
+
+
+def bytes_of(shape: Shape, dtype: np.dtype) -> int:
+    """The length of such a tensor's file."""
+    return -(-math.prod(shape) // 2) if is_nibble(dtype) else math.prod(shape) * dtype.itemsize
+
+
+def read(
+    file: IO[bytes], path: Path, shape: Shape | None, dtype: np.dtype | None, scratch: Path | None, mode: Any
+) -> np.ndarray:
+    """The tensor. int4 is first unpacked into a nameless file in `scratch`."""
+    if shape is None or dtype is None:
+        raise InputError(f"{path} is raw bytes: give its shape (--shape) and type (--dtype)")
+    if size_of(file) != (needed := bytes_of(shape, dtype)) or min(shape, default=0) < 0:
+        raise InputError(f"{type_name(dtype)} {list(shape)} takes {needed:,} bytes, but {path} has {size_of(file):,}")
+    if not is_nibble(dtype):
+        return tensor_at(mapped(file, mode), 0, shape, dtype)
+    with tempfile.TemporaryFile(dir=scratch) as unpacked:
+        while piece := file.read(PIECE_BYTES):  # the low half first
+            pairs = np.frombuffer(piece, np.uint8)
+            unpacked.write(np.stack([pairs & 15, pairs >> 4], axis=1).tobytes())
+        return tensor_at(mapped(unpacked, mode), 0, shape, dtype)
+
+
+def write(file: IO[bytes], output: Output, scratch: Path) -> None:
+    """Write the only tensor."""
+    [conversion] = output.tensors.values()
+    if not is_nibble(conversion.dtype):
+        append(file, conversion, output)
+        return
+    with tempfile.TemporaryFile(dir=scratch) as unpacked:
+        flat = append(unpacked, conversion, output).reshape(-1).view(np.uint8)
+        for start in range(0, flat.size, PIECE_BYTES):
+            piece = flat[start : start + PIECE_BYTES]
+            pairs = piece[::2] & 15
+            pairs[: piece.size // 2] |= piece[1::2] << 4
+            file.write(pairs.tobytes())
