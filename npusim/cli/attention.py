@@ -32,6 +32,8 @@ def attention(
     """Run flash attention on the simulated chip, and compare it with a reference."""
     if output is not None:
         check_writable(output)
+        if output.suffix.lower() != ".npz" and (output.is_file() or not output.exists()):
+            raise InputError(f"--output writes an .npz archive of several arrays: name it {output.stem}.npz")
         if options.timing_only:
             raise InputError("--timing-only computes no values, so there is nothing for --output")
         if output.resolve() in [path.resolve() for path in workload.files if path]:

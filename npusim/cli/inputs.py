@@ -20,6 +20,8 @@ from npusim.reference import Case, load_case
 from npusim.runtime import placeholder
 
 MOST_ELEMENTS = 1 << 30  # of one generated tensor
+MOST_TABLE = 1 << 26  # entries of a table that is real even with --timing-only
+MOST_HEADS = 1 << 16
 
 _SHARED = {"family", "batch", "heads", "seq", "head_dim", "seed"}
 _QKV = {"kv_heads", "kv_seq", "dtype", "q", "k", "v"}
@@ -64,6 +66,11 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _check_table(name: str, *shape: int) -> None:
+    if math.prod(shape) > MOST_TABLE:
+        raise InputError(f"the {name} would have the shape {shape}, and the limit is {MOST_TABLE:,} entries")
+
+
 def _family(workload: Workload) -> str:
     special = [name for name in workload.given if name not in _SHARED]
     closest = max(_FLAGS, key=lambda family: len(_FLAGS[family].intersection(special)))
@@ -85,6 +92,8 @@ class _Call:
         self.dtype = parse_dtype(flags.dtype or "fp16")
         self.heads, self.head_dim = flags.heads or 4, flags.head_dim or 128
         self.kv_heads = flags.kv_heads or self.heads
+        if self.heads > MOST_HEADS:
+            raise InputError(f"a call has up to {MOST_HEADS:,} heads, not {self.heads:,}")
         q_lens, kv_lens = numbers(flags.seq_lens, "--seq-lens"), numbers(flags.kv_seq_lens, "--kv-seq-lens")
         ragged = family == "flashinfer" or ((q_lens or kv_lens) and family != "xqa")
         self.layout = spelling(flags.layout or ("TND" if ragged else "BNSD"))
@@ -231,7 +240,10 @@ class _Call:
         if flags.page_size:
             count = -(-capacity // flags.page_size)
             shape[0], shape[2] = self.batch * count, flags.page_size
+            _check_table("page table", self.batch, 2, count)
             pages = np.stack([self.random.permutation(shape[0]).reshape(self.batch, count) for _ in "kv"], axis=1)
+        if flags.beams:
+            _check_table("table of beams", self.batch, capacity)
         tensors = self.files or {
             "q": self._normal([self.batch, self.heads, queries, self.head_dim]),
             **{name: self._codes(shape) if cache_type == np.int8 else self._normal(shape, cache_type) for name in "kv"},
@@ -246,6 +258,7 @@ class _Call:
 
     def _drafts(self, count: int) -> np.ndarray:
         """Each draft sees itself and its ancestors, in a chain or a random tree."""
+        _check_table("mask of drafts", self.batch, count, count)
         seen = np.eye(count, dtype=bool)
         for draft in range(1, count):
             seen[draft] |= seen[self.random.integers(draft) if self.flags.mask else draft - 1]
@@ -260,5 +273,6 @@ class _Call:
             # Scaled so that the scores, which the block leaves unscaled, and the results are near 1.
             size = (inputs * (self.head_dim if name == "wq" else 1)) ** -0.5 / 64
             arguments[name] = self._codes([outputs, inputs])
+            _check_table(f"scale of {name}", outputs)
             arguments[f"{name}_scale"] = self.random.uniform(size / 2, size, outputs).astype(np.float32)
         return arguments

@@ -1,6 +1,5 @@
 """What `npusim tune` and `npusim sweep` share: their flags, the user's function, progress and the JSON file."""
 
-import ast
 import json
 import math
 import re
@@ -17,6 +16,7 @@ from typer import Argument, Option, Typer
 from typer.core import TyperGroup
 
 from npusim.cli.flags import Chip, gathering
+from npusim.cli.lists import values_of
 from npusim.errors import InputError
 from npusim.files import check_outputs, replacing
 
@@ -47,17 +47,19 @@ class Job:
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the outcome and every trial.")] = None
 
     def check_files(self, inputs: Iterable[Path | None], outputs: Iterable[Path | None] = ()) -> None:
-        check_outputs([self.results, self.json, *outputs], inputs)
+        check_outputs([self.results, self.json, *outputs], [*inputs, Path(self.chip) if self.chip else None])
 
     def space(self) -> dict[str, Sequence[Any]]:
         space = {}
         for text in self.param or ():
-            name, _, values = (part.strip() for part in text.partition("="))
+            name, _, values = (
+                part.strip() for part in re.sub("\N{FULLWIDTH EQUALS SIGN}", "=", text, count=1).partition("=")
+            )
             if not (name := name.replace("-", "_")).isidentifier() or not values:
                 raise InputError(f"--param takes NAME=VALUES, such as tile=256,512 or n=1..4096, not {text!r}")
             if name in space:
                 raise InputError(f"--param {name} is given twice: list its values together, as {name}=1,2")
-            space[name] = _values(values)
+            space[name] = values_of(values)
         return space
 
     @contextmanager
@@ -103,24 +105,6 @@ def _progress() -> Iterator[Callable[[str, int, int | None], None]]:
 
     with bar if console.is_terminal else nullcontext():
         yield show
-
-
-def _values(text: str) -> Sequence[Any]:
-    if ".." in text:
-        if not (match := re.fullmatch(r"(-?\d{1,18})\s*\.\.\s*(-?\d{1,18})(?:\s*:\s*([1-9]\d{0,17}))?", text)):
-            raise InputError(f"a range is FIRST..LAST or FIRST..LAST:STEP, in whole numbers, not {text!r}")
-        return range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
-    if isinstance(values := _value(text if text.startswith("[") else f"[{text}]"), list):
-        return values
-    return [_value(item.strip()) for item in text.strip("[]").split(",") if item.strip()]
-
-
-def _value(text: str) -> Any:
-    """A Python literal, or else the text itself."""
-    try:
-        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
-    except (ValueError, SyntaxError, TypeError):
-        return text
 
 
 def file_of(target: str) -> Path:

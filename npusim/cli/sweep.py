@@ -71,7 +71,7 @@ def attention(
 def _report(result: "Sweep", job: Job) -> None:
     print(result)
     job.write_json(result.to_json())
-    raise Exit(0 if result else 1)
+    raise Exit(result.verdict.status)
 
 
 def register(app: Typer) -> None:

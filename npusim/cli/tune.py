@@ -51,7 +51,7 @@ def file(target: Target, job: Job, search: Search) -> None:
     search.check(job, [file_of(target)])
     if not (space := job.space()):
         raise InputError("name the values to try, as --param tile=256,512")
-    raise Exit(0 if _search(load_function(target), space, job, search).best else 1)
+    raise Exit(_search(load_function(target), space, job, search).verdict.status)
 
 
 @with_job
@@ -71,19 +71,30 @@ def attention(workload: Workload, job: Job, search: Search) -> None:
     if unknown := given.keys() - set(names):
         raise InputError(f"a tiling has no {min(unknown)!r}: choose from {', '.join(names)}")
     function = functools.partial(attention_jobs.with_tiling, attention_jobs.portable(workload))
-    best = _search(function, attention_jobs.tilings(workload, job.chip) | given, job, search).best
-    if best and (chosen := [f"{name}={value}" for name, value in best.params.items() if value is not None]):
+    pinned = {name: values[0] for name, values in given.items() if len(values) == 1}
+    tuning = _search(function, attention_jobs.tilings(workload, job.chip) | given, job, search, pinned)
+    if (best := tuning.best) and (
+        chosen := [f"{name}={value}" for name, value in best.params.items() if value is not None]
+    ):
         print(f"use it: --tile {','.join(chosen)}")
-    raise Exit(0 if best else 1)
+    raise Exit(tuning.verdict.status)
 
 
-def _search(function: Callable[..., Any], space: dict[str, Sequence[Any]], job: Job, search: Search) -> "Tuning":
+def _search(
+    function: Callable[..., Any],
+    space: dict[str, Sequence[Any]],
+    job: Job,
+    search: Search,
+    default: dict[str, Any] | None = None,
+) -> "Tuning":
     from npusim.tune import tune
     from npusim.tune.tables import write_csv
     from npusim.viz.figures import save
 
     with job.running() as settings:
-        tuning = tune(function, space, values=search.values, check_best=not search.timing_only, **settings)
+        tuning = tune(
+            function, space, values=search.values, check_best=not search.timing_only, default=default, **settings
+        )
     print(tuning.table(search.top))
     job.write_json(tuning.to_json())
     if search.csv:

@@ -8,19 +8,18 @@ import numpy as np
 
 from npusim.errors import InputError
 
-Tensor = Any  # a NumPy array or a torch CPU tensor
+Tensor = Any  # a NumPy array or a torch tensor
 Lengths = Sequence[int] | None
 _NUMBERED = {1: "BSH", 2: "SBH", 3: "BNSD", 4: "TND", 5: "NTD"}
 
 
 def array(x: Tensor) -> np.ndarray:
     if hasattr(x, "detach"):  # NumPy lacks some of torch's floats, but float32 holds them all
-        name = str(x.dtype).removeprefix("torch.")
+        x, name = x.detach().cpu(), str(x.dtype).removeprefix("torch.")
         if name.startswith(("bfloat", "float8")):
             import ml_dtypes
 
-            return np.asarray(x.detach().float().numpy().astype(getattr(ml_dtypes, name)))
-        x = x.detach()
+            return np.asarray(x.float().numpy().astype(getattr(ml_dtypes, name)))
     return np.asarray(x)
 
 

@@ -53,6 +53,10 @@ class Alias(ModuleType):
         if not (isinstance(value, Alias) and hasattr(self, name)):
             super().__setattr__(name, value)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function that uses it can go to another process."""
+        return _served, (self.__name__,)
+
     def __dir__(self) -> list[str]:
         return sorted({name for home in HOMES[self.__name__] for name in dir(importlib.import_module(home))})
 
@@ -78,6 +82,11 @@ class TorchLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
         importlib.import_module("npusim.sandbox.card")
+
+
+def _served(name: str) -> ModuleType:
+    install()
+    return importlib.import_module(name)
 
 
 def install() -> None:

@@ -1,60 +1,98 @@
-"""The results file: a line of JSON that names the job, then one for each trial as it ends."""
+"""The results file: a line of JSON that names the job and the simulator, then one for each trial as it ends.
 
-import hashlib
+Another simulator, or other input files, may give other results. The old lines then stay, and a new heading follows.
+"""
+
+import functools
 import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import npusim
-from npusim import kernels
 from npusim.chips import Chip
 from npusim.errors import InputError
 from npusim.files import check_writable
-from npusim.tune.shipping import Parcel
-from npusim.tune.trials import Request, Trial
+from npusim.tune import identity
+from npusim.tune.trials import Function, Request, Trial
+
+SCHEMA = 2
+Entry = dict[str, Any]
 
 
-def fingerprint(function: Parcel, chip: Chip) -> str:
-    """Changes with the user's code, the chip or npusim, any of which would make old results stale."""
-    digest = hashlib.sha256(repr((sorted(function.sources.values()), function.facts, chip)).encode())
-    for package in (npusim, kernels):
-        for path in sorted(Path(package.__path__[0]).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+def read_results(path: str | os.PathLike[str]) -> list[Trial]:
+    """Every trial in a results file, in the order in which they ended, whichever version wrote them."""
+    if not os.path.isfile(path):
+        raise InputError(f"there is no file {path}")
+    return [trial for _, entries in _sections(Path(path)) for _, trial in entries]
 
 
-def key_of(request: Request) -> str:
-    return repr((sorted(request.params.items()), request.values, request.timing))
+def _lines(text: str) -> Iterator[Entry]:
+    for line in text.split("\n"):
+        with suppress(ValueError, RecursionError):  # cut off when the job was stopped, so that trial runs again
+            if isinstance(entry := json.loads(line), dict):
+                yield entry
+
+
+def _sections(path: Path) -> list[tuple[Entry, list[tuple[Entry, Trial]]]]:
+    """Each heading, with the trials below it."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace").strip() if path.is_file() else ""
+    if text and "npusim_job" not in next(_lines(text.partition("\n")[0]), {}):
+        raise InputError(f"{path} holds something else than the results of a job: name another results file")
+    sections: list[tuple[Entry, list[tuple[Entry, Trial]]]] = []
+    for entry in _lines(text):
+        if "npusim_job" not in entry:
+            with suppress(LookupError, TypeError):
+                sections[-1][1].append((entry, Trial(**entry["trial"])))
+        elif entry.get("schema") in range(1, SCHEMA + 1):
+            sections.append((entry, []))
+        else:
+            raise InputError(f"{path} has schema {entry.get('schema')!r}: upgrade npusim, or name another results file")
+    return sections
+
+
+def _key(request: Request) -> str:
+    params = sorted((name, identity.spelling(value)) for name, value in request.params.items())
+    return repr((params, request.values, request.timing))
 
 
 class Journal:
-    def __init__(self, path: Path, job: str) -> None:
+    def __init__(self, path: Path, function: Function, chip: Chip) -> None:
         check_writable(path)
-        self._path, self._entries = path, dict[str, tuple[float, Trial]]()
-        header = json.dumps({"schema": 1, "npusim_job": job})
-        text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
-        first, *lines = text.splitlines() or [header]
-        if first != header:
-            what = "the results of another function, chip or version" if "npusim_job" in first else "something else"
-            raise InputError(f"{path} holds {what}: delete it, or name another results file")
-        for line in lines:
-            try:
-                entry = json.loads(line)
-                self._entries[entry["key"]] = entry["timeout"], Trial(**entry["trial"])
-            except (ValueError, LookupError, TypeError):
-                continue  # cut off when the job was stopped, so that trial runs again
-        self._append(f"{header}\n" if not text else "" if text.endswith("\n") else "\n")
+        self._path, sections = path, _sections(path)
+        job = identity.digest((function, chip.name))
+        heading = {
+            "schema": SCHEMA,
+            "npusim_job": job,
+            "simulator": identity.digest((identity.simulator(), repr(chip))),
+        }
+        last, entries = sections[-1] if sections else ({}, [])
+        if last.get("schema") == SCHEMA and last["npusim_job"] != job:
+            raise InputError(
+                f"{path} holds the results of another function, other data or another chip: name another results file. "
+                "To resume a job, seed any random data that it holds"
+            )
+        # A process may read a file once for all its trials, so one changed file outdates every trial.
+        now = functools.cache(identity.file_digest)
+        changed = any(now(file) != then for _, trial in entries for file, then in trial.inputs.items())
+        current = last == heading and not changed
+        self._entries = {entry.get("key"): (entry.get("timeout", 0), trial) for entry, trial in entries if current}
+        if sections and not path.read_bytes().endswith(b"\n"):
+            self._append("")
+        if not current:
+            self._append(json.dumps(heading))
 
     def find(self, request: Request, timeout: float) -> Trial | None:
         """None also if its process was lost, or if it ran out of less time than it would get now."""
-        allowed, trial = self._entries.get(key_of(request), (0, None))
+        allowed, trial = self._entries.get(_key(request), (0, None))
         if trial and (trial.status == "lost" or (trial.status == "timeout" and allowed < timeout)):
             return None
         return trial
 
     def add(self, request: Request, timeout: float, trial: Trial) -> None:
-        entry = {"key": key_of(request), "timeout": timeout, "trial": vars(trial)}
-        self._append(json.dumps(entry, default=str) + "\n")
+        self._append(json.dumps({"key": _key(request), "timeout": timeout, "trial": vars(trial)}, default=str))
 
-    def _append(self, text: str) -> None:
+    def _append(self, line: str) -> None:
         with self._path.open("a", encoding="utf-8") as file:
-            file.write(text)
+            file.write(f"{line}\n")

@@ -11,7 +11,8 @@ from npusim.asc.compiler import JITFunction
 from npusim.errors import InputError
 from npusim.host import usable_cores
 from npusim.runtime import Device
-from npusim.tune.journal import Journal, fingerprint
+from npusim.tune.identity import spelling
+from npusim.tune.journal import Journal
 from npusim.tune.processes import Processes
 from npusim.tune.shipping import pack
 from npusim.tune.trials import Function, Params, Request, Trial, run_trial
@@ -74,7 +75,7 @@ def _values(given: Any) -> Sequence[Any]:
         return given
     if isinstance(given, str) or not isinstance(given, Collection):
         return [given]
-    return list({repr(value): value for value in (given.tolist() if hasattr(given, "tolist") else given)}.values())
+    return list({spelling(value): value for value in (given.tolist() if hasattr(given, "tolist") else given)}.values())
 
 
 def misfit(function: Function, params: Params) -> str | None:
@@ -101,7 +102,7 @@ class Runner:
             raise InputError(f"the timeout must be above 0 and at most {LONGEST_TIMEOUT:,.0f} s, not {self.timeout}")
         if self._jobs is not None and (self._scheduler is not None or self._jobs not in range(1025)):
             raise InputError("jobs is 0 to 1,024 local processes, and does not go with a scheduler")
-        self._journal = None if results is None else Journal(Path(results), fingerprint(pack(function), self.chip))
+        self._journal = None if results is None else Journal(Path(results), function, self.chip)
         self._executor: _Executor | None = None
 
     def __enter__(self) -> Self:
@@ -115,7 +116,7 @@ class Runner:
         self, stage: str, candidates: Sequence[Params], *, values: bool, timing: bool, patience: int = 1
     ) -> list[Trial]:
         """The trials in order. Each gets `patience` times the timeout. An empty `stage` shows nothing."""
-        requests = [Request(params, self._chip, values, timing) for params in candidates]
+        requests = [Request(params, self._chip, values, timing, self._journal is not None) for params in candidates]
         timeout = patience * self.timeout
         trials, journal = dict[int, Trial](), self._journal
         for number, request in enumerate(requests):

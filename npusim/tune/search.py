@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from npusim.errors import InputError
 from npusim.tune import tables
+from npusim.tune.ranking import Ranking, fastest_first
 from npusim.tune.runner import Runner, Settings, Space, checked_space, misfit
-from npusim.tune.trials import Function, Trial
+from npusim.tune.trials import Function, Params, Trial
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,49 +18,8 @@ MOST_CHECKED = 10  # if so many of the fastest are wrong, the fault is not in th
 CHECK_PATIENCE = 10  # values and a reference take much longer than timing
 
 
-@dataclass(frozen=True)
-class Tuning:
-    chip: str
-    trials: list[Trial]
-    """One for each candidate, in the order of the space, after that of the function's defaults if it has them."""
-    best: Trial | None
-    """The fastest that passed its check."""
-    checked: bool
-    """Whether the best was run with values."""
-
-    @property
-    def ranked(self) -> list[Trial]:
-        """Those that ran clean, fastest first. Of equally fast ones, that with the smaller buffers leads."""
-        return _ranked(self.trials)
-
-    @property
-    def dropped(self) -> list[Trial]:
-        return [trial for trial in self.trials if not trial.ok]
-
-    @property
-    def default(self) -> Trial | None:
-        return None if self.trials[0].params else self.trials[0]
-
-    @property
-    def trade_offs(self) -> list[Trial]:
-        """Those that no faster one matches in buffer use."""
-        front: list[Trial] = []
-        for trial in self.ranked:
-            if not front or trial.buffer_bytes < front[-1].buffer_bytes:
-                front.append(trial)
-        return front
-
-    def to_json(self) -> dict[str, Any]:
-        front = {id(trial) for trial in self.trade_offs}
-        return {
-            "schema": 1,
-            "chip": self.chip,
-            "default_time_us": self.default and self.default.time_us,
-            "best_time_us": self.best and self.best.time_us,
-            "best": self.best and dict(self.best.params),
-            "best_compared": bool(self.best and self.best.compared),
-            "candidates": [vars(trial) | {"trade_off": id(trial) in front} for trial in self.ranked + self.dropped],
-        }
+class Tuning(Ranking):
+    """A ranking that can show itself."""
 
     def plot(self) -> "Figure":
         """Time against buffer use, with the best trade-offs marked."""
@@ -75,36 +34,50 @@ class Tuning:
         return self.table()
 
 
-def _ranked(trials: list[Trial]) -> list[Trial]:
-    return sorted((trial for trial in trials if trial.ok), key=lambda trial: (trial.time_us, trial.buffer_bytes))
-
-
 def tune(
-    function: Function, space: Space, *, values: bool = False, check_best: bool = True, **settings: Unpack[Settings]
-) -> Tuning:
+    function: Function, space: Space, *,
+    values: bool = False, check_best: bool = True, default: Params | None = None, **settings: Unpack[Settings],
+) -> Tuning:  # fmt: skip
     """Call `function` with every combination of the values in `space`, and rank them by simulated time.
 
-    The function launches its kernels and returns (result, expected), or a check: a function that returns that pair
-    or makes its own assertions. It may raise InputError to reject a combination.
-    values: compute them for every candidate. A kernel needs this if floating-point data steers it.
+    The function launches its kernels and returns (result, expected), several of those, or a check: a function that
+    returns them or makes its own assertions. It may raise InputError to reject a combination.
+    values: compute them for every candidate. The search does so by itself once it sees that data steers the kernel.
     check_best: run the fastest with values and compare. If it fails, the next is tried.
+    default: the parameters of the candidate to measure the others against. Unless given, they are those that have
+        one value, with the function's own defaults for the rest.
     settings: chip, jobs, scheduler, timeout, results, progress.
     """
     lists = checked_space(function, space)
     if (count := math.prod(map(len, lists.values()))) > MOST_CANDIDATES:
         raise InputError(f"the space has {count:,} combinations, and the limit is {MOST_CANDIDATES:,}")
-    candidates = [dict(zip(lists, combination, strict=True)) for combination in itertools.product(*lists.values())]
-    if lists and not misfit(function, {}):
-        candidates.insert(0, {})
+    candidates: list[Params] = [dict(zip(lists, row, strict=True)) for row in itertools.product(*lists.values())]
+    if default is None:
+        default = {name: options[0] for name, options in lists.items() if len(options) == 1}
+    if has_default := len(default) < len(lists) and not misfit(function, default):
+        candidates.insert(0, dict(default))
     with Runner(function, settings) as runner:
-        trials = runner.run("timing", candidates, values=values, timing=True)
-        if values or not check_best:
-            return Tuning(runner.chip.name, trials, next(iter(_ranked(trials)), None), values)
-        for trial in _ranked(trials)[:MOST_CHECKED]:
-            [check] = runner.run(
-                "checking the fastest", [trial.params], values=True, timing=False, patience=CHECK_PATIENCE
-            )
-            trials[trials.index(trial)] = check = replace(check, time_us=trial.time_us) if check.ok else check
-            if check.ok:
-                return Tuning(runner.chip.name, trials, check, True)
-        return Tuning(runner.chip.name, trials, None, True)
+        outcome = None if values else _search_blind(runner, candidates, check_best)
+        if outcome is None:
+            patience = 1 if values else CHECK_PATIENCE
+            trials = runner.run("timing with values", candidates, values=True, timing=True, patience=patience)
+            outcome = trials, next(iter(fastest_first(trials)), None)
+    trials, best = outcome
+    return Tuning(runner.chip.name, trials, best, bool(best and not best.unchecked), has_default)
+
+
+def _search_blind(runner: Runner, candidates: list[Params], check: bool) -> tuple[list[Trial], Trial | None] | None:
+    """The trials without values, and the best. None if it turns out that values steer the function."""
+    trials = runner.run("timing", candidates, values=False, timing=True)
+    if any(trial.needs_values for trial in trials) or all(trial.status == "timeout" for trial in trials):
+        return None
+    for trial in fastest_first(trials)[:MOST_CHECKED]:
+        if not check:
+            return trials, trial
+        [again] = runner.run("checking the fastest", [trial.params], values=True, timing=True, patience=CHECK_PATIENCE)
+        if again.ok and again.time_us != trial.time_us:
+            return None
+        trials = [again if other is trial else other for other in trials]
+        if again.ok:
+            return trials, again
+    return trials, None

@@ -15,6 +15,7 @@ from typing import Any, Unpack
 from npusim.check.wording import counted
 from npusim.errors import InputError
 from npusim.layouts.lengths import positive
+from npusim.runtime.verdict import Verdict
 from npusim.tune import shapes
 from npusim.tune.runner import Runner, Settings, Space, checked_space
 from npusim.tune.tables import by_verdict
@@ -35,27 +36,39 @@ class Sweep:
     """The command that repeats one shape."""
 
     @property
+    def verdict(self) -> Verdict:
+        """Over all shapes. It is "not checked" if any had its checks off or its findings ignored."""
+        failures = tuple(f"{trial.verdict} with {trial.label}: {trial.reason}" for trial in self.failures)
+        unchecked = tuple(dict.fromkeys(trial.unchecked for trial in self.trials if trial.unchecked))
+        if not failures and not any(trial.peak_bytes or trial.compared for trial in self.trials):
+            unchecked += ("no kernel was launched",)
+        return Verdict(failures, unchecked, status=int(bool(failures)))
+
+    @property
     def passed(self) -> bool:
-        return not self.failures
+        return self.verdict.outcome == "passed"
 
     def __bool__(self) -> bool:
         return self.passed
 
     def to_json(self) -> dict[str, Any]:
         failures = [vars(trial) | {"command": self.command(trial.params)} for trial in self.failures]
-        return {"schema": 1, "passed": self.passed, "failures": failures, "shapes": list(map(vars, self.trials))}
+        outcome = {"passed": self.passed, "verdict": self.verdict.to_json()}
+        return {"schema": 1, **outcome, "failures": failures, "shapes": list(map(vars, self.trials))}
 
     def __str__(self) -> str:
         groups = by_verdict(self.trials)
         passed, rejected = groups.get("ok", []), groups.get("rejected", [])
         counts = {
-            "passed": len(passed),
+            "passed": sum(not trial.unchecked for trial in passed),
+            "not checked": sum(bool(trial.unchecked) for trial in passed),
             "failed": len(self.trials) - len(passed) - len(rejected),
             "rejected": len(rejected),
         }
         lines = [
             f"{counted(len(self.trials), 'shape')}: " + ", ".join(f"{n:,} {name}" for name, n in counts.items() if n)
         ]
+        lines += [f"not checked: {reason}" for reason in self.verdict.unchecked]
         if rejected:
             lines.append(f"rejected, as with {rejected[0].label}: {rejected[0].reason}")
         if warned := [trial for trial in passed if trial.warnings]:
@@ -109,13 +122,18 @@ def _rising(values: Sequence[Any]) -> Sequence[Any]:
     return values[::-1] if isinstance(values, range) and values.step < 0 else values
 
 
+def _place(value: Any, values: Sequence[Any]) -> int:
+    """By identity in a list, where 1 and True differ, and arrays have no equality."""
+    return values.index(value) if isinstance(values, range) else [each is value for each in values].index(True)
+
+
 def _shrink(runner: Runner, domains: Mapping[str, Sequence[Any]], trials: list[Trial], verdict: str) -> Trial:
     """A shape is the places of its values in their domains, which Hypothesis lowers while the verdict stays."""
     from hypothesis import HealthCheck, Verbosity, find, settings
     from hypothesis import strategies as st
     from hypothesis.errors import NoSuchExample
 
-    known = {tuple(values.index(trial.params[name]) for name, values in domains.items()): trial for trial in trials}
+    known = {tuple(_place(trial.params[name], values) for name, values in domains.items()): trial for trial in trials}
     spent = 0
 
     def smallest() -> tuple[int, ...]:
@@ -170,7 +188,8 @@ def swept(space: Space, **options: Any) -> Callable[[Function], Function]:
         def test(*instance: Any, **fixtures: Any) -> None:
             __tracebackhide__ = True
             where: dict[str, Any] = {} if options.get("scheduler") else {"jobs": 0}
-            if not (result := sweep(functools.partial(function, *instance, **fixtures), space, **where | options)):
+            result = sweep(functools.partial(function, *instance, **fixtures), space, **where | options)
+            if result.failures:
                 raise AssertionError(str(result))
 
         others = [parameter for name, parameter in inspect.signature(function).parameters.items() if name not in space]

@@ -4,16 +4,19 @@ import csv
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from npusim.check.wording import counted
+from npusim.tune.ranking import Ranking
 from npusim.tune.trials import Trial
 from npusim.viz.units import byte_size, duration
 
-if TYPE_CHECKING:
-    from npusim.tune.search import Tuning
-
-_HEADLINES = {"error[capacity]": "does not fit", "lost": "lost its process", "timeout": "never ended"}
+_HEADLINES = {
+    "error[capacity]": "does not fit",
+    "refused": "cannot be launched",
+    "lost": "lost its process",
+    "timeout": "never ended",
+}
 
 
 def _columns(trials: Sequence[Trial]) -> tuple[list[str], list[str]]:
@@ -29,7 +32,7 @@ def by_verdict(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     return groups
 
 
-def tuning_text(tuning: "Tuning", rows: int) -> str:
+def tuning_text(tuning: Ranking, rows: int) -> str:
     ranked, dropped = tuning.ranked, tuning.dropped
     lines = [
         f"{counted(len(tuning.trials), 'candidate')} on {tuning.chip}: {len(ranked):,} ranked, {len(dropped):,} dropped"
@@ -46,7 +49,7 @@ def tuning_text(tuning: "Tuning", rows: int) -> str:
     return "\n".join([*lines, "", *_conclusion(tuning)])
 
 
-def _ranking(tuning: "Tuning", rows: int) -> list[str]:
+def _ranking(tuning: Ranking, rows: int) -> list[str]:
     ranked, front = tuning.ranked, tuning.trade_offs
     (names, memories), fastest = _columns(ranked), ranked[0].time_us or 1.0
     table = [["rank", *names, "time", "slower", *memories, ""]]
@@ -68,20 +71,18 @@ def _ranking(tuning: "Tuning", rows: int) -> list[str]:
     return ["  ".join(map(str.rjust, row, widths)).rstrip() for row in table]
 
 
-def _conclusion(tuning: "Tuning") -> list[str]:
+def _conclusion(tuning: Ranking) -> list[str]:
     best, default = tuning.best, tuning.default
     if best is None or best.time_us is None:
-        return [
-            "no winner: " + ("the fastest all failed their check" if tuning.ranked else "every candidate was dropped")
-        ]
+        return list(tuning.verdict.failures)
     headline = f"best: {best.label}, {duration(best.time_us)}"
     if default and default is not best and default.time_us and best.time_us:
         headline += f"; the defaults take {duration(default.time_us)}, {default.time_us / best.time_us:.2f} times that"
-    if best.compared:
-        return [headline, f"it matches the reference{': ' * bool(best.reason)}{best.reason}"]
-    if tuning.checked:
-        return [headline, "it ran clean with values, but was not compared: the function returns no (result, expected)"]
-    return [headline, "its values were not checked"]
+    lines = [headline, *[f"it matches the reference{': ' * bool(best.reason)}{best.reason}"] * best.compared]
+    if best.unchecked:
+        return [*lines, str(tuning.verdict)]
+    uncompared = "it ran clean with values, but was not compared: the function returns no (result, expected)"
+    return lines + [uncompared] * (not best.compared)
 
 
 def write_csv(trials: Sequence[Trial], file: IO[str]) -> None:

@@ -1,15 +1,13 @@
 """The plot of a search: simulated time against buffer use."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from npusim.tune.ranking import Ranking
 from npusim.tune.trials import Trial
 from npusim.viz.units import duration
-
-if TYPE_CHECKING:
-    from npusim.tune.search import Tuning
 
 MOST_NAMED = 12
 
@@ -18,7 +16,7 @@ def _point(trial: Trial) -> tuple[float, float]:
     return trial.buffer_bytes / 1024, trial.time_us or 0.0
 
 
-def draw(tuning: "Tuning") -> Figure:
+def draw(tuning: Ranking) -> Figure:
     figure = Figure((10, 6.5), layout="constrained")
     axes, ranked, front = figure.subplots(), tuning.ranked, tuning.trade_offs
 
