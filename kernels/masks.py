@@ -4,10 +4,22 @@ The two loaders move the same bytes as the vendor's BoolCopyIn and Bit2Int8CopyI
 lists them. Both use the 16-bit DataCopyParams, whose units are blocks for data_copy and bytes for data_copy_pad.
 """
 
+import sys
+
 from npusim import asc
+from npusim.kernels import mask_checks
 from npusim.kernels.arithmetic import align, ceil_div, smaller
 
 BLOCK = 32
+_CHECKS = mask_checks.__name__
+
+
+class _checked:
+    """Used as a function, since pyasc refuses a plain one. Where pyasc translates it, there is nothing to call."""
+
+    def __init__(self, offset: int, rows: int, width: int, total: int, in_blocks: bool) -> None:
+        if _CHECKS in sys.modules:
+            sys.modules[_CHECKS].check_bit_rows(offset, rows, width, total, in_blocks)
 
 
 @asc.jit
@@ -51,16 +63,19 @@ def bit2int8_copy_in(
 ) -> None:
     """Load batch_size * s1_base_size rows of `s2_base_size` bits. The offset and the row length count bits too.
 
-    Despite the name, the bits stay packed, and every row must start on a byte. `expand_bits` unpacks.
+    Despite the name, the bits stay packed, and `expand_bits` unpacks them. A row that starts inside a byte, or
+    that would lose its last bits, is an error.
     """
     rows = batch_size * s1_base_size
     whole_bytes = s2_base_size // 8
     dst.set_size(rows * align(whole_bytes, aligned_size))
     first = src[src_offset // 8 :]
     if s2_total_size // 8 % aligned_size == 0 and whole_bytes % aligned_size == 0:
+        _checked(src_offset, rows, s2_base_size, s2_total_size, True)
         gap = (s2_total_size // 8 - whole_bytes) // BLOCK
         asc.data_copy(dst, first, asc.DataCopyParams(rows, whole_bytes // BLOCK, gap, 0))
     else:
+        _checked(src_offset, rows, s2_base_size, s2_total_size, False)
         pieces = asc.DataCopyParams(rows, ceil_div(s2_base_size, 8), (s2_total_size - s2_base_size) // 8, 0)
         asc.data_copy_pad(dst, first, pieces, asc.DataCopyPadParams(True, 0, 0, 0))
 

@@ -25,6 +25,7 @@ from npusim.kernels.attention.problem import UNLIMITED, Inputs, Problem
 from npusim.kernels.attention.tiling import Tile
 from npusim.layouts.lengths import positive, whole_numbers
 from npusim.runtime.arguments import as_argument
+from npusim.tensors import without_gradient
 
 Lengths = Sequence[int] | None
 
@@ -80,7 +81,7 @@ def flash_attention(
     if dropout_mask is not None:
         problem.set_dropout(dropout_mask, keep_prob)
     launch(problem, tile)
-    return out
+    return without_gradient(out, "flash_attention", q, k, v, bias)
 
 
 def ck_attention(
@@ -111,7 +112,7 @@ def ck_attention(
     if bias is not None:
         _set_bias(problem, bias)
     launch(problem, tile)
-    return result if out is None else out
+    return without_gradient(result if out is None else out, "ck_attention", q, k, v, bias)
 
 
 def flashinfer_attention(
@@ -152,7 +153,7 @@ def flashinfer_attention(
     if logits_soft_cap:  # upstream, 0 is off
         problem.set_soft_cap(logits_soft_cap, 1.0 if alibi_slopes is None else problem.constants["scale"])
     launch(problem, tile)
-    return out
+    return without_gradient(out, "flashinfer_attention", q, k, v, alibi_slopes)
 
 
 def _ragged(inputs: Inputs, seq_lens: Lengths, kv_seq_lens: Lengths) -> tuple[Problem, Tensor]:

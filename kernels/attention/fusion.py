@@ -27,6 +27,7 @@ from npusim.kernels.attention.sparse import set_sparse_mode
 from npusim.kernels.attention.tiling import Tile
 from npusim.layouts.lengths import whole_numbers
 from npusim.runtime.arguments import Argument, as_argument
+from npusim.tensors import without_gradient
 
 NO_LIMIT = 2147483647
 LAYOUTS = ("BSH", "SBH", "BSND", "BNSD", "TND")
@@ -140,6 +141,7 @@ def fusion_attention(
         problem.set_dropout(bits, keep_prob)
     softmax_max, softmax_sum = _set_statistics(problem, inputs, softmax_layout)
     launch(problem, tile)
+    out = without_gradient(out, "npu_fusion_attention", query, key, value, pse, query_rope, key_rope, sink)
     return out, softmax_max, softmax_sum, new_output([0], problem.dtype, query)[1], seed, offset, numels
 
 

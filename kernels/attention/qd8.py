@@ -8,6 +8,7 @@ from npusim.kernels.attention.operands import Tensor, new_output, tensor
 from npusim.kernels.attention.tiling import Tile
 from npusim.kernels.quantized import quantize, quantized_linear
 from npusim.runtime.arguments import Argument
+from npusim.tensors import without_gradient
 
 _FLOAT32, _INT8 = [np.dtype(np.float32)], [np.dtype(np.int8)]
 
@@ -38,7 +39,7 @@ def qd8_attention(
         projected.append(values)
     attended = flash_attention(*projected, layout="BSH", heads=width // head_dim, scale=1.0, tile=tile)
     quantized_linear(out, quantize(tensor(attended, "y", _FLOAT32)), *output)
-    return result
+    return without_gradient(result, "qd8_attention", x, wq_scale, wk_scale, wv_scale, wo_scale)
 
 
 def _layer(name: str, weights: Tensor, scales: Tensor, outputs: int | None, inputs: int) -> tuple[Argument, Argument]:

@@ -15,6 +15,7 @@ from npusim.kernels.attention.problem import UNLIMITED, Problem
 from npusim.kernels.attention.tiling import Tile
 from npusim.layouts.lengths import positive, whole_numbers
 from npusim.runtime.arguments import Argument, as_argument, is_tensor
+from npusim.tensors import without_gradient
 
 _QUANTISED = {np.dtype(np.int8): Cache.INT8, np.dtype(ml_dtypes.float8_e4m3fn): Cache.FP8}
 
@@ -88,7 +89,7 @@ def xqa_attention(
     if spec_mask is not None or queries > 1:
         _set_drafts(problem, queries, spec_mask, sliding_window)
     launch(problem, tile)
-    return result
+    return without_gradient(result, "xqa_attention", q, k, v)
 
 
 def _dense(x: Argument) -> Argument:

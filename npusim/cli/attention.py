@@ -43,7 +43,7 @@ def attention(
     from npusim.kernels.attention.tiling import Tiling
 
     gc.freeze()  # all those modules stay, and searching them for garbage takes a sixth of a short run
-    tiling, case, verdict = Tiling.of(tile), make_case(workload, values=not options.timing_only), []
+    tiling, case = Tiling.of(tile), make_case(workload, values=not options.timing_only)
     with simulating(options, [*workload.files, output]) as session:
         results = run_family(case.family, case.arguments, tiling)
         if output is not None:
@@ -51,9 +51,7 @@ def attention(
         if not options.timing_only:
             comparisons = _compare(case, results, tiling.rows)
             session.comparison = _to_json(comparisons)
-            verdict = _verdict(comparisons, results, session.runs)
-    for line in verdict:
-        print(line)
+            session.remarks += _remarks(comparisons, results, session.runs)
     raise Exit(session.status)
 
 
@@ -79,7 +77,7 @@ def _to_json(comparisons: dict[tuple[str, str], "Comparison"]) -> dict[str, Any]
     return comparisons["out", "reference"].to_json() | {"passed": all(comparisons.values()), "details": details}
 
 
-def _verdict(comparisons: dict[tuple[str, str], "Comparison"], results: dict[str, Any], runs: list["Run"]) -> list[str]:
+def _remarks(comparisons: dict[tuple[str, str], "Comparison"], results: dict[str, Any], runs: list["Run"]) -> list[str]:
     lines = []
     for (name, source), comparison in comparisons.items():
         lines.append(f"{name} {'matches' if comparison else 'DIFFERS from'} {_AGAINST[source]}: {comparison}")

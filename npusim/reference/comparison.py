@@ -10,7 +10,8 @@ import numpy as np
 
 from npusim.errors import InputError
 from npusim.reference import tolerance
-from npusim.reference.tensors import Lengths, Tensor, array, layout_name
+from npusim.reference.tensors import Lengths, Tensor, layout_name
+from npusim.tensors import as_array
 
 PIECE = 1 << 18  # elements at a time
 
@@ -85,17 +86,17 @@ def compare(
     terms: the size of each element if its terms had not cancelled, where the expected values do not show it.
     layout, heads, seq_lens, tile_rows: to name the place of a wrong element.
     """
-    got, want = array(actual), array(expected)
+    got, want = as_array(actual), as_array(expected)
     if got.shape != want.shape:
         raise InputError(f"cannot compare a result of shape {got.shape} with one of shape {want.shape}")
     if unreal := [x.dtype for x in (got, want) if not np.can_cast(x.dtype, np.float64, "same_kind")]:
         raise InputError(f"only real numbers can be compared, not {unreal[0]}")
     if not all(0 <= given < math.inf for given in (atol, rtol) if given is not None):
         raise InputError(f"atol and rtol must be finite and not negative, not {atol} and {rtol}")
-    plain_error = 0.0 if baseline is None else _largest(array(baseline) - want)
+    plain_error = 0.0 if baseline is None else _largest(as_array(baseline) - want)
     rtol = tolerance.default_rtol(got.dtype) if rtol is None else rtol
     least = 4 * plain_error * (got.dtype == np.float32)
-    sizes = None if terms is None else np.broadcast_to(array(terms), want.shape)
+    sizes = None if terms is None else np.broadcast_to(as_array(terms), want.shape)
     comparison = _measure(got, want, sizes, atol if atol is not None or rtol else 0.0, rtol, least, equal_nan)
 
     where = None

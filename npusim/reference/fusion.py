@@ -6,7 +6,8 @@ import numpy as np
 
 from npusim.errors import InputError
 from npusim.reference.softmax import Place, attend, dropout
-from npusim.reference.tensors import Batch, Lengths, Tensor, array, layout_name
+from npusim.reference.tensors import Batch, Lengths, Tensor, layout_name
+from npusim.tensors import as_array
 
 FLT_MAX = np.finfo(np.float32).max
 NO_LIMIT = 2147483647
@@ -38,7 +39,7 @@ def fusion_attention(
 
     def visible(at: Place) -> np.ndarray:
         if sparse_mode in (0, 1, 5):
-            return at.of(np.broadcast_to(array(atten_mask), batch.scores_shape)) == 0
+            return at.of(np.broadcast_to(as_array(atten_mask), batch.scores_shape)) == 0
         if sparse_mode == 4 or at.sequence in split:
             return (at.own_key - pre <= at.j) & (at.j <= at.own_key + following)
         if sparse_mode == 6 and prefix is not None:
@@ -49,20 +50,20 @@ def fusion_attention(
         if pse is None:
             z = s * factor
         elif pse_type < 2:
-            bias = _bias(array(pse), batch, at).astype(s.dtype)
+            bias = _bias(as_array(pse), batch, at).astype(s.dtype)
             z = (s + bias) * factor if pse_type == 1 else s * factor + bias
         else:
-            slope = np.broadcast_to(array(pse), batch.scores_shape[:2])[at.sequence, at.head]
+            slope = np.broadcast_to(as_array(pse), batch.scores_shape[:2])[at.sequence, at.head]
             distance = np.abs(at.j - at.i + shift).astype(s.dtype)
             z = s * factor - slope * (distance if pse_type == 2 else np.sqrt(distance))
         return z if atten_mask is None else np.where(visible(at), z, -np.inf)
 
     if keep_prob < 1 and dropout_mask is None:
         raise InputError("the reference needs the dropout_mask: npusim.kernels.dropout_bits gives a seed's")
-    weights = dropout(batch, array(dropout_mask), keep_prob) if keep_prob < 1 else None
+    weights = dropout(batch, as_array(dropout_mask), keep_prob) if keep_prob < 1 else None
     stats = [np.zeros((2, batch.heads, queries, 8), batch.result.dtype) for queries, _ in batch.lengths]
     for at, row_max, row_sum in attend(
-        batch, logits, precision, weights=weights, sink=None if sink is None else array(sink)
+        batch, logits, precision, weights=weights, sink=None if sink is None else as_array(sink)
     ):
         unseen = row_max == -np.inf
         stats[at.sequence][:, at.head, at.rows] = (
@@ -80,7 +81,7 @@ def fusion_attention(
 
 
 def plain_lengths(totals: Lengths) -> Lengths:
-    return None if totals is None else np.diff([0, *np.trim_zeros(array(totals), "b")]).tolist()
+    return None if totals is None else np.diff([0, *np.trim_zeros(as_array(totals), "b")]).tolist()
 
 
 def _bias(pse: np.ndarray, batch: Batch, at: Place) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from npusim.reference.softmax import Place, Rule, attend, dropout
-from npusim.reference.tensors import Batch, Lengths, Tensor, array
+from npusim.reference.tensors import Batch, Lengths, Tensor
+from npusim.tensors import as_array
 
 
 def attention(
@@ -53,7 +54,7 @@ def attention(
             z[at.of(hidden) != 0] = -np.inf
         return z
 
-    weights = None if dropout_mask is None else dropout(batch, array(dropout_mask), keep_prob)
+    weights = None if dropout_mask is None else dropout(batch, as_array(dropout_mask), keep_prob)
     for _ in attend(batch, logits, precision, weights=weights):
         pass
     return batch.result
@@ -100,9 +101,9 @@ def flashinfer_attention(
     """FlashInfer's DefaultAttention on TND tensors, with exact tanh and exp."""
     batch = Batch(q, k, v, "TND", None, seq_lens, kv_seq_lens, precision)
     sigma, cap = batch.head_dim**-0.5 if sm_scale is None else float(sm_scale), logits_soft_cap
-    slopes = None if alibi_slopes is None else array(alibi_slopes).astype(np.float32)
+    slopes = None if alibi_slopes is None else as_array(alibi_slopes).astype(np.float32)
     packed_sizes = [(queries * keys + 7) // 8 for queries, keys in batch.lengths]
-    starts = np.cumsum([0, *packed_sizes]) if mask_indptr is None else array(mask_indptr)
+    starts = np.cumsum([0, *packed_sizes]) if mask_indptr is None else as_array(mask_indptr)
 
     def logits(t: np.ndarray, at: Place) -> np.ndarray:
         if slopes is not None:
@@ -112,7 +113,7 @@ def flashinfer_attention(
         else:
             z = t if slopes is not None else sigma * t
         if custom_mask is not None:
-            z[~at.bits(array(custom_mask), 8 * int(starts[at.sequence]))] = -np.inf
+            z[~at.bits(as_array(custom_mask), 8 * int(starts[at.sequence]))] = -np.inf
         if window_left is not None and 0 <= window_left < at.keys:
             z[at.j < at.own_key - window_left] = -np.inf
         if causal:
@@ -125,4 +126,4 @@ def flashinfer_attention(
 
 
 def _full(x: Tensor, batch: Batch) -> np.ndarray | None:
-    return None if x is None else np.broadcast_to(array(x), batch.scores_shape)
+    return None if x is None else np.broadcast_to(as_array(x), batch.scores_shape)

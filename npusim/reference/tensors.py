@@ -7,20 +7,11 @@ from typing import Any
 import numpy as np
 
 from npusim.errors import InputError
+from npusim.tensors import as_array
 
 Tensor = Any  # a NumPy array or a torch tensor
 Lengths = Sequence[int] | None
 _NUMBERED = {1: "BSH", 2: "SBH", 3: "BNSD", 4: "TND", 5: "NTD"}
-
-
-def array(x: Tensor) -> np.ndarray:
-    if hasattr(x, "detach"):  # NumPy lacks some of torch's floats, but float32 holds them all
-        x, name = x.detach().cpu(), str(x.dtype).removeprefix("torch.")
-        if name.startswith(("bfloat", "float8")):
-            import ml_dtypes
-
-            return np.asarray(x.float().numpy().astype(getattr(ml_dtypes, name)))
-    return np.asarray(x)
 
 
 def layout_name(layout: str | int) -> str:
@@ -51,7 +42,7 @@ class Batch:
         self, q: Tensor, k: Tensor, v: Tensor, layout: str | int, heads: int | None,
         q_lens: Lengths, kv_lens: Lengths, precision: Any,
     ) -> None:  # fmt: skip
-        q, k, v, name = array(q), array(k), array(v), layout_name(layout)
+        q, k, v, name = as_array(q), as_array(k), as_array(v), layout_name(layout)
         kv_heads = heads * k.shape[-1] // q.shape[-1] if heads else None
         kv_lens = q_lens if kv_lens is None else kv_lens
         self.q = sequences(q, name, heads, q_lens)

@@ -13,8 +13,9 @@ from npusim.reference.comparison import Comparison, compare
 from npusim.reference.fusion import fusion_attention, plain_lengths
 from npusim.reference.plain import attention, ck_attention, flashinfer_attention
 from npusim.reference.qd8 import qd8_attention
-from npusim.reference.tensors import Tensor, array, layout_name
+from npusim.reference.tensors import Tensor, layout_name
 from npusim.reference.xqa import xqa_attention
+from npusim.tensors import as_array
 
 _REFERENCES: dict[str, Callable[..., Any]] = {
     "flash": attention,
@@ -51,7 +52,7 @@ def judge(case: Case, results: dict[str, Tensor], tile_rows: int | None = None) 
         ours = reference_results(replace(case, arguments=kept))
     else:
         ours = reference_results(case, precision=np.float64)
-        baseline = reference_results(case, precision=array(results["out"]).dtype)["out"]
+        baseline = reference_results(case, precision=as_array(results["out"]).dtype)["out"]
 
     comparisons = {}
     for name, result in results.items():
@@ -88,7 +89,7 @@ def _terms(case: Case) -> np.ndarray | None:
     name = "value" if case.family == "fusion" else "v"
     if name not in case.arguments:
         return None
-    v, axes = array(case.arguments[name]), _axes(case)
+    v, axes = as_array(case.arguments[name]), _axes(case)
     heads = axes["heads"] if layout_name(axes["layout"]) in ("BSH", "SBH") else 1
     if v.shape[-1] >= tolerance.SHORTEST_ROW * (heads or 1):
         return None

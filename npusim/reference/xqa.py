@@ -7,7 +7,8 @@ import ml_dtypes
 import numpy as np
 
 from npusim.errors import InputError
-from npusim.reference.tensors import Tensor, array
+from npusim.reference.tensors import Tensor
+from npusim.tensors import as_array
 
 
 def xqa_attention(
@@ -31,7 +32,7 @@ def xqa_attention(
     p_dtype, x_scale: probabilities are divided by x_scale and rounded to this type, q's by default.
     tile_size: tokens of a tile, or None for the one-pass form.
     """
-    q, k, v = array(q), array(k), array(v)
+    q, k, v = as_array(q), as_array(k), as_array(v)
     p_type = np.dtype(q.dtype if p_dtype is None else p_dtype)
     if p_type.kind in "iu":
         raise InputError("integer probabilities would be truncated: with an int8 cache, keep them in q's type")
@@ -44,17 +45,17 @@ def xqa_attention(
         tokens = np.arange(0 if sliding_window is None else max(length - sliding_window, 0), length)
         if not len(tokens):
             continue
-        owners = sequence if cache_indir is None else array(cache_indir)[sequence, tokens]
+        owners = sequence if cache_indir is None else as_array(cache_indir)[sequence, tokens]
         if page_table is None:
             keys, values = k[owners, :, tokens], v[owners, :, tokens]
         else:
-            pages = array(page_table)[owners, :, tokens // page_size]
+            pages = as_array(page_table)[owners, :, tokens // page_size]
             keys, values = k[pages[:, 0], :, tokens % page_size], v[pages[:, 1], :, tokens % page_size]
         keys, values = (x.astype(np.float32).swapaxes(0, 1)[:, None] for x in (keys, values))
         grouped = q[sequence].astype(np.float32).reshape(kv_heads, heads // kv_heads, queries, width)
         z = grouped @ keys.swapaxes(2, 3) * factor
         if spec_mask is not None:
-            z[..., -queries:] = np.where(array(spec_mask)[sequence], z[..., -queries:], -np.inf)
+            z[..., -queries:] = np.where(as_array(spec_mask)[sequence], z[..., -queries:], -np.inf)
 
         row_max = np.full((*z.shape[:3], 1), np.finfo(np.float32).min)
         row_sum, acc = np.zeros_like(row_max), np.zeros_like(grouped)

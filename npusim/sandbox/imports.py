@@ -18,7 +18,7 @@ LANGUAGE = {
     "vec_gather_mask vec_reduce vec_scatter vec_ternary_scalar vec_transpose vec_unary vec_vconv",
 }
 ADVANCED = "activation math matmul normalization quantization sort tiling types"
-WHOLE = ("npusim.asc", "npusim.asc.structs")
+WHOLE = ("npusim.asc", "npusim.asc.structs", "npusim.asc.language.core.dtype")
 HOMES: dict[str, tuple[str, ...]] = {
     **{f"asc{path}": (f"npusim.asc{path}",) for path in ("", ".lib", ".lib.host", ".lib.runtime", ".runtime")},
     "asc.runtime.config": ("npusim.asc.runtime.config",),

@@ -23,7 +23,7 @@ import npusim
 from npusim import kernels, layouts
 from npusim.asc.compiler import JITFunction
 from npusim.errors import InputError
-from npusim.reference.tensors import array
+from npusim.tensors import as_array, is_torch
 from npusim.tune.shipping import is_installed, is_users, travels
 
 _PLAIN = type(None), bool, int, float, complex, str, range, type(...)
@@ -84,8 +84,8 @@ class _Digests:
             return list(thing.items())
         if isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
             return [thing.shape, thing.strides, str(thing.dtype), thing.ravel().view(np.uint8).data]
-        if isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ())):
-            return [array(thing), thing.stride(), str(thing.device)]
+        if is_torch(thing):
+            return [as_array(thing), thing.stride(), str(thing.device)]
         if isinstance(thing, JITFunction):
             return [thing.fn, thing.options]
         if isinstance(thing, FunctionType):

@@ -131,3 +131,32 @@ def test_a_bad_case_gets_one_line(capsys, changes, cause):
     write_case(**changes)
     [line] = run_npusim(capsys, "attention --case case.npz", status=2).splitlines()
     assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--family xqa --seq 1000000", "mask of drafts"),
+        ("--page-size 1 --kv-seq 2000000000", "page table"),
+        ("--beams --batch 100000 --kv-seq 100000", "table of beams"),
+        ("--alibi --heads 10000000000", "65,536 heads"),
+        ("--features 10000000000", "scale of wo"),
+    ],
+)
+def test_absurd_sizes_are_refused_without_values_too(capsys, flags, words):
+    assert words in run_npusim(capsys, f"attention {flags} --timing-only", 2)
+
+
+def test_the_output_is_named_as_the_archive_that_it_is(capsys):
+    assert "out.npz" in run_npusim(capsys, f"attention {SMALL} --output out.npy", 2)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_tolerance_of_a_case_lets_no_wrong_result_pass(name):
+    case = reference.load_case(shared(f"conformance/attention/{name}.npz"))
+    dtype = next(iter(case.arguments.values())).dtype
+    for result, right in reference.reference_results(case).items():
+        with np.errstate(over="ignore"):
+            results = {"out": case.expected["out"].astype(dtype)}
+            results[result] = (right * 1.03).astype(dtype if result == "out" else np.float32)
+        assert not reference.judge(case, results)[result, "reference"]

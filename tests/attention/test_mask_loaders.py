@@ -107,12 +107,34 @@ def test_a_gap_of_65536_bytes_wraps_to_none_and_is_reported(loader, arguments, l
         (bool_copy_in, (40, ROWS, 24, 64), ROWS * 64, {"global-overrun"}),
         (bool_copy_in, (40, ROWS, 24, 64), ROWS * 64 + 8, set()),
         (bool_copy_in, (41, ROWS, 24, 65), ROWS * 65, set()),
-        (bit2int8_copy_in, (0, 1, 8, 100, 100), 100, {"global-overrun"}),
+        (bit2int8_copy_in, (0, 1, 8, 100, 100), 100, {"alignment", "global-overrun"}),
         (bit2int8_copy_in, (0, 1, 8, 96, 96), 96, set()),
     ],
 )
 def test_reads_past_the_end_of_the_mask(loader, arguments, size, kinds):
     assert load(loader, [arguments], SOURCE[:size].copy())[2] == kinds
+
+
+@asc.jit
+def load_bits(source, image, offset: int, rows: int, width: int, total: int):
+    tile = asc.LocalTensor(asc.uint8, asc.TPosition.VECIN, 0, ROOM)
+    asc.data_copy(tile, bind(image), ROOM)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    bit2int8_copy_in(tile[0:], bind(source), offset, 1, rows, width, total)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.data_copy(bind(image), tile, ROOM)
+
+
+@pytest.mark.parametrize(("width", "total"), [(203, 203), (203, 208), (96, 203), (256, 512), (260, 512), (5, 256)])
+@pytest.mark.parametrize(("offset", "rows"), [(0, 1), (0, 20), (8, 3), (3, 1)])
+def test_exactly_the_shapes_whose_bits_are_misread_are_errors_at_the_call(width, total, offset, rows):
+    loaded = np.zeros(ROOM, np.uint8)
+    with npusim.Device(keep_going=True):
+        run = load_bits[1](SOURCE, loaded, offset, rows, width, total)
+    bits = np.unpackbits(SOURCE[:4096], bitorder="little")[offset:][: rows * total].reshape(rows, total)
+    got = np.unpackbits(loaded[: rows * 32].reshape(rows, 32), axis=1, count=width, bitorder="little")
+    reported = [(error.file, error.source[:16]) for error in run.errors if error.kind == "alignment"]
+    assert reported == [(__file__, "bit2int8_copy_in")] * (not np.array_equal(got, bits[:, :width]))
 
 
 @asc.jit

@@ -7,11 +7,14 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from command_line import in_process_of_its_own, run_npusim
 from distributed import LocalCluster
 
 import npusim
+from npusim import asc
+from npusim.kernels.binding import bind
 from npusim.tune import tune
 
 FILE = Path(__file__).with_name("scaling.py")
@@ -40,6 +43,63 @@ def test_a_fast_wrong_candidate_does_not_win():
     assert tuning.best.params.get("fault", "") == ""
 
 
+def test_the_default_candidate_has_the_pinned_shape():
+    tuning = tune(SCALING["run"], {"n": 60000, "tile": [64, 128]}, jobs=0)
+    assert [trial.params for trial in tuning.trials] == [
+        {"n": 60000},
+        {"n": 60000, "tile": 64},
+        {"n": 60000, "tile": 128},
+    ]
+    assert tuning.default is tuning.trials[0]
+
+
+@asc.jit
+def skip_tiles(shown: asc.GlobalAddress, x: asc.GlobalAddress, tile: asc.ConstExpr[int]):
+    flags, part = (asc.LocalTensor(asc.float32, asc.TPosition.VECIN, at, size) for at, size in [(0, 8), (32, tile)])
+    asc.data_copy(flags, bind(shown), 8)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    if flags.get_value(0) == 1.0:
+        asc.data_copy(part, bind(x), tile)
+
+
+def steered_in_the_kernel(tile):
+    skip_tiles[1](np.ones(8, np.float32), np.ones(tile, np.float32), tile)
+
+
+def steered_on_the_host(tile):
+    z, _ = SCALING["run"](n=512, tile=tile)
+    return SCALING["run"](n=4000 if z[-1] == 1024 else 8, tile=tile)
+
+
+def asserting(tile):
+    np.testing.assert_array_equal(*SCALING["run"](n=512, tile=tile))
+
+
+@pytest.mark.parametrize("function", [steered_in_the_kernel, steered_on_the_host, asserting])
+def test_a_function_that_looks_at_values_gets_them(function):
+    tuning = tune(function, {"tile": [64, 256]}, jobs=0)
+    assert len(tuning.ranked) == 2
+    for trial in tuning.ranked:
+        with npusim.Device() as device:
+            function(**trial.params)
+        assert trial.time_us == sum(run.time_us for run in device.runs)
+
+
+def test_a_winner_with_its_checks_off_is_not_checked():
+    def careless(tile):
+        with npusim.Device(check=False, timing=False):
+            return SCALING["run"](tile=tile)
+
+    tuning = tune(careless, {"tile": [64, 256]}, jobs=0)
+    assert tuning.best.params == {"tile": 256} and not tuning.checked
+    assert "not checked: the checks were off" in str(tuning)
+
+
+def test_a_file_that_imports_asc_goes_to_other_processes():
+    Path("job.py").write_text(FILE.read_text().replace("InputError, asc, output", "InputError, output\nimport asc"))
+    assert "matches the reference" in in_process_of_its_own("tune", "job.py:run", "-p", "tile=256 512", "-j", "1")
+
+
 def test_a_candidate_that_fails_hangs_or_dies_costs_only_itself():
     tuning = tune(SCALING["troubled"], {"trouble": ["rejects", "raises", "dies", "hangs", "none"]}, jobs=2, timeout=8)
     assert [trial.status for trial in tuning.trials] == ["rejected", "exception", "lost", "timeout", "ok"]
@@ -56,7 +116,7 @@ def test_a_stopped_job_resumes_from_its_results_file(empty_folder):
         tune(SCALING["troubled"], space, progress=stop_at_two, **settings)
     assert len(tune(SCALING["troubled"], space, **settings).ranked) == 4
     assert Path("log").read_text().split()[1::2] == ["64", "128", "256", "512"]
-    with pytest.raises(npusim.InputError, match="another function, chip or version"):
+    with pytest.raises(npusim.InputError, match="another function, other data or another chip"):
         tune(SCALING["troubled"], space, chip="910B4", **settings)
 
 
@@ -99,6 +159,7 @@ def test_attention(capsys):
         ("attention -p tiles=1", "no 'tiles'"),
         ("attention -p rows=1..", "FIRST..LAST"),
         ("attention --timeout 0", "timeout"),
+        ("attention -p rows=16-64", "cannot read the value"),
     ],
 )
 def test_bad_usage(capsys, flags, words):

@@ -1,10 +1,13 @@
 import runpy
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from command_line import in_process_of_its_own, run_npusim
 
+import npusim
+from npusim.cli.lists import numbers, values_of
 from npusim.tune import sweep, swept
 
 FILE = Path(__file__).with_name("scaling.py")
@@ -31,6 +34,63 @@ def test_a_planted_ring_fault_is_found_shrunk_and_repeated():
     [failure] = result.failures
     assert (failure.kind, failure.params["n"]) == ("local-overrun", 1201)
     assert "local-overrun" in in_process_of_its_own(*shlex.split(result.command(failure.params))[1:], status=1)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda *pairs: list(pairs),
+        lambda *pairs: dict(zip("ab", pairs, strict=True)),
+        lambda *pairs: tuple(zip(*pairs, strict=True)),
+        lambda *pairs: tuple(dict(zip("ab", side, strict=True)) for side in zip(*pairs, strict=True)),
+    ],
+)
+@pytest.mark.parametrize("n", [64, 72])
+def test_each_output_is_judged_on_its_own_scale(form, n):
+    def both(factor):
+        z, expected = run(n)
+        return form(run(64), (z * factor, expected * 1e-9))
+
+    right, wrong = sweep(both, {"factor": [1e-9, 1.03e-9]}, jobs=0).trials
+    assert right.ok and wrong.status == "wrong" and wrong.reason.startswith(("output 1:", "output b:"))
+
+
+def test_a_missing_output_is_no_pass():
+    for returned in ([], ({"a": 1.0}, {"a": 1.0, "b": 2.0}), [None]):
+        assert not sweep(lambda n, returned=returned: run(n) and returned, {"n": 8}, jobs=0)
+
+
+@pytest.mark.parametrize("caught", [(), Exception])
+def test_a_failed_launch_fails_even_if_it_is_caught(caught):
+    def launch(cores, tile):
+        if cores == 2:
+            raise npusim.InputError("not on two cores")
+        with suppress(caught):
+            run(64, tile, cores=cores)
+
+    trials = sweep(launch, {"cores": [0, 1, 2], "tile": [64, 65536]}, jobs=0).trials
+    assert [trial.status for trial in trials] == ["refused", "refused", "ok", "error", "rejected", "rejected"]
+
+
+def test_a_sweep_with_its_checks_off_has_not_passed():
+    def careless(n):
+        with npusim.Device(check=False):
+            return run(n)
+
+    result = sweep(careless, {"n": [8]}, jobs=0)
+    assert (result.passed, result.failures, result.verdict.outcome) == (False, [], "not checked")
+    assert "passed" not in str(result)
+
+
+@pytest.mark.parametrize("text", ["64,128", "64 128", "64\uff0c128", "[64, 128]", "64;128,", "\uff16\uff14\u3001128"])
+def test_lists_as_people_type_them(text):
+    assert values_of(text) == [64, 128] and numbers(text, "--tile") == (64, 128)
+
+
+def test_words_ranges_and_quoted_text():
+    assert values_of("fp16 bf16, true") == ["fp16", "bf16", True]
+    assert values_of("8..32:8") == range(8, 33, 8)
+    assert values_of("'a b..c',(1, 2)") == ["a b..c", (1, 2)]
 
 
 @swept({"n": range(1, 300)}, tiles=[200], cores=3)
