@@ -5,9 +5,7 @@ import sys
 from npusim.runtime.core import running
 from npusim.runtime.faults import Effect
 
-_EXPAND = (
-    "expand_bits the whole mask into a workspace and load that with bool_copy_in, as examples/ragged_masks.py does"
-)
+_EXPAND = "unpack the whole mask with expand_bits and load that with bool_copy_in, as in examples/ragged_masks.py"
 
 
 def check_bit_rows(offset: int, rows: int, width: int, total: int, in_blocks: bool) -> None:
@@ -22,9 +20,7 @@ def check_bit_rows(offset: int, rows: int, width: int, total: int, in_blocks: bo
         message = f"bit2int8_copy_in rounds the offset of {offset} bits down to a byte, so it loads the wrong bits"
         fix = f"start each tile at a multiple of 8 bits; or {_EXPAND}"
     elif in_blocks and width % 8:
-        message = (
-            f"bit2int8_copy_in copies whole blocks here, and loses the last {width % 8} of each row's {width} bits"
-        )
+        message = f"bit2int8_copy_in copies whole blocks, so it loses the last {width % 8} of each row's {width} bits"
         fix = f"ask for {-(-width // 8) * 8} bits of each row"
     else:
         return

@@ -1,4 +1,4 @@
-"""Calls that are legal but suspicious. Each gets a Python warning, and a finding in the launch's Run."""
+"""Calls that are legal but suspicious. Each gets a finding in the launch's Run, and a warning or an error."""
 
 import inspect
 import linecache
@@ -6,9 +6,9 @@ import warnings
 
 import numpy as np
 
-from npusim.check.findings import Finding
+from npusim.check.findings import Finding, KernelError
 from npusim.kernels.attention.problem import Problem
-from npusim.runtime import current_device
+from npusim.runtime import Run, current_device
 from npusim.runtime.arguments import Argument
 
 
@@ -18,17 +18,29 @@ class AttentionWarning(UserWarning):
 
 def report_advice(problem: Problem) -> list[Finding]:
     """Warn at the line that called into npusim, and return the same as findings."""
-    if not problem.advice or "argument" in current_device().ignore:
+    device = current_device()
+    faults = problem.faults if device.check else []
+    if not (problem.advice or faults) or "argument" in device.ignore:
         return []
     frame, level = inspect.currentframe(), 1
     assert frame
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("npusim.kernels."):
         frame, level = frame.f_back, level + 1
     file, line = frame.f_code.co_filename, frame.f_lineno
-    for message, fix in problem.advice:
+    for message, fix in problem.advice + faults * device.keep_going:
         warnings.warn(f"{message}; {fix}", AttentionWarning, stacklevel=level)
     source = linecache.getline(file, line).strip()
-    return [Finding("argument", "warning", message, fix, file, line, source) for message, fix in problem.advice]
+    return [
+        *(Finding("argument", "error", message, fix, file, line, source) for message, fix in faults),
+        *(Finding("argument", "warning", message, fix, file, line, source) for message, fix in problem.advice),
+    ]
+
+
+def add_findings(run: Run, findings: list[Finding]) -> None:
+    """An error in the call fails the launch as one in the kernel would."""
+    run.findings.extend(findings)
+    if run.errors and not current_device().keep_going:
+        raise KernelError(run.findings)
 
 
 def advise_on_mask(problem: Problem, mask: Argument, name: str) -> None:

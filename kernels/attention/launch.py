@@ -8,7 +8,7 @@ import numpy as np
 
 from npusim.kernels.arithmetic import align
 from npusim.kernels.attention import kernel, params
-from npusim.kernels.attention.advice import report_advice
+from npusim.kernels.attention.advice import add_findings, report_advice
 from npusim.kernels.attention.params import Cache, Mask, TilingData
 from npusim.kernels.attention.problem import UNLIMITED, Problem
 from npusim.kernels.attention.schedule import schedule
@@ -39,7 +39,7 @@ def launch(problem: Problem, tile: Tile) -> None:
     findings = report_advice(problem)
     if problem.q_lens.any():
         cores, arguments = plan(problem, tiling)
-        kernel.flash_attention[cores](*arguments).findings.extend(findings)
+        add_findings(kernel.flash_attention[cores](*arguments), findings)
 
 
 def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:

@@ -56,6 +56,8 @@ class Problem:
     bias_rows: int = 0
     """If not 0, the bias holds only so many last rows."""
     advice: list[tuple[str, str]] = field(default_factory=list)
+    faults: list[tuple[str, str]] = field(default_factory=list)
+    """Like `advice`, a message and its fix; but the card's result would not be ours."""
     """What is suspicious about the call, as (message, fix)."""
 
     def __post_init__(self) -> None:

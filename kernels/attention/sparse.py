@@ -134,10 +134,10 @@ def _advise_on_full_mask(problem: Problem, mode: int, mask: Argument, repairs_ro
     if shown_outside:
         rule = "the prefix rule" if mode == 5 else "pre_tockens and next_tockens"
         message = f"atten_mask shows positions outside {rule}, so the result depends on which tiles are skipped"
-        problem.advice.append((message, "make them agree, or use sparse_mode 1"))
+        problem.faults.append((message, "make them agree, or use sparse_mode 1"))
     if unexpected_empty_row and not repairs_rows:
         message = "atten_mask hides whole rows; here they give 0, but the device leaves a meaningless average"
-        problem.advice.append((message, "pass inner_precise=2"))
+        problem.faults.append((message, "pass inner_precise=2"))
 
 
 def _set_compressed_mask(problem: Problem, mode: int, mask: Argument) -> None:
@@ -152,6 +152,6 @@ def _set_compressed_mask(problem: Problem, mode: int, mask: Argument) -> None:
         if not np.array_equal(mask.array != 0, expected):
             inverted = ", but its inverse: true hides" if np.array_equal(mask.array == 0, expected) else ""
             message = f"atten_mask is not the compressed mask that sparse_mode {mode} cuts its windows from{inverted}"
-            problem.advice.append((message, f"pass {recipe}"))
+            problem.faults.append((message, f"pass {recipe}"))
     problem.operands[params.MASK] = Operand(mask, 0, 0, COMPRESSED)
     problem.use(mask=Mask.COMPRESSED, prefix=mode == 6)

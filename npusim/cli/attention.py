@@ -10,7 +10,7 @@ from typer import Exit, Option, Typer
 from npusim.cli.session import Options, simulating, with_options
 from npusim.cli.workload import Workload, with_workload
 from npusim.errors import InputError
-from npusim.files import check_writable, replacing
+from npusim.files import check_outputs, replacing
 
 if TYPE_CHECKING:
     from npusim.reference import Case, Comparison
@@ -31,13 +31,11 @@ def attention(
 ) -> None:
     """Run flash attention on the simulated chip, and compare it with a reference."""
     if output is not None:
-        check_writable(output)
+        check_outputs([output], workload.files)
         if output.suffix.lower() != ".npz" and (output.is_file() or not output.exists()):
             raise InputError(f"--output writes an .npz archive of several arrays: name it {output.stem}.npz")
         if options.timing_only:
             raise InputError("--timing-only computes no values, so there is nothing for --output")
-        if output.resolve() in [path.resolve() for path in workload.files if path]:
-            raise InputError(f"--output would replace the input {output}")
     from npusim.cli.inputs import make_case
     from npusim.kernels.attention.families import run_family
     from npusim.kernels.attention.tiling import Tiling

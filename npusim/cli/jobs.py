@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import runpy
 import sys
@@ -47,7 +48,10 @@ class Job:
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the outcome and every trial.")] = None
 
     def check_files(self, inputs: Iterable[Path | None], outputs: Iterable[Path | None] = ()) -> None:
-        check_outputs([self.results, self.json, *outputs], [*inputs, Path(self.chip) if self.chip else None])
+        """The function may read any file that a parameter names."""
+        values = [value for values in self.space().values() if isinstance(values, list) for value in values]
+        named = [Path(text) for text in (self.chip, *values) if isinstance(text, str) and os.path.isfile(text)]
+        check_outputs([self.results, self.json, *outputs], [*inputs, *named])
 
     def space(self) -> dict[str, Sequence[Any]]:
         space = {}

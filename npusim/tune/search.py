@@ -54,7 +54,7 @@ def tune(
     candidates: list[Params] = [dict(zip(lists, row, strict=True)) for row in itertools.product(*lists.values())]
     if default is None:
         default = {name: options[0] for name, options in lists.items() if len(options) == 1}
-    if has_default := len(default) < len(lists) and not misfit(function, default):
+    if has_default := len(default) < len(lists) and not misfit(function, {}):
         candidates.insert(0, dict(default))
     with Runner(function, settings) as runner:
         outcome = None if values else _search_blind(runner, candidates, check_best)

@@ -135,7 +135,7 @@ def _reads_results(run: Run) -> bool:
     """Whether the scalar unit read what is only real with values: anything in UB, or what is no wide integer."""
     records = run._stream.records()
     reads = records[records["op"] == Op.SCALAR_READ].view(SCALAR.dtype)
-    in_ub = any(run._stream.views[view].space == Space.UB for view in np.unique(reads["src_view"]))
+    in_ub = any(run._stream.views[view].buffer.space == Space.UB for view in np.unique(reads["src_view"]))
     return in_ub or bool(np.any((reads["dtype"] < Type.INT16) | (reads["dtype"] > Type.UINT64)))
 
 

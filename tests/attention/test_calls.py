@@ -73,6 +73,9 @@ SUSPICIOUS = {
     "F53": ({"scale": None}, "pass scale=0.25000", {"scale": 1.0}),
     "F55": (BAND | {"next_tokens": -1}, "pass the key length, 20", BAND | {"next_tokens": 20}),
     "no mask": ({"sparse_mode": 3}, "nothing is hidden", {"sparse_mode": 3, "atten_mask": TRIANGLE}),
+    "lengths outside TND": ({"actual_seq_kvlen": [9, 20]}, "ignored in the BNSD layout", PACKED),
+}
+WRONG_ON_THE_CARD = {
     "inverted triangle": (BAND | {"atten_mask": ~TRIANGLE}, "its inverse", BAND),
     "narrow band": ({"atten_mask": LATER, "pre_tokens": 3}, "skipped", {"atten_mask": LATER, "next_tokens": 0}),
     "empty row": (
@@ -80,8 +83,15 @@ SUSPICIOUS = {
         "inner_precise=2",
         {"atten_mask": LATER | (np.arange(20) == 3)[:, None], "inner_precise": 2},
     ),
-    "lengths outside TND": ({"actual_seq_kvlen": [9, 20]}, "ignored in the BNSD layout", PACKED),
 }
+
+
+@pytest.mark.parametrize(("changes", "message", "twin"), WRONG_ON_THE_CARD.values(), ids=WRONG_ON_THE_CARD)
+def test_a_call_whose_result_depends_on_the_cards_tiles_fails(changes, message, twin):
+    with pytest.raises(npusim.KernelError, match=message) as caught:
+        fusion(**changes)
+    assert caught.value.findings[0].file == __file__
+    assert fusion(**twin) == []
 
 
 @pytest.mark.parametrize(("changes", "message"), REFUSED.values(), ids=REFUSED)

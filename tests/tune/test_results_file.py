@@ -12,7 +12,7 @@ from command_line import in_process_of_its_own
 from npusim import InputError
 from npusim.tune import read_results, sweep
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "results-schema-1.jsonl"
+SAMPLE = Path(__file__).parents[1] / "samples" / "0.1.0" / "journal.jsonl"
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
