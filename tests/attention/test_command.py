@@ -105,7 +105,7 @@ def test_a_mismatch_says_where(capsys):
         ("--family ck --causal", "takes no --causal"),
         ("--case absent.npz", "no such file"),
         ("--case case.npz --causal", "cannot be combined"),
-        ("--case case.npz --output case.npz", "would replace the input"),
+        ("--case case.npz --output case.npz", "named twice"),
         ("--q q.npy", "q.npy"),
         ("--timing-only --output out.npz", "no values"),
     ],
@@ -140,7 +140,7 @@ def test_a_bad_case_gets_one_line(capsys, changes, cause):
         ("--page-size 1 --kv-seq 2000000000", "page table"),
         ("--beams --batch 100000 --kv-seq 100000", "table of beams"),
         ("--alibi --heads 10000000000", "65,536 heads"),
-        ("--features 10000000000", "scale of wo"),
+        ("--seq 1 --features 100000000", "scale of wo"),
     ],
 )
 def test_absurd_sizes_are_refused_without_values_too(capsys, flags, words):
@@ -154,7 +154,7 @@ def test_the_output_is_named_as_the_archive_that_it_is(capsys):
 @pytest.mark.parametrize("name", CASES)
 def test_the_tolerance_of_a_case_lets_no_wrong_result_pass(name):
     case = reference.load_case(shared(f"conformance/attention/{name}.npz"))
-    dtype = next(iter(case.arguments.values())).dtype
+    dtype = next(case.arguments[name].dtype for name in ("q", "query", "x") if name in case.arguments)
     for result, right in reference.reference_results(case).items():
         with np.errstate(over="ignore"):
             results = {"out": case.expected["out"].astype(dtype)}
