@@ -16,6 +16,7 @@ from npusim.isa.machine import Pipe, Space
 from npusim.isa.records import Op
 from npusim.isa.stream import Buffer
 from npusim.runtime.core import Core, here
+from npusim.runtime.faults import Effect
 
 
 class LocalTensorAuto(LocalTensor):
@@ -96,7 +97,8 @@ class _Inserter:
             use.copiers.add(pipe)
             if len(use.copiers) == 2 and not buffer.queued and not self.core.library.get("Matmul"):
                 message = f"`{buffer.name}` is both loaded and stored, and pyasc then orders only the store"
-                self.core.warn("portability", message, "load into one LocalTensorAuto, and store from another")
+                fix = "load into one LocalTensorAuto, and store from another"
+                self.core.fault("portability", message, fix, effect=Effect.NONE)
 
 
 def insert_sync(core: Core) -> None:

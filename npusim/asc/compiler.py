@@ -3,19 +3,21 @@
 import ast
 import functools
 import inspect
-import linecache
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, overload
+from weakref import WeakSet
 
 import numpy as np
 
-from npusim.asc import automatic, portability, rewrite, tracebacks
+from npusim.asc import automatic, portability, rewrite, sources, tracebacks
+from npusim.asc.assumptions import Assumptions, is_ours
 from npusim.asc.dtypes import DataType, float32, int8, int32
+from npusim.asc.inferred import Inferred
 from npusim.asc.options import CodegenOptions, CompileOptions, grid_of
 from npusim.asc.scalars import argument
 from npusim.asc.structs import Struct
@@ -26,6 +28,7 @@ from npusim.runtime.arguments import as_argument, is_tensor
 from npusim.runtime.core import CURRENT, Core
 from npusim.runtime.device import ONE_AT_A_TIME
 from npusim.runtime.launch import Launch
+from npusim.runtime.sites import keep_source
 
 T = TypeVar("T")
 if TYPE_CHECKING:
@@ -65,6 +68,8 @@ class Call:
 AROUND_LAUNCH: ContextVar[Callable[[Call, Callable[[], Run]], Run]] = ContextVar("around_launch")
 """If set, it is given each launch, with the function that runs it."""
 
+_COMPILED: WeakSet["JITFunction"] = WeakSet()
+
 
 class JITFunction:
     """Call it from a kernel as a helper, or launch it as `kernel[blocks](...)`."""
@@ -77,30 +82,36 @@ class JITFunction:
         functools.update_wrapper(self, function)
         self.fn, self.options = function, options
         self.constants = {name for name, hint in function.__annotations__.items() if "ConstExpr" in str(hint)}
-        linecache.checkcache(function.__code__.co_filename)  # the module may have been edited and reloaded
-        self._source = "".join(linecache.getlines(function.__code__.co_filename, function.__globals__))
+        self._source = sources.read(function)
+        keep_source(function.__code__, self._source)
         self._signature = inspect.signature(function)
+        self._translations: dict[Hashable, portability.Translation] = {}
         self._direct: Callable[..., Any] = self
         """What other kernels call, which is quicker than calling this object."""
 
     @functools.cached_property
     def definition(self) -> ast.FunctionDef | None:
-        return rewrite.find_definition(self.fn, self._source)
+        return sources.find_definition(self.fn, self._source)
 
     @functools.cached_property
     def _compiled(self) -> FunctionType:
-        """Made on first use, when the globals that the function names exist."""
+        """Made on first use, when the globals that the function names exist, and again once one of those changes."""
         if self.definition is None:
             return self.fn
-        compiled = rewrite.recompile(self.fn, self.definition, self.constants, _at_run_time)
+        assumptions = Assumptions(deep=False)
+        compiled = rewrite.recompile(self.fn, self.definition, self.constants, _at_run_time, assumptions)
+        keep_source(compiled.__code__, self._source)
         # From now on a call goes straight to the function, with no frame of ours between.
         self.__class__ = type("JITFunction", (JITFunction,), {"__call__": staticmethod(compiled)})
-        self._direct = compiled
+        self._direct, self._assumptions = compiled, assumptions
+        _COMPILED.add(self)
         return compiled
 
-    @functools.cached_property
-    def _names(self) -> set[str]:
-        return _names_used([self])
+    def _drop_if_stale(self) -> None:
+        if not self._assumptions.hold():
+            _COMPILED.remove(self)
+            self.__class__, self._direct = JITFunction, self
+            del self._compiled
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._compiled(*args, **kwargs)
@@ -145,14 +156,17 @@ class JITFunction:
         tensors = {key: as_argument(value) for key, value in values.items() if is_tensor(value)}
         structs = {key: value for key, value in values.items() if isinstance(value, Struct)}
         numbers = {key: _number_type(key, v) for key, v in values.items() if key not in tensors | structs}
-        names = self._names | _names_used(bound.arguments[key] for key in self.constants & bound.arguments.keys())
-        grid = grid_of(call.blocks, call.options, "register_matmul" in names)
-        insert_sync = call.options.get("insert_sync")
-        launch, compiled = Launch(current_device(), self.fn.__name__, self.fn.__code__, grid, tensors), self._compiled
+        for function in list(_COMPILED):  # helpers are called directly, so none can look for itself
+            function._drop_if_stale()
+        translation = portability.translate(self, call.arguments, tensors, call.options, self._translations)
+        inferred = Inferred(translation, call.options)
+        grid, compiled = grid_of(call.blocks, call.options, inferred.has_matmul), self._compiled
+        launch = Launch(current_device(), self.fn.__name__, self.fn.__code__, grid, tensors)
         if compiled is self.fn:
             message = "this kernel's source cannot be found, so its integers behave as in Python, not as on the device"
             launch.fault("portability", message, "put the kernel in a file, as pyasc needs too", [], severity="note")
-        portability.report(launch, self, call.arguments, call.options)
+            launch.findings.ignored |= {"integer-width", "portability"}
+        portability.report(launch, self, translation.problems)
 
         @functools.cache
         def passed() -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -166,7 +180,7 @@ class JITFunction:
             args, kwargs = passed()
             if structs:  # each core may change its own
                 args, kwargs = tuple(map(_own, args)), {key: _own(value) for key, value in kwargs.items()}
-            if "LocalTensorAuto" in names if insert_sync is None else insert_sync:
+            if inferred.inserts_sync:
                 automatic.insert_sync(core)
             try:
                 compiled(*args, **kwargs)
@@ -176,6 +190,7 @@ class JITFunction:
                 tracebacks.blame_call(core, error)
                 launch.exception = tracebacks.describe(error)
                 raise
+            inferred.confirm(core)
 
         return launch, run_core
 
@@ -196,30 +211,6 @@ def _own(value: Any) -> Any:
     return value._copy() if isinstance(value, Struct) else value
 
 
-def _names_used(roots: Iterable[Any]) -> set[str]:
-    """The names in a kernel and its helpers. pyasc picks the kind of kernel from what they call."""
-    names: set[str] = set()
-    todo = [part for root in roots for part in (root, *getattr(root, "__dict__", {}).values())]
-    seen = set()
-    while todo:
-        function = todo.pop()
-        function = function.fn if isinstance(function, JITFunction) else function
-        if not isinstance(function, FunctionType) or function in seen:
-            continue
-        seen.add(function)
-        own = function.__code__.co_names
-        names.update(own)
-        found = [function.__globals__.get(name) for name in own]
-        found += [cell.cell_contents for cell in function.__closure__ or () if rewrite.is_filled(cell)]
-        found += [vars(module).get(name) for module in found if isinstance(module, ModuleType) for name in own]
-        for value in found:
-            if isinstance(value, FunctionType | type) and _is_ours(value):
-                names.add(value.__name__)
-            elif isinstance(value, JITFunction) or getattr(value, "__globals__", None) is function.__globals__:
-                todo.append(value)
-    return names
-
-
 def _number_type(name: str, value: Any) -> DataType:
     if isinstance(value, bool | np.bool_):
         return int8
@@ -234,15 +225,11 @@ def _number_type(name: str, value: Any) -> DataType:
     )
 
 
-def _is_ours(callee: Any) -> bool:
-    return str(getattr(callee, "__module__", "")).startswith("npusim.asc")
-
-
 def _at_run_time(callee: Any) -> bool:
     if isinstance(callee, JITFunction):
         return True
     pure = any(callee is function for function in (ceildiv, ConstExpr, DataType))
-    return _is_ours(callee) and not (pure or isinstance(getattr(callee, "__self__", None), DataType))
+    return is_ours(callee) and not (pure or isinstance(getattr(callee, "__self__", None), DataType))
 
 
 @overload

@@ -9,8 +9,7 @@ from npusim.errors import InputError
 from npusim.runtime.launch import Grid
 
 # Cube cores and vector cores in a block, and whether cross-core flags work.
-BLOCKS: dict[KernelType | None, tuple[int, int, bool | None]] = {
-    None: (0, 1, None),
+BLOCKS: dict[KernelType, tuple[int, int, bool]] = {
     KernelType.AIV_ONLY: (0, 1, False),
     KernelType.AIC_ONLY: (1, 0, False),
     KernelType.MIX_AIV_HARD_SYNC: (0, 1, True),
@@ -59,4 +58,4 @@ def grid_of(blocks: int, options: Mapping[str, Any], has_matmul: bool) -> Grid:
         raise InputError(f"kernel_type must be a KernelType, not {kind!r}")
     if kind is None and has_matmul:
         kind = KernelType.AIC_ONLY if options.get("matmul_cube_only") else KernelType.MIX_AIC_1_2
-    return Grid(blocks, *BLOCKS[kind], auto_sync=bool(options.get("auto_sync", True)))
+    return Grid(blocks, *BLOCKS[kind or KernelType.AIV_ONLY], auto_sync=bool(options.get("auto_sync", True)))

@@ -33,7 +33,7 @@ def repeatable(
     def define(issue: Callable[Concatenate[Core, P], None]) -> Callable[P, None]:
         def instruction(*args: P.args, **named: P.kwargs) -> None:
             core, values = here(), (*args, *named.values(), *named) if named else args
-            key = (issue, core.cube, core.modes, *map(getattr, values, KEY, values))
+            key = (issue, core.cube, core.modes, *map(getattr, values, KEY, values), *map(type, values))  # 64 == 64.0
             try:
                 if takes_scalar and 0 in key[3:]:  # 0.0 equals -0.0
                     key += tuple([repr(part) for part in key[3:] if part == 0])

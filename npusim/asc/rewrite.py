@@ -16,6 +16,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from npusim.asc import loops, scalars
+from npusim.asc.assumptions import ABSENT, Assumptions
 from npusim.asc.scalars import SMALL
 
 # Names that no author can write, for what the new code needs.
@@ -42,28 +43,24 @@ OPERATORS: dict[type, str] = {
     **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
 }
 NUMBER_METHODS = ("ceildiv", "cast", "logical_and", "logical_or", "dtype")
-UNKNOWN = object()
-
-
-def find_definition(function: FunctionType, source: str) -> ast.FunctionDef | None:
-    return _definitions(source).get((function.__code__.co_name, function.__code__.co_firstlineno))
-
-
-@functools.lru_cache(maxsize=64)
-def _definitions(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
-    functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
-    return {(f.name, min(node.lineno for node in [f, *f.decorator_list])): f for f in functions}  # type: ignore[attr-defined]
 
 
 def recompile(
-    function: FunctionType, definition: ast.FunctionDef, constants: Iterable[str], at_run_time: Callable[[Any], bool]
+    function: FunctionType,
+    definition: ast.FunctionDef,
+    constants: Iterable[str],
+    at_run_time: Callable[[Any], bool],
+    assumptions: Assumptions,
 ) -> FunctionType:
-    """`constants` names the ConstExpr parameters; `at_run_time` tells the callees whose results are not constant."""
+    """`constants` names the ConstExpr parameters; `at_run_time` tells the callees whose results are not constant.
+
+    The result is good for as long as the `assumptions` hold.
+    """
     code = function.__code__
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     cells |= {name: CellType(helper) for name, helper in HELPERS.items()}
     inner = copy.deepcopy(definition)
-    inner.body = _Rewriter(function, cells, set(constants), at_run_time).block(inner.body)
+    inner.body = _Rewriter(function, cells, set(constants), at_run_time, assumptions).block(inner.body)
     inner.name, inner.decorator_list = ".kernel", []
     outer = ast.parse("def outer(): pass").body[0]
     assert isinstance(outer, ast.FunctionDef)
@@ -77,10 +74,6 @@ def recompile(
     )
     result.__kwdefaults__ = function.__kwdefaults__
     return result
-
-
-def is_filled(cell: CellType) -> bool:
-    return cell != CellType()
 
 
 def _code_named(parent: CodeType, name: str) -> CodeType:
@@ -111,7 +104,9 @@ class _Rewriter(ast.NodeTransformer):
         cells: dict[str, CellType],
         constants: set[str],
         at_run_time: Callable[[Any], bool],
+        assumptions: Assumptions,
     ) -> None:
+        self.read = assumptions.read
         self.globals, self.cells, self.at_run_time = function.__globals__, cells, at_run_time
         self.locals = {*function.__code__.co_varnames, *function.__code__.co_cellvars}
         self.constants = constants
@@ -125,12 +120,13 @@ class _Rewriter(ast.NodeTransformer):
         """The object behind a global name or its attributes."""
         if isinstance(node, ast.Attribute):
             base = self.resolve(node.value)
-            return UNKNOWN if base is UNKNOWN else getattr(base, node.attr, UNKNOWN)
+            return ABSENT if base is ABSENT or type(base) is dict else self.read(base, node.attr)
         if not isinstance(node, ast.Name) or node.id in self.locals:
-            return UNKNOWN
+            return ABSENT
         if node.id in self.cells:
-            return self.cells[node.id].cell_contents if is_filled(self.cells[node.id]) else UNKNOWN
-        return self.globals.get(node.id, getattr(builtins, node.id, UNKNOWN))
+            return self.read(self.cells[node.id], "cell_contents")
+        value = self.read(self.globals, node.id)
+        return getattr(builtins, node.id, ABSENT) if value is ABSENT else value
 
     def small(self, node: ast.expr) -> bool:
         value = node.value if isinstance(node, ast.Constant) else self.resolve(node)
@@ -142,7 +138,7 @@ class _Rewriter(ast.NodeTransformer):
                 return name in self.constants or name not in self.locals
             case ast.Attribute(attr="dtype" | "shape") | ast.Compare(ops=[ast.Is() | ast.IsNot()]):
                 return True
-            case ast.Call(func=callee) if self.resolve(callee) in (len, isinstance):
+            case ast.Call(func=callee) if any(self.resolve(callee) is pure for pure in (len, isinstance)):
                 return True
             case ast.Call(func=callee) if self.at_run_time(self.resolve(callee)):
                 return False

@@ -17,6 +17,7 @@ import numpy as np
 from npusim.asc.dtypes import DataType, float32, float64, int32
 from npusim.check.findings import Mention
 from npusim.runtime.core import CURRENT, running
+from npusim.runtime.faults import Effect
 from npusim.runtime.sites import CallSite
 
 SMALL = 0x3FFFFFFF  # an int32 for certain; CPython compares ints up to here fastest
@@ -264,7 +265,7 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     a, a_flaw = _convert(first[0], dtype, first[2])
     b, b_flaw = _convert(second[0], dtype, second[2])
     if dtype.is_int() and any(isinstance(v, float) and v % 1 for v in (first[0], second[0])) and in_kernel():
-        _warn_of_truncation(dtype)
+        _report_truncation(dtype)
     flaw = a_flaw if isinstance(a_flaw, Undefined) or not b_flaw else b_flaw
     if name in _COMPARISONS:
         result = _PYTHON[name](a, b)
@@ -308,11 +309,11 @@ def _exact(value: int, flaw: Flaw | None) -> int:
     return flaw.exact if isinstance(flaw, Wrapped) else value
 
 
-def _warn_of_truncation(dtype: DataType) -> None:
+def _report_truncation(dtype: DataType) -> None:
     core = running()
     core.site = core.site_of(sys._getframe(1))
     message = f"this result has the type of its run-time operand, {dtype}, so the fraction of the other is dropped"
-    core.warn("portability", message, "convert the integer first, with .cast(asc.float32)")
+    core.fault("portability", message, "convert the integer first, with .cast(asc.float32)", effect=Effect.NONE)
 
 
 def logical(deciding: bool, left: Any, right: Any) -> Any:

@@ -2,9 +2,11 @@
 
 import ast
 import functools
+import io
 import itertools
 import linecache
 import os
+import weakref
 from collections.abc import Hashable
 from pathlib import Path
 from types import CodeType
@@ -13,6 +15,27 @@ from typing import Any
 from npusim.isa.stream import Location, Site
 
 _OURS = tuple(str(Path(__file__).parents[1] / layer) + os.sep for layer in ("asc", "runtime"))
+_SOURCES: dict[int, list[str]] = {}  # by the identity of the code: equal code may have other comments
+
+
+def keep_source(code: CodeType, source: str) -> None:
+    """Findings in `code` quote this text of its file, and obey its comments, whatever becomes of the file."""
+    if id(code) not in _SOURCES:
+        weakref.finalize(code, _SOURCES.pop, id(code))
+    _SOURCES[id(code)] = _split(source)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            keep_source(constant, source)
+
+
+@functools.lru_cache(maxsize=64)
+def _split(source: str) -> list[str]:
+    return io.StringIO(source).readlines()
+
+
+def source_lines(code: CodeType) -> list[str]:
+    """Those of its whole file."""
+    return _SOURCES.get(id(code)) or linecache.getlines(code.co_filename)
 
 
 class CallSite(Site):
@@ -39,14 +62,14 @@ class CallSite(Site):
         if self.code is None or not self._authored:
             return callers
         file, first, last = self.code.co_filename, self._position[0] or self.code.co_firstlineno, self._position[1]
-        lines = range(first, (last or first) + 1 if self.offset > 0 else first + 1)
-        return Location(file, first, " ".join(linecache.getline(file, line).strip() for line in lines)), *callers
+        lines = source_lines(self.code)[first - 1 : (last or first) if self.offset > 0 else first]
+        return Location(file, first, " ".join(map(str.strip, lines))), *callers
 
     @functools.cached_property
     def subject(self) -> str:
         name, returned = "", True
         if self.code is not None and self._authored:
-            names = _subjects("".join(linecache.getlines(self.code.co_filename)))
+            names = _subjects("".join(source_lines(self.code)))
             name, returned = names.get(self._position[1::2], ("", False))
         return (self.caller.subject if returned and self.caller else "") or name
 

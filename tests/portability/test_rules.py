@@ -114,7 +114,7 @@ def portability(launches, case):
 def test_the_finding_names_the_line_and_the_rewrite(launches, case):
     (finding,), rule = portability(launches, case), getattr(rules, case.rule)
     assert case.source.splitlines()[finding.line - 1].endswith("# !")
-    assert finding.severity == ("note" if case.verdict == "note" else "warning")
+    assert finding.severity == {"note": "note", "refused": "warning"}.get(case.verdict, "error")
     for text, template in ((finding.message, rule.message), (finding.fix, rule.fix)):
         assert re.fullmatch(".+".join(map(re.escape, template.split("{}"))), text)
 
@@ -137,7 +137,7 @@ def test_pyasc_drops_part_of_the_call(translations, case):
 
 
 @each("wrong", "fine")
-def test_the_translation_differs_exactly_where_we_warn(launches, translated_values, case):
+def test_the_translation_differs_exactly_where_we_report_it(launches, translated_values, case):
     assert np.array_equal(translated_values[case], launches[case][1]) == (case.verdict == "fine")
 
 

@@ -33,6 +33,11 @@ def _shares(axis: Axis, unit: int, most: int) -> set[int]:
     return {share for share in shares if min(axis.singles[0], axis.size) <= share <= axis.singles[1]}
 
 
+def is_one_tile(axes: list[Axis]) -> bool:
+    """Whether the result fits a tile of the usual size, and the author's ranges let one core have all of it."""
+    return axes[0].size <= 128 and axes[1].size <= 256 and all(axis.size <= axis.singles[1] for axis in axes)
+
+
 def between_cores(axes: list[Axis], cores: int, c0: int, split_k: bool) -> tuple[int, ...] | None:
     """Each core's share of M, N and K. None if no cut keeps to the author's ranges."""
 

@@ -219,6 +219,8 @@ class MatmulApiTiling:
         singles: tuple[int, ...] | None = tuple(axis.single if axis.single > 0 else axis.size for axis in axes)
         cores = self._cores
         if all(axis.single <= 0 for axis in axes):
+            if self._fields.get("batch_num") and not self._split_k and cutting.is_one_tile(axes):
+                cores = 1
             if (singles := cutting.between_cores(axes, cores, 256 // bits, self._split_k)) is None:
                 return _refuse(f"no cut of {sizes} between {cores} cores keeps to set_single_range")
             cores = math.prod(-(-size // single) for size, single in zip(sizes, singles, strict=True))

@@ -2,11 +2,14 @@
 
 import ast
 import builtins
+import copy
 import inspect
 from abc import ABC, abstractmethod
-from types import FunctionType, MethodType
+from collections.abc import Iterable
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from npusim.asc.assumptions import ABSENT, is_ours, snapshot
 from npusim.asc.dtypes import DataType
 from npusim.asc.portability import language, operators, rules
 from npusim.asc.portability.rules import Broken, Rule
@@ -24,15 +27,23 @@ from npusim.asc.portability.values import (
     differ,
     is_constant,
 )
+from npusim.asc.sources import Edited
 
 BUILTINS = (dict, float, int, isinstance, issubclass, len, list, range, repr, str, tuple, type)
 """All that pyasc offers."""
+PURE_BUILTINS = (abs, all, any, bool, divmod, max, min, round, sum)
 MISSING_BUILTINS = {"min": rules.EXTREME, "max": rules.EXTREME, "print": rules.DEBUGGING, "breakpoint": rules.DEBUGGING}
 SYNTAX = {
     **dict.fromkeys(("ListComp", "SetComp", "DictComp", "GeneratorExp"), "a comprehension"),
     **{"FunctionDef": "a nested function", "ClassDef": "a class", "Dict": "a dict", "Set": "a set"},
     **{"Starred": "`*` before a value", "NamedExpr": "`:=`", "ImportFrom": "`import`", "Delete": "`del`"},
 }
+
+
+def names_in(nodes: Iterable[ast.AST], context: type) -> set[str]:
+    """Those that the nodes load, or store."""
+    parts = (part for node in nodes for part in ast.walk(node))
+    return {part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, context)}
 
 
 class Expressions(ast.NodeVisitor, ABC):
@@ -47,24 +58,40 @@ class Expressions(ast.NodeVisitor, ABC):
     @abstractmethod
     def call_authored(self, node: ast.Call, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any: ...
 
-    def line(self, node: ast.AST) -> Line:
-        return Line(self.function.__code__.co_filename, getattr(node, "lineno", 0))
+    @abstractmethod
+    def call_blindly(self, callee: Any) -> Abstract: ...
 
-    def report(self, node: ast.AST, rule: Rule, subject: object = "") -> Abstract:
+    def look_aside(self, node: ast.AST) -> None:
+        """Note which calls of the language `node` may make, where the walk cannot follow it."""
+        frame = copy.copy(self)
+        frame.walk = self.walk.step_aside()
+        frame.names = self.names | dict.fromkeys(names_in([node], ast.Store), UNKNOWN)
+        for call in ast.walk(node):
+            if isinstance(call, ast.Call):
+                frame.visit(call)
+
+    def line(self, node: ast.AST) -> Line:
+        return Line(self.function.__code__, getattr(node, "lineno", 0))
+
+    def report(self, node: ast.AST, rule: Rule, subject: object = "", value: Any = UNKNOWN) -> Any:
+        """Gives the `value` with which the walk goes on."""
         if not self.plain or rule in rules.EVEN_IN_PLAIN_CODE:
             self.walk.report(rule, subject, self.line(node))
-        return UNKNOWN
+        return value
 
     def visit(self, node: ast.AST) -> Any:
         try:
             return super().visit(node)
         except Broken as broken:
             return self.report(node, *broken.args)
+        except Edited:
+            raise
         except Exception:  # a constant that cannot be worked out: if the kernel gets there, it fails with the cause
             return UNKNOWN
 
     def generic_visit(self, node: ast.AST) -> Any:
         kind = type(node).__name__
+        self.look_aside(node)
         raise Broken(rules.SYNTAX, SYNTAX.get(kind, f"`{kind.lower()}`"))
 
     def decide(self, test: ast.expr) -> bool | Abstract:
@@ -106,12 +133,18 @@ class Expressions(ast.NodeVisitor, ABC):
             raise Broken(rules.OUT_OF_SCOPE, name)
         if name in code.co_varnames or name in code.co_cellvars:
             return UNKNOWN
-        if name in self.function.__globals__ and not (self.plain and name in code.co_freevars):
-            return self.function.__globals__[name]
+        read = self.walk.assumptions.read
+        value = read(self.function.__globals__, name)
         if name in code.co_freevars:
-            raise Broken(rules.CLOSURE, name)
+            own = read((self.function.__closure__ or ())[code.co_freevars.index(name)], "cell_contents")
+            if value is ABSENT or snapshot(own) != snapshot(value):
+                rule = rules.CLOSURE if value is ABSENT else rules.HIDDEN_CLOSURE
+                raise Broken(rule, name, UNKNOWN if own is ABSENT else own)
+        if value is not ABSENT:
+            return value
         if getattr(builtins, name) not in BUILTINS:
-            raise Broken(MISSING_BUILTINS.get(name, rules.BUILTIN), name)
+            pure = getattr(builtins, name) if getattr(builtins, name) in PURE_BUILTINS else UNKNOWN
+            raise Broken(MISSING_BUILTINS.get(name, rules.BUILTIN), name, pure)
         return getattr(builtins, name)
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
@@ -121,18 +154,22 @@ class Expressions(ast.NodeVisitor, ABC):
         if self.walk.holds(owner, name):
             return self.walk.load(owner, name)
         if isinstance(owner, Handle | Instance):
-            member = getattr(owner.cls, name, None)
+            member = self.walk.assumptions.read(owner.cls, name)
             if isinstance(member, FunctionType) or is_jitted(member):
                 return Method(owner, member)
             return language.field(owner, name) if isinstance(owner, Handle) else UNKNOWN
         if isinstance(owner, Abstract):
             return UNKNOWN
         value = getattr(owner, name)
+        if isinstance(owner, ModuleType | type):
+            self.walk.assumptions.read(owner, name)
+        elif not is_ours(owner):  # its own attributes are in the snapshot of wherever it came from
+            self.walk.assumptions.read(type(owner), name)
         if inspect.ismodule(owner):
-            if name in language.ADDITIONS and language.is_ours(owner):
+            if name in language.ADDITIONS and is_ours(owner):
                 self.report(node, rules.ADDITION, name)
             return value
-        if isinstance(value, MethodType) and not language.is_ours(owner):
+        if isinstance(value, MethodType) and not is_ours(owner):
             return Method(value.__self__, value.__func__)
         if is_jitted(value) and inspect.getattr_static(type(owner), name, None) is value:
             return Method(owner, value)
@@ -162,33 +199,39 @@ class Expressions(ast.NodeVisitor, ABC):
         if len(values) == 2:
             return operators.binary(node.ops[0], *values)
         self.report(node, rules.CHAINED_COMPARISON)
+        if is_constant(values):
+            return all(map(operators.in_python, node.ops, values, values[1:]))
         return Number(BIT) if any(isinstance(value, Number) for value in values) else UNKNOWN
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         """pyasc makes a run-time number of it, even where the condition is a constant."""
         choice = self.decide(node.test)
+        if self.plain and choice is UNKNOWN:
+            self.look_aside(node)
         if self.plain:
             return UNKNOWN if choice is UNKNOWN else self.visit(node.body if choice else node.orelse)
-        a, b = at_run_time(self.visit(node.body)), at_run_time(self.visit(node.orelse))
+        both = self.visit(node.body), self.visit(node.orelse)
+        a, b = map(at_run_time, both)
         if not all(isinstance(value, Number) or value is UNKNOWN for value in (a, b)) or differ(a, b):
-            raise Broken(rules.CHOICE, "")
+            raise Broken(rules.CHOICE, "", both[not choice] if isinstance(choice, bool) else UNKNOWN)
         return Number(getattr(a, "dtype", "") or getattr(b, "dtype", ""))
 
     def visit_Call(self, node: ast.Call) -> Any:
         callee, args = self.visit(node.func), list(map(self.visit, node.args))
         kwargs = {keyword.arg or "": self.visit(keyword.value) for keyword in node.keywords}
         if "" in kwargs:
-            raise Broken(rules.SYNTAX, "`**` before a value")
-        if any(isinstance(argument, ast.Starred) for argument in node.args):
-            return UNKNOWN
+            self.report(node, rules.SYNTAX, "`**` before a value")
+        if "" in kwargs or any(isinstance(argument, ast.Starred) for argument in node.args):
+            return self.call_blindly(callee)
         if isinstance(callee, Handle):
             callee = Method(callee, callee.cls.__call__)
         if isinstance(callee, Method):
             if isinstance(callee.owner, Number):
                 return language.number_method(callee.owner, callee.function, [*args, *kwargs.values()])
-            if is_jitted(callee.function) and not language.is_ours(callee.function):
+            if is_jitted(callee.function) and not is_ours(callee.function):
                 if next(iter(callee.function.fn.__code__.co_varnames), "") == "self":
-                    raise Broken(rules.JIT_METHOD, callee.function.fn.__name__)
+                    self.report(node, rules.JIT_METHOD, callee.function.fn.__name__)
+                    return self.call_blindly(callee)
             else:
                 args = [callee.owner, *args]
             callee = callee.function
@@ -198,9 +241,9 @@ class Expressions(ast.NodeVisitor, ABC):
         if isinstance(owner, list | dict):
             self.walk.opaque[id(owner)] = owner
             return UNKNOWN
-        if callee in BUILTINS or isinstance(owner, DataType | int | float | str | tuple):
+        if callee in BUILTINS + PURE_BUILTINS or isinstance(owner, DataType | int | float | str | tuple):
             return self._call_pure(callee, args, kwargs)
-        if language.is_ours(callee) or (isinstance(callee, type) and issubclass(callee, language.Struct)):
+        if is_ours(callee) or (isinstance(callee, type) and issubclass(callee, language.Struct)):
             return self._call_language(node, callee, args, kwargs)
         return self.call_authored(node, callee, args, kwargs)
 
@@ -212,6 +255,7 @@ class Expressions(ast.NodeVisitor, ABC):
         return callee(*args, **kwargs) if callee is len or is_constant([*args, *kwargs.values()]) else UNKNOWN
 
     def _call_language(self, node: ast.Call, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        self.walk.calls.add(callee.__name__)
         if callee.__name__ in language.CUBE_ONLY and not self.walk.has_kernel_type:
             self.report(node, rules.VECTOR_ONLY)
         try:

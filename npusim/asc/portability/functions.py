@@ -3,18 +3,19 @@
 import ast
 import copy
 import dataclasses
+import functools
 import inspect
-import linecache
 from types import FunctionType
 from typing import Any
 
-from npusim.asc import rewrite
+from npusim.asc import sources
+from npusim.asc.assumptions import is_ours, snapshot
 from npusim.asc.portability import language, rules
 from npusim.asc.portability.expressions import BUILTINS
-from npusim.asc.portability.rules import Broken
 from npusim.asc.portability.state import Helper, Jitted, Line, Walk, is_jitted
 from npusim.asc.portability.statements import Statements
-from npusim.asc.portability.values import UNKNOWN, Abstract, Instance, Number, differ, is_constant
+from npusim.asc.portability.values import UNKNOWN, Abstract, Instance, Method, Number, at_run_time, differ, is_constant
+from npusim.runtime.sites import keep_source
 
 MOST_PLAIN_CALLS = 8  # inside one another
 
@@ -23,8 +24,11 @@ def walk_kernel(walk: Walk, kernel: Jitted, arguments: dict[str, Any]) -> None:
     frame = Function(walk, kernel.fn, arguments, plain=False)
     frame.is_kernel, frame.known = True, set()
     for parameter in ast.walk(kernel.definition.args) if kernel.definition else ():
-        if isinstance(parameter, ast.arg) and parameter.arg not in arguments:
-            frame.report(parameter, rules.KERNEL_DEFAULT, parameter.arg)
+        if isinstance(parameter, ast.arg) and (name := parameter.arg) not in arguments:
+            frame.report(parameter, rules.KERNEL_DEFAULT, name)
+            default = language.signature(kernel.fn).parameters[name].default
+            if default is not inspect.Parameter.empty:
+                frame.names[name] = default if name in kernel.constants else at_run_time(default) or UNKNOWN
     frame.translate(kernel)
 
 
@@ -32,6 +36,14 @@ def _bind(function: Any, args: list[Any], kwargs: dict[str, Any]) -> dict[str, A
     bound = language.signature(function).bind(*args, **kwargs)
     bound.apply_defaults()
     return dict(bound.arguments)
+
+
+@functools.lru_cache(maxsize=1024)
+def _definition(function: FunctionType) -> ast.FunctionDef | None:
+    source = sources.read(function)
+    definition = sources.find_definition(function, source)
+    keep_source(function.__code__, source)
+    return definition
 
 
 class Function(Statements):
@@ -42,6 +54,7 @@ class Function(Statements):
     def translate(self, jitted: Jitted) -> None:
         if (definition := jitted.definition) is None:
             self.result = UNKNOWN
+            self.walk.step_aside().calls.update(jitted.fn.__code__.co_names)
             return
         if any(isinstance(hint, str) for name, hint in jitted.fn.__annotations__.items() if name != "return"):
             self.report(definition, rules.LAZY_ANNOTATIONS)
@@ -55,8 +68,22 @@ class Function(Statements):
                 return self.call_helper(node, callee, _bind(callee.fn, args, kwargs))
             callee = callee.fn  # called from plain code, a jit function is plain code too
         elif self.is_global(node.func) and callee not in BUILTINS and not self.plain:
-            raise Broken(rules.PLAIN_FUNCTION, ast.unparse(node.func))
+            self.report(node, rules.PLAIN_FUNCTION, ast.unparse(node.func))
+            if not is_constant([*args, *kwargs.values()]):  # here its branches are run-time ones
+                return self.call_blindly(callee)
         return self.call_plain(callee, args, kwargs) if isinstance(callee, FunctionType) else UNKNOWN
+
+    def call_blindly(self, callee: Any) -> Abstract:
+        """Note which calls of the language it may make, whatever its arguments."""
+        function = callee.function if isinstance(callee, Method) else callee
+        function, aside = function.fn if is_jitted(function) else function, self.walk.step_aside()
+        if is_ours(function):
+            aside.calls.add(function.__name__)
+        elif isinstance(function, FunctionType) and function not in aside.seen_blindly:
+            aside.seen_blindly.add(function)
+            if definition := _definition(function):
+                Function(aside, function, {}, plain=True).look_aside(definition)
+        return UNKNOWN
 
     def is_global(self, node: ast.expr) -> bool:
         """pyasc checks the functions that it finds through globals, but not those that come in an argument."""
@@ -80,9 +107,9 @@ class Function(Statements):
         return instance
 
     def call_plain(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        definition = rewrite.find_definition(function, "".join(linecache.getlines(function.__code__.co_filename)))
+        definition = _definition(function)
         if definition is None or self.depth >= MOST_PLAIN_CALLS:
-            return UNKNOWN
+            return self.call_blindly(function)
         frame = Function(self.walk, function, _bind(function, args, kwargs), plain=True)
         frame.depth = self.depth + 1
         frame.block(definition.body)
@@ -106,6 +133,9 @@ class Function(Statements):
             self.known.add(name)
         else:
             self.compare_calls(first, callee, arguments, self.line(node))
+            constants = [[each.get(key) for key in callee.constants] for each in (first.arguments, arguments)]
+            if first.function is not callee or snapshot(constants[0]) != snapshot(constants[1]):
+                return self.call_blindly(callee)  # here it runs as it is written
         return _fresh(first.result) if first.function is callee and first.finished else UNKNOWN
 
     def compare_calls(self, first: Helper, callee: Jitted, arguments: dict[str, Any], line: Line) -> None:

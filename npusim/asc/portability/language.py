@@ -5,6 +5,7 @@ import functools
 import inspect
 from typing import Any
 
+from npusim.asc.assumptions import is_ours
 from npusim.asc.dtypes import DataType
 from npusim.asc.params import Params
 from npusim.asc.portability import operators, rules
@@ -23,11 +24,6 @@ MMAD_OPTIONS = {"unit_flag", "cmatrix_source", "cmatrix_init_val"}
 OLD_MMAD_OPTIONS = {"is_bias", "fm_offset", "en_ssparse", "en_winograd_a", "en_winograd_b"}
 
 signature = functools.lru_cache(maxsize=1024)(inspect.signature)
-
-
-def is_ours(value: Any) -> bool:
-    name = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
-    return isinstance(name, str) and name.startswith("npusim.asc")
 
 
 def field(owner: Handle, name: str) -> Any:

@@ -19,7 +19,7 @@ def binary(op: ast.operator | ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(op, ast.Is | ast.IsNot):
         return UNKNOWN if UNKNOWN in (_mark(left), _mark(right)) else (left is right) == isinstance(op, ast.Is)
     if type(op) not in OPERATORS:
-        raise Broken(rules.SYNTAX, "`@`" if isinstance(op, ast.MatMult) else "`in`")
+        raise Broken(rules.SYNTAX, "`@`" if isinstance(op, ast.MatMult) else "`in`", in_python(op, left, right))
     name = OPERATORS[type(op)]
     if isinstance(left, Handle):  # an address and an offset
         return Handle(left.cls, left.dtype)
@@ -29,8 +29,21 @@ def binary(op: ast.operator | ast.cmpop, left: Any, right: Any) -> Any:
         return UNKNOWN
     method = f"__{name}__"
     if name in COMPARISONS and not isinstance(left, DataType) and getattr(left, method)(right) is NotImplemented:
-        raise Broken(rules.CONSTANT_COMPARISON, f"{describe(left)} with {describe(right)} in this way")
+        raise Broken(
+            rules.CONSTANT_COMPARISON,
+            f"{describe(left)} with {describe(right)} in this way",
+            in_python(op, left, right),
+        )
     return getattr(operator, method)(left, right)
+
+
+def in_python(op: ast.operator | ast.cmpop, left: Any, right: Any) -> Any:
+    """What the kernel gets here from an operation that pyasc refuses."""
+    if not is_constant([left, right]) or isinstance(op, ast.MatMult):
+        return UNKNOWN
+    if isinstance(op, ast.In | ast.NotIn):
+        return (left in right) == isinstance(op, ast.In)
+    return getattr(operator, OPERATORS[type(op)])(left, right)
 
 
 def _mark(value: Any) -> Abstract | None:
@@ -65,7 +78,7 @@ def unary(op: ast.unaryop, value: Any) -> Any:
         return UNKNOWN
     if not isinstance(value, Number):
         if isinstance(op, ast.Not):
-            raise Broken(rules.CONSTANT_NOT, "")
+            raise Broken(rules.CONSTANT_NOT, "", not value)
         return UNARY[type(op)](value)
     if isinstance(op, ast.Invert):
         raise Broken(rules.OPERATOR, "`~` on run-time values")
@@ -76,8 +89,11 @@ def unary(op: ast.unaryop, value: Any) -> Any:
 
 def logical(op: ast.boolop, values: list[Any]) -> Any:
     word = "and" if isinstance(op, ast.And) else "or"
+    result = Number(BIT) if any(isinstance(value, Number) for value in values) else UNKNOWN
+    if is_constant(values):
+        result = next((value for value in values if bool(value) == (word == "or")), values[-1])
     if len(values) > 2:
-        raise Broken(rules.CHAINED_LOGIC, word)
-    if all(map(is_constant, values)):
-        raise Broken(rules.CONSTANT_LOGIC, word)
-    return Number(BIT) if any(isinstance(value, Number) for value in values) else UNKNOWN
+        raise Broken(rules.CHAINED_LOGIC, word, result)
+    if is_constant(values):
+        raise Broken(rules.CONSTANT_LOGIC, word, result)
+    return result

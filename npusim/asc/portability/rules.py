@@ -14,10 +14,14 @@ class Rule(NamedTuple):
 
 
 class Broken(Exception):
-    """Raised with a Rule and its subject."""
+    """Raised with a Rule, its subject, and perhaps the value that Python gives the expression."""
 
 
-# pyasc stops with an error.
+def _mistranslation(message: str, fix: str) -> Rule:
+    return Rule(message, fix, "error")
+
+
+# pyasc stops before anything runs, so no wrong result can come of these: warnings.
 LOOP_EXIT = Rule("pyasc refuses `{}`", "put the rest of the loop's body under an `if`, or shorten the range")
 SYNTAX = Rule("pyasc refuses {} in a kernel", "write it out with plain assignments, `if`, `for` and jit helpers")
 EARLY_RETURN = Rule("pyasc refuses `return` inside a run-time branch or loop", "put the rest under the opposite `if`")
@@ -94,38 +98,48 @@ MIXED_BARRIER = Rule(
     "pyasc refuses sync_all(is_aiv_only=False)", "use cross-core flags between the cube and the vector cores"
 )
 
-# pyasc says nothing, and generates something else.
-FIRST_CONSTANT = Rule(
+# pyasc says nothing, and generates something else: errors.
+FIRST_CONSTANT = _mistranslation(
     "pyasc translates a helper once, so on a card this call gets {}",
     "drop ConstExpr from the parameter, or write one helper for each value",
 )
-SAME_NAME = Rule("pyasc knows helpers by name alone, so on a card this calls the other `{}`", "rename one of them")
-PLAIN_BRANCH = Rule(
+HIDDEN_CLOSURE = _mistranslation(
+    "pyasc takes the global `{}`, and not that of the enclosing function",
+    "pass it as a ConstExpr, or rename one of them",
+)
+SAME_NAME = _mistranslation(
+    "pyasc knows helpers by name alone, so on a card this calls the other `{}`", "rename one of them"
+)
+PLAIN_BRANCH = _mistranslation(
     "outside a jit function pyasc takes every run-time condition for true",
     "move this into a function with @asc.jit, called from one",
 )
-STALE_PLACE = Rule(
+STALE_PLACE = _mistranslation(
     "pyasc assigns `{}` once, while it translates: on a card it never changes",
     "keep the value in a local variable, or in an asc.array",
 )
-SHARED_START = Rule(
+SHARED_START = _mistranslation(
     "pyasc mixes up {}, which hold the same value when this loop starts",
     "start the one that changes from a copy, as in `a = b + 0`",
 )
-STALE_CONDITION = Rule(
+STALE_CONDITION = _mistranslation(
     "on a card this condition sees only the first value of `{}`", "use `for ... in range(...)`, with an `if` inside"
 )
-LOST_IN_WITH = Rule(
+LOST_IN_WITH = _mistranslation(
     "pyasc drops what a `with` block assigns to `{}`", "keep the value in an asc.array, or work it out from the count"
 )
-BACKWARDS = Rule("on a card a range with a negative step never runs", "count upwards, and use `last - i`")
-IGNORED_FIELD = Rule("pyasc ignores an assignment to a field of {}", "pass the value when you make the struct")
-EMPTY_MMAD = Rule(
+BACKWARDS = _mistranslation("on a card a range with a negative step never runs", "count upwards, and use `last - i`")
+IGNORED_FIELD = _mistranslation(
+    "pyasc ignores an assignment to a field of {}", "pass the value when you make the struct"
+)
+EMPTY_MMAD = _mistranslation(
     "pyasc drops every field of these MmadParams, so on a card the mmad does nothing",
     "pass unit_flag, cmatrix_source and cmatrix_init_val, all three, and no is_bias",
 )
-UNIT_FLAG = Rule("pyasc turns unit_flag={} into `true`", "use unit_flag=0, and order M and FIX with flags or a queue")
-VECTOR_ONLY = Rule(
+UNIT_FLAG = _mistranslation(
+    "pyasc turns unit_flag={} into `true`", "use unit_flag=0, and order M and FIX with flags or a queue"
+)
+VECTOR_ONLY = _mistranslation(
     "without kernel_type, pyasc builds a kernel for the vector cores only",
     "pass kernel_type=KernelType.MIX_AIC_1_2 or AIC_ONLY to asc.jit",
 )

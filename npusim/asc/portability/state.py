@@ -2,15 +2,18 @@
 
 import ast
 import itertools
-import linecache
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple, Protocol, TypeGuard
 
+from npusim.asc.assumptions import Assumptions
 from npusim.asc.portability import rules
 from npusim.asc.portability.rules import Rule
 from npusim.isa.stream import Location, Site
+from npusim.runtime.sites import source_lines
+
+SPARE_TURNS = 512  # of static_range in a whole kernel, beyond the first few of each loop
 
 
 class Jitted(Protocol):
@@ -29,12 +32,13 @@ def is_jitted(value: Any) -> TypeGuard[Jitted]:
 
 @dataclass(frozen=True)
 class Line(Site):
-    file: str
+    code: CodeType
     number: int
 
     @property
     def locations(self) -> tuple[Location, ...]:
-        return (Location(self.file, self.number, linecache.getline(self.file, self.number).strip()),)
+        text = "".join(source_lines(self.code)[self.number - 1 : self.number])
+        return (Location(self.code.co_filename, self.number, text.strip()),)
 
     @property
     def subject(self) -> str:
@@ -84,8 +88,15 @@ class Helper:
 
 
 class Walk:
-    def __init__(self, has_kernel_type: bool) -> None:
-        self.has_kernel_type = has_kernel_type
+    def __init__(self, has_kernel_type: bool, assumptions: Assumptions) -> None:
+        self.has_kernel_type, self.assumptions = has_kernel_type, assumptions
+        self.calls: set[str] = set()
+        """The functions of the language that pyasc translates a call of."""
+        self.aside: Walk | None = None
+        """Goes through the code of which we cannot tell whether pyasc translates it."""
+        self.is_aside = False
+        self.seen_blindly: set[FunctionType] = set()
+        self.spare_turns = SPARE_TURNS
         self.problems: dict[Hashable, Problem] = {}
         self.helpers: dict[str, Helper] = {}
         self.regions: list[Region] = []
@@ -98,6 +109,12 @@ class Walk:
         once = rule.severity == "note" or rule is rules.VECTOR_ONLY or rule is rules.LAZY_ANNOTATIONS
         key = (rule, str(subject)) if once else (rule, line)
         self.problems.setdefault(key, Problem(rule, str(subject), line, earlier))
+
+    def step_aside(self) -> "Walk":
+        if self.aside is None and not self.is_aside:
+            self.aside = Walk(self.has_kernel_type, self.assumptions)
+            self.aside.is_aside = True
+        return self.aside or self
 
     def holds(self, owner: Any, key: Hashable) -> bool:
         return (id(owner), key) in self._places

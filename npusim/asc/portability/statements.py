@@ -2,34 +2,31 @@
 
 import ast
 from abc import ABC
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from npusim.asc import loops
 from npusim.asc.portability import language, rules
-from npusim.asc.portability.expressions import Expressions
+from npusim.asc.portability.expressions import Expressions, names_in
 from npusim.asc.portability.rules import Broken
 from npusim.asc.portability.state import Region
 from npusim.asc.portability.values import UNKNOWN, Abstract, Handle, Number, at_run_time, describe, differ
 
-MOST_UNROLLED = 8  # turns of a static_range: later ones seldom show anything new
-
-
-def _names(nodes: Iterable[ast.AST], context: type) -> set[str]:
-    parts = (part for node in nodes for part in ast.walk(node))
-    return {part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, context)}
+LEAST_UNROLLED = 8  # turns of a static_range, even when the walk has none to spare
 
 
 class Statements(Expressions, ABC):
     is_kernel = False
-    returned = False
+    returned = may_go_on = False
     result: Any = None
 
     def block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             if not self.returned:
                 self.visit(statement)
+            elif self.may_go_on:
+                self.look_aside(statement)
 
     def bind(self, name: str, value: Any, node: ast.AST) -> None:
         self.names[name] = value
@@ -38,10 +35,11 @@ class Statements(Expressions, ABC):
 
     def give_up(self, node: ast.AST) -> None:
         """Nothing can be said of what this statement assigns or returns."""
-        for name in _names([node], ast.Store):
+        self.look_aside(node)
+        for name in names_in([node], ast.Store):
             self.bind(name, UNKNOWN, node)
         if any(isinstance(part, ast.Return) for part in ast.walk(node)) and not isinstance(node, ast.FunctionDef):
-            self.returned, self.result = True, UNKNOWN
+            self.returned, self.may_go_on, self.result = True, True, UNKNOWN
 
     def generic_visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.stmt):
@@ -150,18 +148,21 @@ class Statements(Expressions, ABC):
             if any(isinstance(bound, Number) for bound in bounds):
                 raise Broken(rules.NEEDS_CONSTANT, "static_range")
             return
-        for turn in range(*bounds)[:MOST_UNROLLED]:
+        for done, turn in enumerate(range(*bounds)):
+            if done >= LEAST_UNROLLED and not self.walk.spare_turns:
+                self.look_aside(node)
+                for name in names_in([node], ast.Store) & self.names.keys():
+                    if not isinstance(self.names[name], Abstract):
+                        self.bind(name, UNKNOWN, node)
+                return
+            self.walk.spare_turns -= done >= LEAST_UNROLLED
             self.bind(counter, turn, node)
             self.block(node.body)
-        if len(range(*bounds)) > MOST_UNROLLED:
-            for name in _names([node], ast.Store) & self.names.keys():
-                if not isinstance(self.names[name], Abstract):
-                    self.bind(name, UNKNOWN, node)
 
     def visit_While(self, node: ast.While) -> None:
         if self.decide(node.test) is UNKNOWN and self.plain:
             return self.give_up(node)
-        if changed := _names([node.test], ast.Load) & _names(node.body, ast.Store):
+        if changed := names_in([node.test], ast.Load) & names_in(node.body, ast.Store):
             self.report(node, rules.STALE_CONDITION, min(changed))
         if node.orelse:
             self.report(node, rules.SYNTAX, "`else` after a loop")
