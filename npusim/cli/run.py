@@ -22,7 +22,8 @@ def run(
     """
     if not module:
         check_script(script)
-    with simulating(options, [None if module else Path(script)]) as session:
+    named = [Path(word.rpartition("=")[2]) for word in [script, *(args or [])]]  # the script may read any of them
+    with simulating(options, named) as session:
         run_script(script, args or [], module)
     raise typer.Exit(session.status)
 

@@ -195,4 +195,4 @@ def _write_json(session: Session, path: Path) -> None:
     }
     document = json.loads(json.dumps(document), parse_constant=lambda name: None)  # JSON has no NaN or infinity
     with replacing(path) as scratch:
-        scratch.write_text(json.dumps(document, indent=2) + "\n")
+        scratch.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")

@@ -82,7 +82,7 @@ def test_an_export_replaces_an_earlier_one_but_no_edit():
 
 
 def test_what_pyasc_would_mistranslate_is_not_exported():
-    assert "first mend the warning[portability]" in export(EXAMPLES / "broken/frozen_constant.py", status=2)
+    assert "error[portability]" in export(EXAMPLES / "broken/frozen_constant.py", status=1)
     assert not Path("exported").exists()
 
 

@@ -49,7 +49,7 @@ def test_each_example_is_correct_and_clean(path):
 @pytest.mark.parametrize(
     ("name", "finding"),
     [
-        ("frozen_constant", ("warning", "portability")),
+        ("frozen_constant", ("error", "portability")),
         ("lost_tail", ("error", "granularity")),
         ("reused_buffer", ("error", "race")),
         ("stale_lanes", ("error", "undefined")),
