@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from npusim.check.sanitizer import Sanitizer
 
 PATIENCE = 37  # equal turns before a line is first shown anything, so that a loop of a few reads is no wait
+MOST_BUSY_TURNS = 200  # after which a loop that is not idle sees the true bytes, so that it ends and its race is told
 LONGEST_TURN = 1024  # records
 LOOKAHEAD = 64  # stores of one series that are searched for one that takes a flag down again
 Turn = tuple[tuple[int, int, int, int], ...]
@@ -54,6 +55,7 @@ class Poll:
     """Of its latest fetch."""
     turn: Turn = ()
     repeats: int = 0
+    busy_turns: int = 0
     looks: dict[int, np.ndarray] = field(default_factory=dict)
     """The bytes that the turn looks at, by the site of the read from GM. Empty unless the turn is idle."""
     looked: Any = False
@@ -113,7 +115,9 @@ class Polling:
                 self._reveal(waiter, *waiter.choice, clock)
         memory = np.frombuffer((ctypes.c_uint8 * fields.poll_length).from_address(fields.poll_host), np.uint8)
         self._saved = memory.copy()
-        poll.window.show(memory)
+        poll.busy_turns = 0 if poll.looks else poll.busy_turns + 1
+        if poll.busy_turns < MOST_BUSY_TURNS:
+            poll.window.show(memory)
         fields.polled, fields.poll_saved = fields.number + 1, self._saved.ctypes.data
 
     def _repeats(self, poll: Poll, previous: int) -> bool:

@@ -310,3 +310,70 @@ def test_a_flag_that_is_up_already_orders_nothing(writer):
             forward(gm(z), gm(data))
 
     assert errors(k, words() + 1, zeros(128), zeros(128), writer) == {"cross-core-race"}
+
+
+@either_writer
+def test_a_flag_that_stays_in_the_cache(writer):
+    @vectors
+    def k(flag, writer):
+        if asc.get_block_idx() == writer:
+            gm(flag).set_value(0, 1)
+        else:
+            while peek(gm(flag)) == 0:
+                pass
+
+    assert "scalar-cache" in errors(k, words(), writer)
+
+
+@either_writer
+def test_a_loop_that_stores_while_it_waits_ends_with_a_race(writer):
+    @vectors
+    def k(flag, z, writer):
+        if asc.get_block_idx() == writer:
+            send(gm(flag), 1)
+        else:
+            while peek(gm(flag)) == 0:
+                send(gm(z), 1)
+
+    assert errors(k, words(), words(), writer) == {"cross-core-race"}
+
+
+@pytest.mark.parametrize("reader", [0, 4])
+def test_flags_that_the_vector_unit_sums(reader):
+    @asc.jit
+    def k(flags, data, z, reader, needed):
+        me, tile, total = asc.get_block_idx(), ub(1024, 40), ub(2048, 8)
+        if me != reader:
+            put(gm(data)[128 * me :], 1.0)
+            asc.pipe_barrier(ALL)
+            put(gm(flags)[8 * me :], 1.0, count=8)
+            return
+        arrived = 0.0
+        while arrived < 8.0 * needed:
+            asc.data_copy(tile, gm(flags), 40)
+            asc.pipe_barrier(ALL)
+            asc.whole_reduce_sum(total, tile, 40, 1, 1, 1, 8)
+            arrived = total.get_value(0)
+        forward(gm(z), gm(data)[128:])
+
+    assert errors(k, zeros(40), zeros(640), zeros(128), reader, 3, cores=5) == {"cross-core-race"}
+    assert_silent(k, zeros(40), zeros(640), zeros(128), reader, 4, cores=5)
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_order_passes_along_a_chain(backwards):
+    @vectors
+    def k(flags, data, backwards, broken):
+        place = 3 - asc.get_block_idx() if backwards else asc.get_block_idx()
+        if place == 0:
+            put(gm(data), 2.0)
+            asc.pipe_barrier(ALL)
+        while place not in (0, broken) and peek(gm(flags)[16 * place :]) == 0:
+            pass
+        if place == 3:
+            forward(gm(data)[128:], gm(data))
+        else:
+            send(gm(flags)[16 * place + 16 :], 1)
+
+    assert errors(k, words(64), zeros(256), backwards, 1, cores=4) == {"cross-core-race"}
+    assert_silent(k, words(64), zeros(256), backwards, 0, cores=4)
