@@ -10,11 +10,11 @@ demo: $(VENV)/.installed
 test: lint .venv-pyasc/.installed
 	$(BIN)/python -m pytest -n auto
 
-# Every dependency at the oldest release that pyproject.toml allows.
+# Every dependency at the oldest release that pyproject.toml allows. The linters need newer ones.
 test-oldest: .venv-pyasc/.installed
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python .ci/floors.py > .venv-oldest/floors.txt
-	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[dev]'
+	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[test]'
 	.venv-oldest/bin/python -m pytest -n auto
 
 # mypy and import-linter read an installed tree, where layouts/, kernels/ and viz/ lie inside the package.

@@ -28,12 +28,12 @@ def choose(contents: Contents, wanted: list[str] | None, old: str, new: str, pat
 
     if not tensors:
         raise InputError(next(iter(contents.others.values()), f"{path} holds no tensor"))
-    for pattern in wanted or [None]:
+    for pattern in wanted or ["*"]:
         if pattern in contents.others:
             raise InputError(contents.others[pattern])
         if pattern in tensors:
             chosen.append(pattern)
-        elif matches := [name for name in tensors if pattern is None or fnmatchcase(name, pattern)]:
+        elif matches := [name for name in tensors if fnmatchcase(name, pattern)]:
             chosen += list(filter(can_be_meant, matches)) or matches  # if none can, the conversion says why
         else:
             raise InputError(f"{path} has no tensor {pattern!r}; it holds {listing(list(tensors))}")
