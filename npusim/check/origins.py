@@ -157,6 +157,11 @@ class NonFinite:
             self.entries[number] = 8 * at + 16, count
             at += 2 + (count + 7) // 8
 
+    def count(self, number: int) -> int:
+        """How many elements of a record's result are not finite, if that was kept."""
+        start, count = self.entries[number]
+        return int(np.count_nonzero(self._pool[start : start + count]))
+
     def classes(self, link: Link) -> np.ndarray:
         start, count = self.entries.get(link.number, (0, 0))
         found = np.full(len(link.addresses), INFINITE * (start > 0))

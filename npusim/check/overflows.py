@@ -13,16 +13,12 @@ from npusim.isa import footprint
 from npusim.isa.machine import BITS, Space, Type
 from npusim.isa.records import DST, Op
 
-MOST_RECORDS, MOST_LANES = 4, 3  # that are traced, for each line
+MOST_RECORDS, MOST_LANES = 2, 3  # that are traced, for each line
 
 
 def find(log: NonFinite) -> Iterator[tuple[int, int]]:
     """For each line that makes an infinity or a NaN of finite operands: such a record, and the element's address."""
-    stream, by_site = log.stream.records(), defaultdict(list)
-    numbers = [number for number in log.entries if number < len(stream)]
-    for number, site in zip(numbers, stream["site"][numbers].tolist(), strict=True):
-        by_site[site].append(number)
-    for numbers in by_site.values():
+    for numbers in _suspects(log).values():
         made = (
             (link.number, int(link.addresses[0]))
             for number in _spread(np.array(numbers), MOST_RECORDS)
@@ -31,6 +27,20 @@ def find(log: NonFinite) -> Iterator[tuple[int, int]]:
         )
         if found := next(made, None):
             yield found
+
+
+def _suspects(log: NonFinite) -> dict[int, list[int]]:
+    """By site, the records with more such elements than their sources last got. The rest most likely hand on a mask."""
+    stream, by_site = log.stream.records(), defaultdict(list)
+    numbers, latest = [number for number in log.entries if number < len(stream)], dict[tuple[int, int], int]()
+    fields = stream[numbers][["site", "core", "dst_view", "src_view", "src1_view"]].tolist()
+    for number, (site, core, *views) in zip(numbers, fields, strict=True):
+        target, *sources = ((core, log.stream.views[view].buffer.id) for view in views if view)
+        count = log.count(number)
+        if count > sum(latest.get(source, 0) for source in set(sources)):
+            by_site[site].append(number)
+        latest[target] = count
+    return by_site
 
 
 def _spread(items: np.ndarray, most: int) -> list[int]:
