@@ -136,8 +136,8 @@ def _measure(
     if first is None:
         return Comparison(got.size, 0, largest, shown, rtol)
     index = tuple(map(int, np.unravel_index(first, got.shape)))
-    values, outside = (float(got[index]), float(want[index])), outside.reshape(got.shape)
-    return Comparison(got.size, int(outside.sum()), largest, shown, rtol, None, index, None, values, outside)
+    values, marks = (float(got[index]), float(want[index])), outside.reshape(got.shape)
+    return Comparison(got.size, int(outside.sum()), largest, shown, rtol, None, index, None, values, marks)
 
 
 def _pieces(rows: int, width: int) -> Iterator[tuple[slice, slice]]:

@@ -64,7 +64,7 @@ def judge(case: Case, results: dict[str, Tensor], tile_rows: int | None = None) 
         if not comparison and name == "out" and (terms := _terms(case)) is not None:
             scaled["terms"] = terms
             comparison = compare(result, ours[name], **options, **scaled)
-        if comparison and stated and not (by_case := compare(result, ours[name], **options, **stated)):
+        if comparison and stated and not (by_case := compare(result, ours[name], **options | stated)):
             comparison = by_case
         comparisons[name, "reference"] = comparison
         if (expected := case.expected.get(name)) is not None:

@@ -27,6 +27,7 @@ from npusim.tensors import as_array, is_torch
 from npusim.tune.shipping import is_installed, is_users, travels
 
 _PLAIN = type(None), bool, int, float, complex, str, range, type(...)
+_COMPILED = ".nbi", ".nbc"
 _OURS = [Path(package.__path__[0]) for package in (npusim, kernels, layouts)]
 
 
@@ -150,11 +151,11 @@ def _module_digest(name: str) -> str:
     if spec is None or not spec.origin or _is_library(spec.origin):
         return ""
     inner = [path for folder in spec.submodule_search_locations or () for path in sorted(Path(folder).rglob("*.py"))]
-    return "".join(file_digest(str(path)) for path in inner or [spec.origin])
+    return "".join(file_digest(str(path)) for path in inner or [Path(spec.origin)])
 
 
 def _is_library(file: str) -> bool:
-    folders = [*_OURS, Path(os.__file__).parent, "/proc", "/sys", "/dev"]
+    folders = [*_OURS, Path(os.__file__).parent, Path("/proc"), Path("/sys"), Path("/dev")]
     return is_installed(file) or any(map(Path(file).is_relative_to, folders))
 
 
@@ -171,8 +172,15 @@ def files_read() -> Iterator[dict[str, str]]:
         yield digests
     finally:
         _READERS.pop()
-        data = (path for path in sorted(paths) if not _is_library(path) and not path.endswith((".nbi", ".nbc", ".pyc")))
+        data = (path for path in sorted(map(_source, paths)) if not _is_library(path) and not path.endswith(_COMPILED))
         digests |= {path: file_digest(path) for path in data}
+
+
+def _source(path: str) -> str:
+    """An import may open only the module's bytecode."""
+    with suppress(ValueError):
+        return importlib.util.source_from_cache(path)
+    return path
 
 
 @functools.cache

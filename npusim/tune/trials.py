@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -80,7 +80,8 @@ def run_trial(function: Function, request: Request) -> Trial:
     """Call the function once. Whatever goes wrong is in the Trial."""
     log, judgement, error = LaunchLog(), None, None
     device = Device(request.chip, values=request.values, timing=request.timing, log=log)
-    with files_read() if request.note_inputs else nullcontext({}) as inputs, device.as_default():
+    noting: AbstractContextManager[dict[str, str]] = files_read() if request.note_inputs else nullcontext({})
+    with noting as inputs, device.as_default():
         try:
             returned = function(**request.params)
             judgement = judged(returned) if request.values else None
