@@ -12,6 +12,7 @@ from npusim.kernels.arithmetic import align, ceil_div, smaller
 from npusim.kernels.binding import bind
 from npusim.runtime import current_device
 from npusim.runtime.arguments import Argument, as_argument, output, placeholder, workspace
+from npusim.runtime.transfers import packed
 
 LANES = 64
 GROUP, PIECE = 16, 512  # quantising takes so many tokens by so many features at a time
@@ -38,7 +39,7 @@ def quantize(x: Argument) -> Quantized:
     shapes = [((tokens + 1, features), np.int8), ((tokens, 8), np.int32), ((tokens, 8), np.float32)]
     result = [make(shape, dtype) for shape, dtype in shapes]
     cores = min(ceil_div(tokens, GROUP), current_device().chip.vector_cores)
-    quantize_tokens[cores](x, *map(output, result), tokens, features)
+    quantize_tokens[cores](packed(x), *map(output, result), tokens, features)
     return Quantized(*map(as_argument, result))
 
 
@@ -46,7 +47,7 @@ def quantized_linear(out: Argument, x: Quantized, weights: Argument, scales: Arg
     tokens, (outputs, features) = x.steps.shape[0], weights.shape
     cores = min(ceil_div(tokens, ROWS) * ceil_div(outputs, COLS), current_device().chip.cube_cores)
     slots = workspace(np.empty(cores * 2 * SLOT, np.int32))
-    int8_linear[cores](out, *x, weights, scales, slots, tokens, features, outputs)
+    int8_linear[cores](out, *x, packed(weights), packed(scales), slots, tokens, features, outputs)
 
 
 @asc.jit(kernel_type=KernelType.AIV_ONLY)

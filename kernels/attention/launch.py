@@ -14,7 +14,8 @@ from npusim.kernels.attention.problem import UNLIMITED, Problem
 from npusim.kernels.attention.schedule import schedule
 from npusim.kernels.attention.tiling import Tile, Tiling
 from npusim.runtime import current_device
-from npusim.runtime.arguments import workspace
+from npusim.runtime.arguments import as_argument, is_tensor, workspace
+from npusim.runtime.transfers import packed
 
 _OPERAND_NAMES = {
     params.QUERY: "q",
@@ -89,7 +90,8 @@ def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
 
     types = {"page_table": np.int32, "cache_indir": np.int32, "mask": np.uint8, "bits": np.uint8}
     names = inspect.signature(kernel.flash_attention.fn).parameters
-    return work.cores, [given.get(name, np.empty(0, types.get(name, np.float32))) for name in names]
+    arguments = [given.get(name, np.empty(0, types.get(name, np.float32))) for name in names]
+    return work.cores, [packed(as_argument(value)) if is_tensor(value) else value for value in arguments]
 
 
 def _views(problem: Problem) -> np.ndarray:

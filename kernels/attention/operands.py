@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import ml_dtypes
@@ -11,7 +11,8 @@ import numpy as np
 from npusim.errors import InputError
 from npusim.layouts.formats import AXES, PACKED
 from npusim.runtime.arguments import Argument, as_argument, is_tensor, output, placeholder
-from npusim.tensors import like
+from npusim.runtime.transfers import packed
+from npusim.tensors import as_array, is_torch, like
 
 Tensor = Any  # a NumPy array, a torch CPU tensor or a placeholder
 FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32)))
@@ -66,7 +67,7 @@ def tensor(value: Tensor, name: str, dtypes: Sequence[np.dtype], ranks: Sequence
 def numbers(value: Any, name: str) -> np.ndarray:
     """A short list of real numbers, as float32."""
     try:
-        return np.ascontiguousarray(as_argument(value).array if is_tensor(value) else value, np.float32)
+        return np.ascontiguousarray(as_array(value) if is_torch(value) else getattr(value, "array", value), np.float32)
     except (TypeError, ValueError):
         raise InputError(f"{name} must hold numbers") from None
 
@@ -96,7 +97,7 @@ def _in_place(x: Argument) -> tuple[Argument, list[int]]:
     strides = [step if count > 1 else 0 for step, count in zip(x.array.strides, x.shape, strict=True)]
     rows_overlap = any(0 < step < x.shape[-1] * size for step in strides[:-1])
     if (x.shape[-1] > 1 and strides[-1] != size) or rows_overlap or any(step < 0 or step % size for step in strides):
-        return replace(x, array=np.ascontiguousarray(x.array)), dense
+        return packed(x), dense
     span = 1 + sum((count - 1) * step // size for count, step in zip(x.shape, strides, strict=True))
     flat = np.lib.stride_tricks.as_strided(x.array, (span,), (size,))
     return Argument((span,), x.dtype, flat), [step // size for step in strides]
@@ -138,5 +139,5 @@ def new_output(shape: Sequence[int], dtype: Any, source: Tensor) -> tuple[Argume
     """An output for the kernel, and the same memory as the kind of tensor that `source` is."""
     if as_argument(source).array is None:
         return output(placeholder(shape, dtype)), placeholder(shape, dtype)
-    array = np.zeros(shape, dtype)
-    return output(array), like(array, source)
+    result = like(np.zeros(shape, dtype), source)
+    return output(result), result

@@ -19,6 +19,8 @@ from npusim.kernels.basic.tiles import block_count, convert, converted, load_row
 from npusim.kernels.binding import bind
 from npusim.runtime import current_device, placeholder
 from npusim.runtime.arguments import Argument, element_type
+from npusim.runtime.transfers import packed
+from npusim.tensors import without_gradient
 
 INTEGERS = tuple(map(np.dtype, (np.int16, np.int32)))
 BYTES = tuple(map(np.dtype, (np.int8, np.uint8)))
@@ -170,7 +172,7 @@ def elementwise(function: str, x: Tensor, y: Tensor = None, *, cores: int | None
     kind, columns, period = (kind, first.size, 1) if y is None else _broadcast(first, second)
     out, result = new_output(first.shape, first.dtype, x)
     _launch(known[function], work, first, None if y is None else second, out, kind, columns, cores, period=period)
-    return result
+    return without_gradient(result, function, x, y)
 
 
 def cast(x: Tensor, dtype: Any, *, cores: int | None = None) -> Tensor:
@@ -187,7 +189,7 @@ def cast(x: Tensor, dtype: Any, *, cores: int | None = None) -> Tensor:
         if exact and all(a == b or b in MODES.get(a, ()) for a, b in ((start, work), (work, end))):
             out, result = new_output(source.shape, target, x)
             _launch(None, work, source, None, out, Second.NOTHING, source.size, cores)
-            return result
+            return without_gradient(result, "cast", x)
     raise InputError(f"the chip cannot convert {source.dtype} to {target} in two steps: cast to a third type first")
 
 
@@ -199,7 +201,7 @@ def swiglu(x: Tensor, *, cores: int | None = None) -> Tensor:
     half = source.shape[-1] // 2
     out, result = new_output((*source.shape[:-1], half), source.dtype, x)
     _launch(formulas.swiglu, asc.float32, source, source, out, Second.MATRIX, half, cores, y_start=half)
-    return result
+    return without_gradient(result, "swiglu", x)
 
 
 def _on_chip(dtype: np.dtype) -> asc.DataType:
@@ -245,4 +247,5 @@ def _launch(
     width = align(columns, 32) if columns <= size else align(-(-columns // -(-columns // size)), GRAIN)
     height = min(size // width, rows, MOST_ROWS)
     plan = Plan(formula, work, second, rows, columns, columns + y_start, y_start, period, height, width)
+    x, y = packed(x), packed(y) if y and y is not x else None
     elementwise_kernel[min(blocks, -(-rows // height) * -(-columns // width))](x, y or x, z, plan)

@@ -15,6 +15,8 @@ from npusim.kernels.basic.product import Product, Storage, accumulate, store
 from npusim.kernels.basic.tiles import block_count
 from npusim.kernels.binding import bind
 from npusim.runtime import current_device, placeholder
+from npusim.runtime.transfers import packed
+from npusim.tensors import without_gradient
 
 BAND = 4  # rows of tiles that are worked through together, so that cores share their operands in L2
 LONGEST_ROW = 65535  # elements; the most that an Nd2Nz copy can step
@@ -94,8 +96,8 @@ def matmul(
     if out.size:
         batches, blocks = out.size // (m * n), block_count(cores, out.size, cube=True)
         plan = plan_matmul(batches, m, n, k, transpose_a, transpose_b, left.dtype.itemsize, blocks)
-        matmul_kernel[min(blocks, plan.tiles)](left, right, out, plan)
-    return result
+        matmul_kernel[min(blocks, plan.tiles)](packed(left), packed(right), out, plan)
+    return without_gradient(result, "matmul", a, b)
 
 
 def plan_matmul(

@@ -16,6 +16,8 @@ from npusim.kernels.basic.tiles import block_count, convert, converted, load_row
 from npusim.kernels.binding import bind
 from npusim.runtime import current_device
 from npusim.runtime.arguments import Argument
+from npusim.runtime.transfers import packed
+from npusim.tensors import without_gradient
 
 LANES = 64
 MOST_REPEATS = 255
@@ -128,17 +130,17 @@ def rowwise_kernel(x: GlobalAddress, weight: GlobalAddress, z: GlobalAddress, pl
 
 def softmax(x: Tensor, *, cores: int | None = None) -> Tensor:
     """Softmax along the last axis, on the current device. A row must fit in UB."""
-    source = tensor(x, "x", FLOATS)
-    return _launch(x, source, source, None, cores)
+    source = packed(tensor(x, "x", FLOATS))
+    return without_gradient(_launch(x, source, source, None, cores), "softmax", x)
 
 
 def rms_norm(x: Tensor, weight: Tensor, epsilon: float = 1e-6, *, cores: int | None = None) -> Tensor:
     """x * weight / sqrt(mean(x^2) + epsilon) along the last axis, on the current device. A row must fit in UB."""
-    source = tensor(x, "x", FLOATS)
-    weights = tensor(weight, "weight", (source.dtype,))
+    source = packed(tensor(x, "x", FLOATS))
+    weights = packed(tensor(weight, "weight", (source.dtype,)))
     if weights.shape != source.shape[-1:]:
         raise InputError(f"weight must have the shape {source.shape[-1:]} of x's last axis, not {weights.shape}")
-    return _launch(x, source, weights, real(epsilon, "epsilon"), cores)
+    return without_gradient(_launch(x, source, weights, real(epsilon, "epsilon"), cores), "rms_norm", x, weight)
 
 
 def _launch(given: Tensor, x: Argument, weight: Argument, epsilon: float | None, cores: int | None) -> Tensor:

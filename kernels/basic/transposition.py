@@ -17,6 +17,8 @@ from npusim.kernels.arithmetic import align, ceil_div, smaller
 from npusim.kernels.attention.operands import FLOATS, Tensor, new_output, tensor
 from npusim.kernels.basic.tiles import block_count, load_rows, store_rows
 from npusim.kernels.binding import bind
+from npusim.runtime.transfers import packed
+from npusim.tensors import without_gradient
 
 TYPES = (*FLOATS, *map(np.dtype, (np.int16, np.uint16, np.int32, np.uint32)))
 TILE = 8192  # elements
@@ -104,8 +106,8 @@ def transpose(x: Tensor, axes: Sequence[int] | None = None, *, cores: int | None
     tiles = math.prod(axis.length for axis in others) * -(-down.length // height) * -(-across.length // width)
     offsets = np.arange(height * width, dtype=np.uint32).reshape(height, width).T.copy() * source.dtype.itemsize
     plan = Plan(tuple(others[::-1]), down, across, height, width, turned, tiles)
-    transpose_kernel[block_count(cores, tiles)](source, offsets, out, plan)
-    return result
+    transpose_kernel[block_count(cores, tiles)](packed(source), offsets, out, plan)
+    return without_gradient(result, "transpose", x)
 
 
 def _merged_axes(shape: Sequence[int], order: Sequence[int]) -> list[Axis]:

@@ -63,6 +63,10 @@ class Contents:
         gaps = np.concatenate(bounds).clip(self.buffer.start, self.buffer.end).reshape(-1, 2)
         return gaps[gaps[:, 0] < gaps[:, 1]]
 
+    def written(self) -> np.ndarray:
+        """The start and end of each range of bytes that the launch wrote. Some ranges are empty."""
+        return np.concatenate([[self.buffer.start], self._gaps().ravel(), [self.buffer.end]]).reshape(-1, 2)
+
     def unwritten(self, declared: bool) -> Iterator[Fault]:
         buffer = self.buffer
         if not declared and (self.start >= self.end or self.usage["read"]):

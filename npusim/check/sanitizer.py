@@ -116,6 +116,13 @@ class Sanitizer:
     def nodes(self) -> np.ndarray:
         return self.pool(Pool.NODES).view(history.NODE)
 
+    def allow_allocations(self, count: int) -> None:
+        """Make room for this many in GM. No record may be running."""
+        if count > len(old := self._arrays["usage"]):
+            usage = self._arrays["usage"] = np.zeros(count, state.USAGE)
+            usage["low"] = np.iinfo(np.int64).max
+            usage[: len(old)], self.state.usage = old, usage.ctypes.data
+
     def usage_of(self, buffer: Buffer) -> Any:
         return self._arrays["usage"][buffer.memory - len(self.stream.cores) * SPACES]
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import ml_dtypes  # noqa: F401  (NumPy then knows bfloat16 and the 8-bit floats by name)
 import numpy as np
 
 from npusim.errors import InputError
@@ -69,8 +70,17 @@ def as_argument(tensor: Any) -> Argument:
         return tensor
     if not is_tensor(tensor):
         raise InputError(f"expected a NumPy array or a torch tensor, not {type(tensor).__name__}")
-    array = as_array(tensor)
+    array = card_array(tensor) if is_torch(tensor) and tensor.device.type == "npu" else as_array(tensor)
     return Argument(array.shape, array.dtype, array)
+
+
+def card_array(tensor: Any, dtype: np.dtype | None = None) -> np.ndarray:
+    """A torch tensor on the simulated card, as an array in its allocation."""
+    size, dtype = tensor.element_size(), dtype or placeholder((), tensor.dtype).dtype
+    if not tensor.numel():
+        return np.empty(tuple(tensor.shape), dtype)
+    strides, start = tuple(size * step for step in tensor.stride()), size * tensor.storage_offset()
+    return tensor.untyped_storage().allocation.array(dtype, tuple(tensor.shape), strides, start)  # type: ignore[no-any-return]
 
 
 def is_workspace(name: str, tensor: Argument) -> bool:

@@ -1,14 +1,16 @@
 """The simulated card, with the options of every launch on it."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from npusim import chips
-from npusim.check.findings import known_kinds
+from npusim.check.findings import Fault, Finding, Findings, KernelError, known_kinds
 from npusim.errors import RefusedLaunch
+from npusim.runtime.global_memory import GlobalMemory
 from npusim.runtime.run import Run
 from npusim.runtime.verdict import LaunchLog, Verdict
 
@@ -50,6 +52,9 @@ class Device:
         """Every launch so far, failed ones included."""
         self.refusals: list[RefusedLaunch] = []
         """The launches that could not start."""
+        self.faults: list[Finding] = []
+        """What went wrong between launches: the host's use of undefined bytes."""
+        self.memory = GlobalMemory()
         self._chip_chosen = chip is not None
         self._entries: list[None] = []  # one for each `with` that is open, in any thread
 
@@ -81,7 +86,7 @@ class Device:
     @property
     def verdict(self) -> Verdict:
         """Passed, failed or not checked, over every launch so far."""
-        return Verdict.of(self.runs, self.refusals)
+        return Verdict.of(self.runs, self.refusals, script_failures=map(str, self.faults))
 
     def _suggest_chip(self, name: str) -> None:
         """A script's own choice of chip, which gives way to the user's."""
@@ -95,6 +100,19 @@ class Device:
             self.on_run(run)
         if self.log:
             self.log.add(run)
+
+    def _report(self, fault: Fault) -> None:
+        """A fault of the host's. Raises KernelError, unless the Device keeps going."""
+        if not (self.check and self.values and (finding := Findings(self.ignore).add(fault, 0, "", 1, True))):
+            return
+        if self._entries:
+            self.faults.append(finding)
+        if self.log:
+            self.log.faults.append(str(finding))
+        if not self.keep_going:
+            raise KernelError([finding])
+        if self.log:
+            print(finding, file=sys.stderr)
 
     def _refuse(self, refusal: RefusedLaunch) -> None:
         if self._entries:

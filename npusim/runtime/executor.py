@@ -2,7 +2,8 @@
 
 import ctypes
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numba
@@ -100,6 +101,16 @@ class Executor:
             self.submit()
         self._actions.append((self.issued, action))
         self._advance(self.stream.count)
+
+    @contextmanager
+    def changing_memories(self) -> Iterator[None]:
+        """Inside, allocations can be added to a launch that is running."""
+        self.flush()
+        yield
+        self.machine.memories = self.memories.table.ctypes.data
+        if sanitizer := self.launch.sanitizer:
+            sanitizer.state.memories = self.machine.memories
+            sanitizer.allow_allocations(len(self.memories.table) - len(self.stream.cores) * SPACES)
 
     def close(self) -> None:
         """Drop what has not run."""

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-import numpy as np
-
+from npusim.check import rivals
 from npusim.check.findings import Fault, Findings, KernelError, Mention, Severity
 from npusim.check.sanitizer import PLANES, Sanitizer
 from npusim.isa.machine import Space
-from npusim.isa.stream import Buffer, CoreName, Stream, View
-from npusim.runtime.arguments import Argument, element_type, is_workspace
+from npusim.isa.stream import Buffer, CoreName, Stream
+from npusim.runtime.arguments import Argument
+from npusim.runtime.binding import Binding
 from npusim.runtime.core import CURRENT, Core
 from npusim.runtime.cross import Counters
 from npusim.runtime.device import Device
@@ -27,7 +27,6 @@ from npusim.runtime.scheduler import Scheduler
 from npusim.runtime.sites import CallSite
 
 YOUNG_OBJECTS = 100_000  # between collections in a launch; otherwise its objects age, and the whole heap is searched
-LARGEST_INSPECTED = 1 << 32  # bytes of a placeholder whose contents are looked at when the kernel ends
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,8 @@ class Grid:
     blocks: int
     cubes_per_block: int
     vectors_per_block: int
-    hardware_sync: bool | None
-    """Whether cross-core flags work; None if the author left the kind of kernel open."""
+    hardware_sync: bool
+    """Whether cross-core flags work."""
     auto_sync: bool
 
     def names(self) -> list[CoreName]:
@@ -73,56 +72,8 @@ class Launch:
         self.mailboxes: dict[Hashable, Any] = {}
         """Words of GM through which cores signal to each other in software."""
         self._layouts: set[tuple[Buffer, ...]] = set()
-        self._copies: dict[Hashable, tuple[str, np.ndarray, np.ndarray]] = {}
-        self.arguments = self._bind(tensors)
-
-    def _bind(self, tensors: Mapping[str, Argument]) -> dict[str, View]:
-        """Put the tensors into GM, in place. Those that overlap on the host overlap there too."""
-        types = {name: element_type(tensor.dtype, name) for name, tensor in tensors.items()}
-        places: dict[str, tuple[int, int]] = {}
-        groups: list[tuple[int, int, list[str]]] = []
-        hosts = {name: self._bytes_of(name, t.array) for name, t in tensors.items() if t.array is not None and t.nbytes}
-        for name in sorted(hosts, key=lambda name: hosts[name].ctypes.data):
-            start, end = hosts[name].ctypes.data, hosts[name].ctypes.data + len(hosts[name])
-            if groups and start < groups[-1][1]:
-                first, last, names = groups.pop()
-                groups.append((first, max(last, end), [*names, name]))
-            else:
-                groups.append((start, end, [name]))
-        group_of = {name: group for group in groups for name in group[2]}
-        # Rows go by the order of the arguments: they pick scalar cache lines, so the host's order would sway the time.
-        for name, tensor in tensors.items():
-            if name not in hosts:
-                places[name] = self.memories.add_allocation(tensor.nbytes, None), 0
-            elif name not in places:
-                start, end, names = group_of[name]
-                writeable = all(hosts[member].flags.writeable for member in names)
-                whole = np.lib.stride_tricks.as_strided(hosts[names[0]], (end - start,), (1,), writeable=writeable)
-                row = self.memories.add_allocation(end - start, whole)
-                places |= {member: (row, hosts[member].ctypes.data - start) for member in names}
-        views = {}
-        for name, tensor in tensors.items():
-            row, start = places[name]
-            make = functools.partial(
-                Buffer, space=Space.GM, start=start, end=start + tensor.nbytes, site=None, label=name, memory=row
-            )
-            views[name] = self.memories.view(self.memories.buffer((name,), make), start, types[name], None)
-            # An output holds nothing yet, unless it is an input too.
-            alone = name in hosts and len(group_of[name][2]) == 1
-            if self.device.check and self.device.values and tensor.role == "output" and alone:
-                self.memories.undefine(row)
-        return views
-
-    def _bytes_of(self, name: str, array: np.ndarray) -> np.ndarray:
-        """A kernel sees an array's elements in order, so one with gaps is copied in, and back out if it is written."""
-        if not array.flags.c_contiguous:
-            key = array.ctypes.data, array.shape, array.strides, array.itemsize, array.flags.writeable
-            if key not in self._copies:
-                copy = np.ascontiguousarray(array)
-                copy.flags.writeable = array.flags.writeable
-                self._copies[key] = name, array, copy
-            array = self._copies[key][2]
-        return np.asarray(array).reshape(-1).view(np.uint8)
+        self.binding = Binding(self, tensors)
+        self.arguments = self.binding.views
 
     def run(self, kernel: Callable[[Core], None]) -> Run:
         """Run `kernel` on every core. Raises KernelError after an error, unless the Device keeps going."""
@@ -130,6 +81,8 @@ class Launch:
         finished, thresholds = False, gc.get_threshold()
         gc.set_threshold(max(thresholds[0], YOUNG_OBJECTS) if thresholds[0] else 0)
         try:
+            for fault in self.binding.objections():
+                self.report(fault, Effect.FATAL if fault.severity == "error" else Effect.NONE)
             try:
                 all_ended = self.scheduler.run()
             except Exception:
@@ -180,13 +133,10 @@ class Launch:
 
     def _conclude(self, finished: bool) -> Run:
         self.executor.close()
-        for name, array, copy in self._copies.values():
-            written = self.arguments[name].buffer.memory not in self.memories.unwritten
-            if written and array.flags.writeable:
-                array[...] = copy
         for core in self.cores.values():
             self.note_peak(core)
         self.stream.close()
+        self.binding.conclude()
         if self.sanitizer:
             self._collect(self.sanitizer, finished)
         self.memories.release()
@@ -247,11 +197,10 @@ class Launch:
         try:
             for incident, fault in sanitizer.incidents():
                 self.report(fault, core=incident.core, position=incident.number, count=int(incident.event["count"]))
-            for name, tensor in self.tensors.items() if finished else ():
-                if not is_workspace(name, tensor) and (tensor.array is not None or tensor.nbytes <= LARGEST_INSPECTED):
-                    view = self.arguments[name]
-                    for fault in sanitizer.inspect(view, self.memories.storage[view.buffer.memory], bool(tensor.role)):
-                        self.report(fault)
+            for number, fault in rivals.losses(self.stream, max(self.device.chip.memory.values())):
+                self.report(fault, core=self.stream.cores[self.stream.records()[number]["core"]], position=number)
+            for fault in self.binding.inspect(sanitizer) if finished else ():
+                self.report(fault)
         finally:
             sanitizer.release()
 

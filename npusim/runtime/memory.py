@@ -1,8 +1,6 @@
 """The host storage behind GM and the on-chip memories, and the tables that tell numba where it is."""
 
 import functools
-import mmap
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,8 +14,8 @@ from npusim.engine.scalar import CACHE_BYTES
 from npusim.isa.machine import BLOCK, SPACES, Space, Type
 from npusim.isa.stream import Buffer, Site, Stream, View
 from npusim.isa.tables import MEMORY, VIEW, Plane
+from npusim.runtime.allocation import Allocation, lazy_zeros
 
-SPARSE_FROM = 1 << 30  # bytes from which a plane lies in a sparse file, since the host may refuse that much memory
 VALUES = Plane("values", np.uint8, 1, None)
 
 
@@ -39,16 +37,6 @@ def _refresh(array: np.ndarray, plane: Plane) -> None:
         part[:] = _junk()[: len(part)]
 
 
-def _zeros(count: int, dtype: type) -> np.ndarray:
-    """Zeros that take up memory only where they are touched."""
-    if (size := count * np.dtype(dtype).itemsize) < SPARSE_FROM:  # np.zeros may clear recycled pages at once
-        return (
-            np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype) if size >> 16 else np.zeros(count, dtype)
-        )
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=count))
-
-
 class _OnChip(NamedTuple):
     """The storage of one memory, which passes from core to core."""
 
@@ -63,7 +51,7 @@ class Memories:
         self.chip, self.stream, self.planes = chip, stream, [VALUES, *planes]
         self.capacity: dict[Space, int] = {space: chip.memory[space.name] for space in Space if space != Space.GM}
         self.unwritten: dict[int, dict[Hashable, Any]] = {}
-        """The allocations that no record so far could change, each with the scalar reads that are known of it."""
+        """The allocations that are defined and that no record so far could change, each with its known scalar reads."""
         self.table = np.zeros(len(stream.cores) * SPACES + tensors, MEMORY)
         self.views = np.zeros(256, VIEW)
         self.storage: dict[int, dict[str, np.ndarray]] = {}
@@ -74,21 +62,19 @@ class Memories:
         self._buffers: dict[tuple[object, ...], Buffer] = {}
         self._named: dict[tuple[object, ...], View] = {}
 
-    def add_allocation(self, size: int, host: np.ndarray | None) -> int:
-        """Put `size` bytes into GM, which are those of `host` if there is one."""
+    def add_allocation(self, allocation: Allocation) -> int:
+        """Give it a row of the table, which may move. Its shadow is its own, and its history is this launch's."""
         row, self._next_row = self._next_row, self._next_row + 1
-        planes = {
-            plane.name: _zeros(size // plane.grain + BLOCK, plane.dtype) for plane in self.planes[host is not None :]
-        }
-        self._install(row, planes if host is None else planes | {"values": host}, 0, size)
-        self.unwritten[row] = {}
+        if row == len(self.table):
+            self.table = np.concatenate([self.table, np.zeros_like(self.table)])
+        if allocation.all_defined or not allocation.planes()["marks"].any():
+            self.unwritten[row] = {}
+        planes = {"values": allocation.values} | (allocation.planes() if self.planes[1:] else {})
+        for plane in self.planes:
+            if plane.name not in planes:
+                planes[plane.name] = lazy_zeros(allocation.size // plane.grain + BLOCK, plane.dtype)
+        self._install(row, planes, 0, allocation.size)
         return row
-
-    def undefine(self, row: int) -> None:
-        del self.unwritten[row]
-        for plane in self.planes[1:]:
-            if plane.fresh:
-                _refresh(self.storage[row][plane.name], plane)
 
     def open(self, core: int, space: Space) -> None:
         """Give a core one of its memories; for GM, its scalar cache."""

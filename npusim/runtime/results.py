@@ -9,8 +9,10 @@ import numpy as np
 from npusim.check import wording
 from npusim.check.producers import Producers, contrast, trace
 from npusim.errors import InputError
+from npusim.isa.machine import BITS
 from npusim.isa.stream import Stream, View
 from npusim.runtime.arguments import Argument, as_argument
+from npusim.tensors import as_array, is_torch
 
 
 @dataclass(frozen=True)
@@ -20,14 +22,15 @@ class Placement:
     view: View
     shape: tuple[int, ...]
     host: int
-    strides: tuple[int, ...] | None
-    """None if its elements lay in order."""
+    steps: tuple[int, ...] | None
+    """Its strides in elements; None if they lay in order."""
 
     @classmethod
     def of(cls, view: View, tensor: Argument) -> "Placement":
         if (array := tensor.array) is None:
             return cls(view, tensor.shape, 0, None)
-        return cls(view, tensor.shape, array.ctypes.data, None if array.flags.c_contiguous else array.strides)
+        steps = None if array.flags.c_contiguous else tuple(stride // array.itemsize for stride in array.strides)
+        return cls(view, tensor.shape, array.ctypes.data, steps)
 
 
 class Results:
@@ -39,28 +42,25 @@ class Results:
             if tensor not in self.placements:
                 raise InputError(f"there is no tensor argument {tensor!r}: choose from {', '.join(self.placements)}")
             place = self.placements[tensor]
-            return trace(self.stream, place.view, int(np.ravel_multi_index(_index(index, place.shape), place.shape)))
+            position = _index(index, place.shape)
+            flat = np.dot(position, place.steps) if place.steps else np.ravel_multi_index(position, place.shape)
+            return trace(self.stream, place.view, int(flat))
         array = _array(tensor)
-        position = _index(index, array.shape)
-        address = array.ctypes.data + int(np.dot(position, array.strides))
-        for place in self.placements.values():
-            buffer = place.view.buffer
-            if place.strides is None and 0 <= address - place.host < buffer.end - buffer.start:
-                itemsize = (buffer.end - buffer.start) // int(np.prod(place.shape))
-                return trace(self.stream, place.view, (address - place.host) // itemsize)
-            if (place.host, place.shape, place.strides) == (array.ctypes.data, array.shape, array.strides):
-                return self.producers(buffer.name, position)
+        address = array.ctypes.data + int(np.dot(_index(index, array.shape), array.strides))
+        for place in reversed(self.placements.values()):  # of host arrays that overlap, the last is copied back last
+            if 0 <= address - place.host < place.view.buffer.end - place.view.buffer.start:
+                return trace(self.stream, place.view, (address - place.host) // (int(BITS[place.view.dtype]) // 8))
         raise InputError(f"this tensor is no part of the launch's arguments, which are {', '.join(self.placements)}")
 
     def assert_close(self, tensor: Any, expected: Any, atol: float | None, rtol: float | None) -> None:
         from npusim.reference import compare  # a launch does not need the references
 
         actual = _array(tensor)
-        if comparison := compare(actual, expected, atol=atol, rtol=rtol):
+        on_host = np.atleast_1d(as_array(tensor)) if is_torch(tensor) else actual
+        if comparison := compare(on_host, expected, atol=atol, rtol=rtol):
             return
-        found, wanted = (array.astype(np.float64).ravel() for array in (actual, _array(expected)))
-        right = np.isclose(found, wanted, rtol=comparison.rtol, atol=comparison.atol)
-        wrong = np.flatnonzero(~right)
+        assert comparison.outside is not None
+        right, wrong = ~comparison.outside.ravel(), np.flatnonzero(comparison.outside)
         first = self.producers(actual, int(wrong[0]))
         text = [str(comparison), f"wrong, by flat index: {wording.indices('', wrong)}", str(first)]
         if right.any():

@@ -1,16 +1,16 @@
-"""Stands in for `torch_npu`. Importing it makes "npu" a device of torch, whose tensors stay on the CPU."""
+"""Stands in for `torch_npu`. Importing it makes "npu" a device of torch, in every thread and for autograd too."""
 
-import re
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
+from torch.utils import backend_registration
 
+from npusim.errors import InputError
 from npusim.sandbox import npu
 
 OPERATORS = ("npu_fusion_attention", "npu_fusion_attention_v2")
+HAS_HOOKS = hasattr(backend_registration, "_setup_privateuseone_for_python_backend")
 
 
 def __getattr__(name: str) -> Any:
@@ -21,41 +21,32 @@ def __getattr__(name: str) -> Any:
     return getattr(kernels, name)
 
 
-def _names_card(value: Any) -> bool:
-    return isinstance(value, str) and re.fullmatch(r"npu(:\d+)?", value) is not None
+def require_backend(*ignored: Any, **options: Any) -> None:
+    """Older versions of torch take no device that is written in Python."""
+    if not HAS_HOOKS:
+        raise InputError(f"tensors on the card need torch 2.10 or later, and this is {torch.__version__}")
 
 
-def _moved(tensor: torch.Tensor, to_card: bool) -> torch.Tensor:
-    """A move between host and card copies, so that a kernel's writes do not show in the host's tensor."""
-    if getattr(tensor, "_on_card", False) != to_card:
-        tensor = tensor.clone()
-        tensor._on_card = to_card
-    return tensor
+def _register() -> list[torch.library.Library]:
+    backend_registration._setup_privateuseone_for_python_backend("npu", npu)
+    from npusim.sandbox import amp, operators, storage
+
+    def new_storage(kind: type, *args: Any, **options: Any) -> Any:
+        """torch has no allocator for the card, and asks for one when it copies or loads a whole storage."""
+        if torch.device(options.get("device") or "cpu").type == "npu":
+            return storage.new_storage(*args or [0])
+        return torch._C.StorageBase.__new__(kind, *args, **options)
+
+    torch.UntypedStorage.__new__ = staticmethod(new_storage)
+    torch.Tensor.pin_memory = lambda tensor, device=None: tensor.clone()
+    torch.autograd.set_multithreading_enabled(False)  # so that a kernel in a backward pass runs on the caller's Device
+    npu.amp = amp
+    sys.modules["torch.npu.amp"] = amp
+    return [*operators.register(), *amp.register()]
 
 
-class OnTheCpu(TorchFunctionMode):
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        device = kwargs.get("device")
-        if _names_card(device) or type(device) is int:
-            kwargs = kwargs | {"device": "cpu"}
-        elif any(map(_names_card, args)):
-            args = tuple("cpu" if _names_card(value) else value for value in args)
-        else:
-            result = func(*args, **kwargs)
-            return _moved(result, False) if func is torch.Tensor.cpu else result
-        result = func(*args, **kwargs)
-        if args and result is args[0]:
-            return _moved(result, True)
-        if isinstance(result, torch.Tensor):
-            result._on_card = True
-        return result
-
-
-torch.npu = sys.modules["torch.npu"] = npu
-torch.Tensor.npu = lambda tensor, *args, **kwargs: _moved(tensor, True)
-torch.Tensor.is_npu = True
-torch.nn.Module.npu = lambda module, device=None: module
-OnTheCpu().__enter__()
+if HAS_HOOKS:
+    _LIBRARIES = _register()
+else:
+    torch.npu = sys.modules["torch.npu"] = npu
+    torch.Tensor.npu = torch.nn.Module.npu = require_backend

@@ -32,6 +32,9 @@ HOMES: dict[str, tuple[str, ...]] = {
     **{f"asc.language.adv.{name}": ("npusim.asc.adv", "npusim.asc.adv.matmul") for name in ADVANCED.split()},
     "torch_npu": ("npusim.sandbox.card",),
     "torch_npu.npu": ("npusim.sandbox.npu",),
+    "torch_npu.npu.amp": ("npusim.sandbox.amp",),
+    "torch_npu.contrib": (),
+    "torch_npu.contrib.transfer_to_npu": ("npusim.sandbox.transfer",),
 }
 
 

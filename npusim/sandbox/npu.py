@@ -13,7 +13,7 @@ class Stream:
     npu_stream = 0
 
     def __init__(self, device: Any = None, priority: int = 0) -> None:
-        self.device = torch.device("cpu")
+        self.device = torch.device("npu", 0)
 
     def synchronize(self) -> None:
         pass
@@ -48,11 +48,37 @@ class Event:
         pass
 
 
-manual_seed = manual_seed_all = torch.manual_seed
+# Random numbers on the card come from the host's generator.
+def manual_seed(seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+
+
+def get_rng_state(device: Any = None) -> torch.Tensor:
+    return torch.get_rng_state()
+
+
+def set_rng_state(new_state: torch.Tensor, device: Any = None) -> None:
+    torch.set_rng_state(new_state)
 
 
 def is_available() -> bool:
     return True
+
+
+manual_seed_all = manual_seed
+is_initialized = is_bf16_supported = is_available
+
+
+def is_current_stream_capturing() -> bool:
+    return False
+
+
+def _is_in_bad_fork() -> bool:
+    return False
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    return [torch.float16, torch.bfloat16]
 
 
 def device_count() -> int:

@@ -1,0 +1,122 @@
+"""A piece of global memory, and which of its bits are undefined. It outlives the launches that use it."""
+
+import mmap
+import tempfile
+from typing import Any
+
+import numpy as np
+
+from npusim.isa.machine import BLOCK
+from npusim.isa.stream import Location
+
+SPARSE_FROM = 1 << 30  # bytes from which a plane lies in a sparse file, since the host may refuse that much memory
+POISON = 0x7FD5  # what undefined bytes hold between launches: repeated, it is a NaN in every floating-point type
+
+
+def lazy_zeros(count: int, dtype: type) -> np.ndarray:
+    """Zeros that take up memory only where they are touched."""
+    if (size := count * np.dtype(dtype).itemsize) < SPARSE_FROM:  # np.zeros may clear recycled pages at once
+        return (
+            np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype) if size >> 16 else np.zeros(count, dtype)
+        )
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=count))
+
+
+def poison(address: int, size: int) -> np.ndarray:
+    """The bytes that stand for undefined ones from this address on."""
+    return np.full(size // 2 + 1, POISON, np.uint16).view(np.uint8)[address % 2 :][:size]
+
+
+class Allocation:
+    """Bytes of GM. An array that `array` gives, and any view of it, leads back here through `owner_of`."""
+
+    def __init__(self, values: np.ndarray, *, blank: bool = False, origin: Location | None = None) -> None:
+        """`values` are its bytes. `blank`: none of them is defined yet."""
+        self.values, self.size, self.address = values, len(values), values.ctypes.data
+        self.origin = origin
+        """The host's line that left it undefined."""
+        self.writer = ""
+        """The kernel that last wrote to it."""
+        self._blank = blank
+        self._planes: dict[str, np.ndarray] | None = None  # not needed while all of it is defined, or none
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        return self.values.__array_interface__
+
+    def array(self, dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...], start: int) -> np.ndarray:
+        """Elements from byte `start` on, with strides in bytes."""
+        return np.ndarray(shape, dtype, np.asarray(self), min(start, self.size), strides)
+
+    def planes(self) -> dict[str, np.ndarray]:
+        """The sanitizer's `shadow`, a bit for each bit, and `marks`, which is set for each block that may have any."""
+        if self._planes is None:
+            blocks = self.size // BLOCK + BLOCK
+            self._planes = {"shadow": lazy_zeros(self.size + BLOCK, np.uint8), "marks": lazy_zeros(blocks, np.uint8)}
+            if self._blank:
+                self.values[:] = poison(self.address, self.size)
+                self._planes["shadow"][: self.size] = 255
+                self._planes["marks"][:] = 1
+                self._blank = False
+        return self._planes
+
+    def extent(self, part: np.ndarray) -> tuple[int, int]:
+        """From the first byte of some of its elements to the end of the last."""
+        start = part.ctypes.data - self.address
+        if part.flags.c_contiguous or not part.size:
+            return start, start + part.nbytes
+        reaches = [(count - 1) * step for count, step in zip(part.shape, part.strides, strict=True)]
+        return start + sum(min(r, 0) for r in reaches), start + sum(max(r, 0) for r in reaches) + part.itemsize
+
+    @property
+    def all_defined(self) -> bool:
+        """True only where that is known without looking."""
+        return self._planes is None and not self._blank
+
+    def has_undefined(self, part: np.ndarray) -> bool:
+        """Whether any bit of these elements is undefined."""
+        if self._planes is None or not part.size:
+            return self._blank and part.size > 0
+        return bool(self._marks_of(part).any() and self.shadow_of(part).any())
+
+    def shadow_of(self, part: np.ndarray) -> np.ndarray:
+        """The shadow of these elements, with a further axis for the bytes of each."""
+        shadow, start = self.planes()["shadow"], part.ctypes.data - self.address
+        return np.ndarray((*part.shape, part.itemsize), np.uint8, shadow, start, (*part.strides, 1))
+
+    def prepare_write(self, part: np.ndarray) -> None:
+        """Call this before the host writes these elements: the others get their junk now, if they have none yet."""
+        if self._blank and not self._is_all(part):
+            self.planes()
+        self._blank = False
+
+    def define(self, part: np.ndarray) -> None:
+        """These elements have been given values."""
+        if self._is_all(part):
+            self._planes, self._blank = None, False
+        elif self.has_undefined(part):
+            self.shadow_of(part)[...] = 0
+
+    def undefine(self, part: np.ndarray, shadow: np.ndarray | int = 255, source: "Allocation | None" = None) -> None:
+        """Set the shadow of these elements. `source` is where their undefined bits come from."""
+        if source:
+            self.origin, self.writer = source.origin, source.writer
+        if part.size:
+            self.shadow_of(part)[...] = shadow
+            self._marks_of(part)[:] = 1
+
+    def _is_all(self, part: np.ndarray) -> bool:
+        return part.nbytes == self.size and self.extent(part) == (0, self.size)
+
+    def _marks_of(self, part: np.ndarray) -> np.ndarray:
+        start, end = self.extent(part)
+        return self.planes()["marks"][start // BLOCK : -(-end // BLOCK)]
+
+
+def owner_of(array: np.ndarray) -> Any:
+    """What keeps an array's bytes alive: an Allocation if they are on the card, or else an object of the host's."""
+    owner: Any = array
+    while (base := owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)) is not None:
+        owner = base
+    return owner.untyped_storage() if hasattr(owner, "untyped_storage") else owner  # torch's tensors come and go

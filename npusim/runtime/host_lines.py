@@ -1,0 +1,33 @@
+"""The line of the host's program that is running, for faults that lie outside a kernel."""
+
+import linecache
+import sys
+from types import FrameType
+
+from npusim.isa.stream import Location, Site
+
+_LIBRARIES = ("npusim", "torch", "numpy")
+
+
+def host_line() -> Location:
+    """The innermost line that is neither ours nor in the libraries of tensors."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    file = frame.f_code.co_filename
+    return Location(file, frame.f_lineno, linecache.getline(file, frame.f_lineno).strip())
+
+
+class HostSite(Site):
+    """A line of the host's program, as a finding mentions it."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+
+    @property
+    def locations(self) -> tuple[Location, ...]:
+        return (self._location,)
+
+    @property
+    def subject(self) -> str:
+        return ""
