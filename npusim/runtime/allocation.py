@@ -11,6 +11,7 @@ from npusim.isa.stream import Location
 
 SPARSE_FROM = 1 << 30  # bytes from which a plane lies in a sparse file, since the host may refuse that much memory
 POISON = 0x7FD5  # what undefined bytes hold between launches: repeated, it is a NaN in every floating-point type
+WORD = 4  # bytes that are compared with the poison together, so that the host's data is not taken for it
 
 
 def lazy_zeros(count: int, dtype: type) -> np.ndarray:
@@ -105,6 +106,15 @@ class Allocation:
         if part.size:
             self.shadow_of(part)[...] = shadow
             self._marks_of(part)[:] = 1
+
+    def undefine_poison(self, span: slice, origin: Location) -> None:
+        """For memory of the host's that this line filled with poison: undefine the words that still hold it."""
+        values = self.values[span]
+        values = values[-values.ctypes.data % WORD :]
+        words = values[: len(values) // WORD * WORD].view(np.uint32)
+        if (poisoned := words == POISON * 0x10001).any():
+            self.undefine(words, self.shadow_of(words) | poisoned[:, None] * np.uint8(255))
+            self.origin = origin
 
     def _is_all(self, part: np.ndarray) -> bool:
         return part.nbytes == self.size and self.extent(part) == (0, self.size)

@@ -37,6 +37,8 @@ class _Place:
     """Its elements in the allocation."""
     host: np.ndarray | None = None
     """The host's bytes, if they are the host's. Where no other argument shares them, they serve as the copy."""
+    lasting: bool = False
+    """Whether what is undefined in the host's bytes is kept for later launches. If not, this launch reports it."""
 
 
 class Binding:
@@ -56,6 +58,7 @@ class Binding:
                     place.allocation = Allocation(place.part)
                 if self._follows:
                     self.memory.recall(place.host, place.allocation)
+                    place.lasting = is_workspace(name, tensors[name]) or not place.allocation.all_defined
         for name, place in self._places.items():
             if self._follows and tensors[name].role == "output" and self._is_only_output(name):
                 place.allocation.undefine(place.part)
@@ -137,13 +140,13 @@ class Binding:
 
     def conclude(self) -> None:
         """Copy the host's arrays back, and keep what is undefined for later launches."""
-        for name, place in self._places.items():
+        for place in self._places.values():
             if place.host is None:
                 continue
             if place.part is not place.host and place.host.flags.writeable:
                 place.host[:] = place.part
             self.memory.forget(place.host)
-            if self._follows and is_workspace(name, self.tensors[name]):  # in any other, they have been reported
+            if place.lasting:
                 self.memory.remember(place.host, place.allocation)
         arguments = [(self._places[name].allocation, view) for name, view in self.views.items()]
         for allocation, view in [*arguments, *self._taken_in.items()]:

@@ -10,11 +10,10 @@ import numpy as np
 from npusim.errors import InputError
 from npusim.isa.machine import BLOCK
 from npusim.isa.stream import Location
-from npusim.runtime.allocation import Allocation, lazy_zeros, owner_of, poison
+from npusim.runtime.allocation import WORD, Allocation, lazy_zeros, owner_of, poison
 from npusim.runtime.arguments import LARGEST
 
 ALIGNMENT = 512  # of an allocation's address, in bytes
-WORD = 4  # bytes that are compared together with the poison, so that the host's data is not taken for it
 
 
 class _Leftover(NamedTuple):
@@ -68,12 +67,15 @@ class GlobalMemory:
 
     def recall(self, host: np.ndarray, copy: Allocation) -> None:
         """Undefine those bytes of `copy` that a launch left undefined in `host`, unless the host has written them."""
+        if origin := getattr(owner_of(host), "poisoned_at", None):  # or that the sandbox's torch.empty did
+            copy.undefine_poison(slice(None), origin)
         for leftover, theirs, ours in self._overlapping(host):
             shadow, values = leftover.shadow[theirs], host[ours]
-            changed = (values ^ poison(values.ctypes.data, len(values))) & shadow
             lead = values.ctypes.data % WORD
-            words = np.pad(changed, (lead, -(lead + len(changed)) % WORD)).view(np.uint32)
-            kept = shadow * np.repeat(words == 0, WORD)[lead : lead + len(shadow)]
+            changed = (values ^ poison(values.ctypes.data, len(values))) & shadow
+            # A lone byte of poison might as well be the host's.
+            certain = (_by_word(changed != 0, lead) == 0) & (_by_word(shadow == 255, lead) > 1)
+            kept = shadow * np.repeat(certain, WORD)[lead : lead + len(shadow)]
             if kept.any():
                 part = copy.values[ours]
                 copy.undefine(part, copy.shadow_of(part) | kept[:, None])
@@ -111,6 +113,12 @@ class GlobalMemory:
             if start < end and leftover.owner() is not None:
                 found.append((leftover, slice(start - theirs, end - theirs), slice(start - ours, end - ours)))
         return found
+
+
+def _by_word(flags: np.ndarray, lead: int) -> np.ndarray:
+    """How many are set in each word, the first of which starts `lead` bytes earlier."""
+    words = np.pad(flags, (lead, -(lead + len(flags)) % WORD)).view(np.uint32)
+    return words * np.uint32(0x01010101) >> 24
 
 
 def _address(allocation: Allocation) -> int:

@@ -158,7 +158,7 @@ class Launch:
             checked=self.device.check,
             has_values=self.device.values,
             exception=self.exception,
-            ignored=self.device.ignore,
+            ignored=frozenset(self.findings.ignored),
             _kept_going=self.device.keep_going,
         )
         self.device._keep(run)

@@ -29,7 +29,7 @@ def require_backend(*ignored: Any, **options: Any) -> None:
 
 def _register() -> list[torch.library.Library]:
     backend_registration._setup_privateuseone_for_python_backend("npu", npu)
-    from npusim.sandbox import amp, operators, storage
+    from npusim.sandbox import amp, host_empty, operators, storage
 
     def new_storage(kind: type, *args: Any, **options: Any) -> Any:
         """torch has no allocator for the card, and asks for one when it copies or loads a whole storage."""
@@ -40,6 +40,7 @@ def _register() -> list[torch.library.Library]:
     torch.UntypedStorage.__new__ = staticmethod(new_storage)
     torch.Tensor.pin_memory = lambda tensor, device=None: tensor.clone()
     torch.autograd.set_multithreading_enabled(False)  # so that a kernel in a backward pass runs on the caller's Device
+    host_empty.install()
     npu.amp = amp
     sys.modules["torch.npu.amp"] = amp
     return [*operators.register(), *amp.register()]

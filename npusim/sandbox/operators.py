@@ -8,13 +8,14 @@ import torch
 from torch._ops import OpOverload
 
 from npusim.runtime import transfers
-from npusim.sandbox import undefined
+from npusim.sandbox import host_empty, undefined
 from npusim.sandbox.nests import leaves, mapped
 from npusim.sandbox.storage import (
     CARD,
     HOST,
     WITHOUT_DATA,
     adopt,
+    allocation_of,
     bytes_of,
     empty_like,
     new_storage,
@@ -94,7 +95,7 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
         if not target.is_meta:
             raise NotImplementedError("Cannot copy out of meta tensor; no data!")
         return target
-    shadow = undefined.shadow(source) if on_card(source) else None
+    shadow, origin = (undefined.shadow(source), allocation_of(source)) if on_card(source) else host_empty.shadow(source)
     if shadow is not None and not on_card(target):
         transfers.report_use(bytes_of(source), "are copied to the host")
     if on_card(target):
@@ -103,7 +104,7 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
     if on_card(target):
         if shadow is not None and source.dtype != target.dtype:
             shadow = undefined.whole_elements(shadow.any(-1))
-        undefined.after_write(target, shadow, source)
+        undefined.after_write(target, shadow, origin)
     return target
 
 
@@ -153,7 +154,7 @@ def _run(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
 
     result = mapped(for_the_card, result)
     for tensor, shadow in zip([*written, *filter(on_card, leaves(result))], shadows, strict=False):
-        undefined.after_write(tensor, shadow, doubtful[0] if doubtful else None)
+        undefined.after_write(tensor, shadow, allocation_of(doubtful[0]) if doubtful else None)
     return result
 
 

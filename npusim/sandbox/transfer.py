@@ -32,7 +32,7 @@ def _redirect(owner: Any, name: str) -> None:
 def _transfer() -> None:
     card.require_backend()
     # Asking for torch's own list first also keeps `with torch.device(...)` working, which goes by that list.
-    factories = [made.__name__ for made in _device_constructors() if getattr(torch, made.__name__, None) is made]
+    factories = {made.__name__ for made in _device_constructors() if hasattr(torch, made.__name__)}
     for name in (*factories, *(f"{kind}_like" for kind in _LIKE), "normal", "load", "set_default_device"):
         _redirect(torch, name)
     for name in ("to", *(f"new_{kind}" for kind in _NEW)):
@@ -41,9 +41,9 @@ def _transfer() -> None:
         _redirect(torch.nn.Module, name)
     for owner in (torch.autocast, torch.amp.GradScaler):
         _redirect(owner, "__init__")
-    for owner, ours in ((torch.Tensor, "npu"), (torch.nn.Module, "npu")):
-        _redirect(owner, ours)
-        owner.cuda = getattr(owner, ours)
+    for owner in (torch.Tensor, torch.nn.Module):
+        _redirect(owner, "npu")
+        owner.cuda = owner.npu
     torch.Tensor.is_cuda = torch.Tensor.is_npu
     for name in vars(npu).keys() & set(torch.cuda.__all__):
         setattr(torch.cuda, name, getattr(npu, name))

@@ -14,6 +14,7 @@ import torch
 from torch._ops import OpOverload
 
 from npusim.runtime import transfers
+from npusim.runtime.allocation import Allocation
 from npusim.sandbox.nests import leaves, mapped
 from npusim.sandbox.storage import allocation_of, bytes_of, on_card
 
@@ -64,11 +65,11 @@ def before_write(tensor: torch.Tensor) -> None:
         allocation.prepare_write(bytes_of(tensor))
 
 
-def after_write(tensor: torch.Tensor, new: Shadow, source: torch.Tensor | None) -> None:
+def after_write(tensor: torch.Tensor, new: Shadow, source: Allocation | None) -> None:
     """Set the shadow of a tensor on the card. Its undefined bytes, if any, come from `source`."""
     allocation = allocation_of(tensor)
     if new is not None:
-        allocation.undefine(bytes_of(tensor), new, allocation_of(source))
+        allocation.undefine(bytes_of(tensor), new, source)
     elif not allocation.all_defined:
         allocation.define(bytes_of(tensor))
 

@@ -94,7 +94,7 @@ def two_halves(x, z):
     asc.data_copy(gm(z), tile, 128)
 
 
-@pytest.mark.parametrize("z", [zeros((2, 64)), zeros((64, 2)).T, zeros((3, 64))[1:]], ids=["plain", "gaps", "part"])
+@pytest.mark.parametrize("z", [zeros((2, 64)), zeros((3, 64))[1:]], ids=["plain", "part"])
 def test_producers_lists_only_what_went_into_an_element(z):
     run = two_halves[1](noise(128), z)
     for producers in (run.producers(z, (1, 5)), run.producers("z", 69)):

@@ -10,6 +10,7 @@ from npusim.asc import repeats
 from npusim.isa import stream
 from npusim.kernels import flash_attention
 from npusim.runtime import executor
+from npusim.runtime.allocation import Allocation
 
 
 def attention():
@@ -113,7 +114,8 @@ def test_a_scalar_read_sees_a_store_through_another_name_for_the_same_bytes():
             asc.pipe_barrier(asc.PipeID.PIPE_ALL)
             asc.data_cache_clean_and_invalid(asc.CacheLine.SINGLE_CACHE_LINE, source)
 
-    k[1](x := np.full(8, 3, np.int32), x, z := zeros(2, np.int32))
+    x = np.asarray(Allocation(np.full(8, 3, np.int32).view(np.uint8))).view(np.int32)  # only on the card is it shared
+    k[1](x, x, z := zeros(2, np.int32))
     assert z.tolist() == [3, 7]
 
 
