@@ -10,8 +10,8 @@ from npusim.isa.machine import BLOCK
 from npusim.isa.stream import Location
 
 SPARSE_FROM = 1 << 30  # bytes from which a plane lies in a sparse file, since the host may refuse that much memory
-POISON = 0x7FD5  # what undefined bytes hold between launches: repeated, it is a NaN in every floating-point type
-WORD = 4  # bytes that are compared with the poison together, so that the host's data is not taken for it
+POISON = 0x7FD5  # what fresh memory holds: repeated, it is a NaN in every floating-point type
+WORD = 4  # bytes that are compared together to tell whether the host has written them
 
 
 def lazy_zeros(count: int, dtype: type) -> np.ndarray:
@@ -24,7 +24,7 @@ def lazy_zeros(count: int, dtype: type) -> np.ndarray:
         return np.asarray(np.memmap(file, dtype, "w+", shape=count))
 
 
-def poison(address: int, size: int) -> np.ndarray:
+def _poison(address: int, size: int) -> np.ndarray:
     """The bytes that stand for undefined ones from this address on."""
     return np.full(size // 2 + 1, POISON, np.uint16).view(np.uint8)[address % 2 :][:size]
 
@@ -56,7 +56,7 @@ class Allocation:
             blocks = self.size // BLOCK + BLOCK
             self._planes = {"shadow": lazy_zeros(self.size + BLOCK, np.uint8), "marks": lazy_zeros(blocks, np.uint8)}
             if self._blank:
-                self.values[:] = poison(self.address, self.size)
+                self.values[:] = _poison(self.address, self.size)
                 self._planes["shadow"][: self.size] = 255
                 self._planes["marks"][:] = 1
                 self._blank = False

@@ -10,16 +10,17 @@ import numpy as np
 from npusim.errors import InputError
 from npusim.isa.machine import BLOCK
 from npusim.isa.stream import Location
-from npusim.runtime.allocation import WORD, Allocation, lazy_zeros, owner_of, poison
+from npusim.runtime.allocation import WORD, Allocation, lazy_zeros, owner_of
 from npusim.runtime.arguments import LARGEST
 
 ALIGNMENT = 512  # of an allocation's address, in bytes
 
 
 class _Leftover(NamedTuple):
-    """The shadow of a range of the host's addresses."""
+    """A range of the host's addresses, as a launch left it."""
 
     address: int
+    values: np.ndarray
     shadow: np.ndarray
     owner: weakref.ref
     """Once it has gone, the addresses are another array's."""
@@ -70,12 +71,7 @@ class GlobalMemory:
         if origin := getattr(owner_of(host), "poisoned_at", None):  # or that the sandbox's torch.empty did
             copy.undefine_poison(slice(None), origin)
         for leftover, theirs, ours in self._overlapping(host):
-            shadow, values = leftover.shadow[theirs], host[ours]
-            lead = values.ctypes.data % WORD
-            changed = (values ^ poison(values.ctypes.data, len(values))) & shadow
-            # A lone byte of poison might as well be the host's.
-            certain = (_by_word(changed != 0, lead) == 0) & (_by_word(shadow == 255, lead) > 1)
-            kept = shadow * np.repeat(certain, WORD)[lead : lead + len(shadow)]
+            kept = _untouched(host, ours, leftover.values[theirs], leftover.shadow[theirs])
             if kept.any():
                 part = copy.values[ours]
                 copy.undefine(part, copy.shadow_of(part) | kept[:, None])
@@ -88,18 +84,14 @@ class GlobalMemory:
                 self._leftovers = [other for other in self._leftovers if other is not leftover]
 
     def remember(self, host: np.ndarray, copy: Allocation) -> None:
-        """Keep the shadow of `copy`, which has gone back into `host`.
-
-        Nothing tells us when the host writes an array. So undefined bits are given values that it would not write.
-        """
-        if copy.all_defined or not host.flags.writeable or not len(marked := np.flatnonzero(copy.planes()["marks"])):
+        """Keep the shadow of `copy`, which has gone back into `host`."""
+        if copy.all_defined or not len(marked := np.flatnonzero(copy.planes()["marks"])):
             return
         span = slice(marked[0] * BLOCK, min((marked[-1] + 1) * BLOCK, len(host)))
         shadow, values, owner = copy.planes()["shadow"][span], host[span], owner_of(host)
         if not type(owner).__weakrefoffset__:  # such as a bytearray: the last array that leads to it stands in
             owner = host.base
-        values ^= (values ^ poison(values.ctypes.data, len(values))) & shadow
-        self._leftovers.append(_Leftover(values.ctypes.data, shadow, weakref.ref(owner, self._drop)))
+        self._leftovers.append(_Leftover(values.ctypes.data, values.copy(), shadow, weakref.ref(owner, self._drop)))
 
     def _drop(self, owner: weakref.ref) -> None:
         self._leftovers = [leftover for leftover in self._leftovers if leftover.owner is not owner]
@@ -115,10 +107,23 @@ class GlobalMemory:
         return found
 
 
-def _by_word(flags: np.ndarray, lead: int) -> np.ndarray:
-    """How many are set in each word, the first of which starts `lead` bytes earlier."""
-    words = np.pad(flags, (lead, -(lead + len(flags)) % WORD)).view(np.uint32)
-    return words * np.uint32(0x01010101) >> 24
+def _untouched(host: np.ndarray, span: slice, before: np.ndarray, shadow: np.ndarray) -> np.ndarray:
+    """What is left of the shadow of a span of an array, now that the host may have written there.
+
+    Nothing tells us of the host's writes, and one may repeat the value that was there. So it is taken to have written
+    every zero, an array of one value, and all from the first changed word to the last, with any more of their values.
+    """
+    lead = host[span].ctypes.data % WORD
+    now, then, undefined = (
+        np.pad(part, (lead, -(lead + len(part)) % WORD)).view(np.uint32) for part in (host[span], before, shadow)
+    )
+    written = now & undefined == 0
+    if len(changed := np.flatnonzero((now != then) & (undefined != 0))):
+        written |= np.isin(now, now[changed[[0, -1]]])
+        written[changed[0] : changed[-1]] = True
+    elif len(host) > 2 * WORD and np.array_equal(host[2 * WORD :], host[: -2 * WORD]):
+        written[:] = True
+    return np.where(written, np.uint32(0), undefined).view(np.uint8)[lead : lead + len(shadow)]
 
 
 def _address(allocation: Allocation) -> int:

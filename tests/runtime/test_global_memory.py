@@ -19,7 +19,7 @@ def prepare(workspace, filled):
     tile = ub(0, 64)
     asc.duplicate(tile, 1.0, filled)
     asc.pipe_barrier(asc.PipeID.PIPE_V)
-    asc.mins(tile, tile, 0.0, 64)  # most of the junk becomes a value that the host is likely to write
+    asc.mins(tile, tile, 1.0, 64)  # some of the junk becomes a value that the host is likely to write
     store(gm(workspace), tile, 64)
 
 
@@ -52,11 +52,12 @@ def test_a_launch_that_only_reads_them_leaves_them_undefined():
     assert [kinds(workspace, 40), kinds(workspace), kinds(workspace)] == [[], ["undefined"], ["undefined"]]
 
 
-@pytest.mark.parametrize(("end", "expected"), [(64, []), (56, ["undefined"])])
-def test_what_the_host_writes_between_launches_is_defined(end, expected):
+@pytest.mark.parametrize("values", [zeros(64), zeros(64) + 1, noise(64)], ids=["zeros", "ones", "noise"])
+@pytest.mark.parametrize(("end", "expected"), [(64, []), (48, ["undefined"])])
+def test_what_the_host_writes_between_launches_is_defined(values, end, expected):
     workspace = zeros(64)
     prepare[1](workspace, 40)
-    workspace[:end] = 0
+    workspace[:end] = values[:end]
     assert kinds(workspace) == expected
 
 
