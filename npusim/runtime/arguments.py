@@ -80,7 +80,7 @@ def card_array(tensor: Any, dtype: np.dtype | None = None) -> np.ndarray:
     if not tensor.numel():
         return np.empty(tuple(tensor.shape), dtype)
     strides, start = tuple(size * step for step in tensor.stride()), size * tensor.storage_offset()
-    return tensor.untyped_storage().allocation.array(dtype, tuple(tensor.shape), strides, start)  # type: ignore[no-any-return]
+    return tensor.untyped_storage().allocation.array(dtype, tuple(tensor.shape), strides, start)
 
 
 def is_workspace(name: str, tensor: Argument) -> bool:

@@ -41,8 +41,7 @@ def _register() -> list[torch.library.Library]:
     torch.Tensor.pin_memory = lambda tensor, device=None: tensor.clone()
     torch.autograd.set_multithreading_enabled(False)  # so that a kernel in a backward pass runs on the caller's Device
     host_empty.install()
-    npu.amp = amp
-    sys.modules["torch.npu.amp"] = amp
+    torch.npu.amp = sys.modules["torch.npu.amp"] = amp
     return [*operators.register(), *amp.register()]
 
 

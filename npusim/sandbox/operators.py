@@ -26,7 +26,7 @@ from npusim.sandbox.storage import (
 
 aten = torch.ops.aten
 VIEWS = ("as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex", "is_set_to")
-VIEWS += ("set_.source_Storage_storage_offset", "set_.source_Storage", "set_.source_Tensor")
+REPOINTING = ("set_.source_Storage_storage_offset", "set_.source_Storage", "set_.source_Tensor")
 # These have no code for the CPU as such: they choose it by the device, and know none for ours.
 CHOOSERS = ("convolution", "_convolution", "convolution_backward")
 
@@ -35,7 +35,7 @@ CHOOSERS = ("convolution", "_convolution", "convolution_backward")
 def overload(name: str) -> OpOverload:
     """An operator by a name such as "add.Tensor"."""
     packet, _, variant = name.partition(".")
-    return getattr(getattr(aten, packet), variant or "default")  # type: ignore[no-any-return]
+    return getattr(getattr(aten, packet), variant or "default")
 
 
 def names_with(key: str) -> list[str]:
@@ -49,7 +49,7 @@ def register() -> list[torch.library.Library]:
     kernels: dict[str, Callable[..., Any]] = {
         name: functools.partial(_run_by_name, name) for name in (*names_with("CPU"), *CHOOSERS)
     }
-    kernels |= {name: functools.partial(overload(name).redispatch, WITHOUT_DATA) for name in VIEWS}
+    kernels |= {name: functools.partial(overload(name).redispatch, WITHOUT_DATA) for name in VIEWS + REPOINTING}
     kernels |= {name: functools.partial(_empty, overload(name)) for name in ("empty.memory_format", "empty_strided")}
     kernels |= {"copy_": _copy, "resize_": _resize, "set_": lambda tensor: point(tensor, new_storage(0), 0, [0], [1])}
     kernels |= {"record_stream": lambda tensor, stream: None, "_to_copy": _to_copy}
@@ -64,7 +64,7 @@ def register() -> list[torch.library.Library]:
 def _empty(operator: OpOverload, *args: Any, **options: Any) -> torch.Tensor:
     if (device := options.get("device")) and device.index:
         raise RuntimeError(f"npusim simulates one card, npu:0, so there is no {device}")
-    return empty_like(operator(*args, **options | {"device": "meta", "pin_memory": False}))  # type: ignore[no-any-return]
+    return empty_like(operator(*args, **options | {"device": "meta", "pin_memory": False}))
 
 
 def _to_copy(tensor: torch.Tensor, **options: Any) -> Any:

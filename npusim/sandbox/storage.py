@@ -23,7 +23,7 @@ def on_card(value: object) -> bool:
 
 def allocation_of(tensor: Any) -> Allocation:
     """That of a tensor on the card."""
-    return tensor.untyped_storage().allocation  # type: ignore[no-any-return]
+    return tensor.untyped_storage().allocation
 
 
 def bytes_of(tensor: torch.Tensor) -> np.ndarray:
@@ -35,14 +35,14 @@ def new_storage(size: int) -> torch.UntypedStorage:
     """Undefined bytes, since the card's allocator hands out what earlier tensors have left."""
     storage: Any = _stand_for(torch.UntypedStorage(size, device=HOST), blank=True)
     storage.allocation.origin = host_line()
-    return storage  # type: ignore[no-any-return]
+    return storage
 
 
 def _stand_for(host: torch.UntypedStorage, blank: bool) -> torch.UntypedStorage:
     storage: Any = torch._C._construct_storage_from_data_pointer(host.data_ptr(), CARD, host.nbytes())
     values = torch.empty(0, dtype=torch.uint8, device=HOST).set_(host).numpy()  # which also forbids resizing
     storage.host, storage.allocation = host, Allocation(values, blank=blank)
-    return storage  # type: ignore[no-any-return]
+    return storage
 
 
 def point(tensor: torch.Tensor, storage: Any, offset: int, shape: Sequence[int], strides: Sequence[int]) -> Any:

@@ -54,7 +54,7 @@ def shadow(tensor: torch.Tensor) -> Shadow:
     return allocation_of(tensor).shadow_of(bytes_of(tensor)).copy() if is_in(tensor) else None
 
 
-def whole_elements(chosen: np.ndarray) -> np.ndarray:
+def whole_elements(chosen: np.ndarray | np.bool_) -> np.ndarray:
     """The shadow in which these elements are undefined."""
     return np.asarray(chosen)[..., None] * np.uint8(255)
 
