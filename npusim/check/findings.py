@@ -137,7 +137,7 @@ class Findings:
         found = sorted(filter(None, self._seen.values()), key=lambda finding: finding._position)
         # An overflow that reaches an output has been told of with its consequence.
         graver = [f for f in found if f.kind == "non-finite" and f.severity != "note"]
-        told = {(line.file, line.line) for f in graver for line in (f, *f.related)}
+        told = {(f.file, f.line) for f in graver} | {(line.file, line.line) for f in graver for line in f.related}
         return [f for f in found if (f.kind, f.severity) != ("non-finite", "note") or (f.file, f.line) not in told]
 
     def add(self, fault: Fault, position: int, core: object, count: int, silenceable: bool) -> Finding | None:

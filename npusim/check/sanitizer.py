@@ -1,6 +1,7 @@
 """The sanitizer of one launch: it owns the routines' memory, and turns what they noticed into faults."""
 
 import ctypes
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ from npusim.check.polling import Polling
 from npusim.check.reports import WORDING
 from npusim.check.shadow_lanes import SHADOWS
 from npusim.check.state import Part, Pool
+from npusim.check.waits import Waits
 from npusim.chips import Chip
 from npusim.engine.frame import FRAME
 from npusim.isa import records
@@ -68,7 +70,7 @@ class Sanitizer:
         empty_list = _reallocate(None, history.NODE_SIZE)
         ctypes.memset(empty_list, 0, history.NODE_SIZE)
         self._pools[Pool.NODES] = empty_list, history.NODE_SIZE, history.NODE_SIZE
-        self.polling = Polling(self)
+        self.polling = Polling(weakref.proxy(self))  # a cycle would keep the tables until the next collection
 
     def open(self, core: int) -> None:
         tables = self._cores[core] = np.zeros(state.REMOTE + self.state.width, np.int32)
@@ -137,17 +139,18 @@ class Sanitizer:
             if self.state.event_count
             else events[:0]
         )
-        found = [(kind, number, other, SRC, address) for kind, number, other, address in self.polling.conclude()]
+        waits = Waits(self.polling)
+        found = [(kind, number, other, SRC, address) for kind, number, other, address in waits.conclude()]
         if self._pools[Pool.NON_FINITE]["used"]:
             log = NonFinite(self.stream, self.pool(Pool.NON_FINITE))
             found += [(Event.OVERFLOW, number, -1, DST, address) for number, address in overflows.find(log)]
         late = np.ones(len(found), EVENT)
         late[["kind", "number", "other", "operand", "address"]] = found
-        events = np.concatenate([events[[not self.polling.excuses(event) for event in events]], late])
+        events = np.concatenate([events[[not waits.excuses(event) for event in events]], late])
         # Of one record's races the nearest comes first, since its fix often mends the others.
         for event in events[np.lexsort((-events["other"], events["number"]))]:
             incident = Incident(self.stream, event, self.pool(Pool.TAINTED))
-            flag = incident.kind == Event.CROSS_RACE and self.polling.early_flag(incident.number, incident.other)
+            flag = incident.kind == Event.CROSS_RACE and waits.early_flag(incident.number, incident.other)
             yield incident, races.raised_early(incident, flag.number) if flag else WORDING[incident.kind](incident)
 
     def inspect(self, view: View, planes: dict[str, np.ndarray], declared: bool) -> Iterator[Fault]:

@@ -66,7 +66,7 @@ class Stores:
     def update(self, table: np.ndarray, data: np.ndarray) -> None:
         """Take in the pools as they are now. Call it whenever records have run."""
         self._table, self._data = table.view(STORE), data
-        for _, *key in self._table[self._count :].view(np.int64).reshape(-1, len(STORE))[:, :7].tolist():
+        for _, *key in self._table[self._count :].view(np.int64).reshape(-1, STORE.itemsize // 8)[:, :7].tolist():
             core, _, row, start, length, _ = key
             if (series := self._series.get(tuple(key))) is None:
                 series = self._series[tuple(key)] = Series(self, core, start, length)

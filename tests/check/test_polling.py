@@ -377,3 +377,23 @@ def test_order_passes_along_a_chain(backwards):
 
     assert errors(k, words(64), zeros(256), backwards, 1, cores=4) == {"cross-core-race"}
     assert_silent(k, words(64), zeros(256), backwards, 0, cores=4)
+
+
+@pytest.mark.parametrize("values", [True, False])
+def test_a_cube_core_polls_for_its_vector_cores(values):
+    @asc.jit(kernel_type=TYPES.MIX_AIC_1_2)
+    def k(count, data, needed):
+        if asc.ascend_is_aiv():
+            put(gm(data)[128 * asc.get_sub_block_idx() :], 1.0)
+            asc.pipe_barrier(ALL)
+            send(gm(count), 1, "atomic")
+        else:
+            while peek(gm(count)) < needed:
+                pass
+            asc.data_copy(asc.LocalTensor(f32, asc.TPosition.A1, 0, 128), gm(data), 128)
+
+    with npusim.Device(keep_going=True, values=values):
+        early, sound = (
+            {f.kind for f in k[1](words(), zeros(256), needed).errors} - {"portability"} for needed in (1, 2)
+        )
+    assert (early, sound) == ({"cross-core-race"}, set())
