@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from npusim.runtime.verdict import LaunchLog
 
 DEVICE = pytest.StashKey["Device"]()
+LOG = pytest.StashKey["LaunchLog"]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -42,13 +43,18 @@ def pytest_configure(config: pytest.Config) -> None:
             raise pytest.UsageError(str(error)) from None
 
 
+def _log(config: pytest.Config) -> "LaunchLog":
+    from npusim.runtime.verdict import LaunchLog
+
+    return config.stash.setdefault(LOG, LaunchLog())
+
+
 def _new_device(config: pytest.Config) -> "Device":
     from npusim.runtime import Device
-    from npusim.runtime.verdict import LaunchLog
 
     option = config.option
     device = Device(
-        option.npusim_chip, keep_going=option.npusim_keep_going, ignore=option.npusim_ignore, log=LaunchLog()
+        option.npusim_chip, keep_going=option.npusim_keep_going, ignore=option.npusim_ignore, log=_log(config)
     )
     if DEVICE in config.stash:
         device.chip = config.stash[DEVICE].chip
@@ -63,35 +69,50 @@ def npusim_device(request: pytest.FixtureRequest) -> Iterator["Device"]:
         yield device
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item: pytest.Item) -> None:
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
     names: Any = getattr(item, "fixturenames", None)
     if item.config.option.npusim and names is not None and "npusim_device" not in names:
         names.append("npusim_device")
+    return (yield from _judged(item, "setup"))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
-    if DEVICE not in item.stash:
+    return (yield from _judged(item, "call"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    return (yield from _judged(item, "teardown"))
+
+
+def _judged(item: pytest.Item, phase: str) -> Generator[None, None, None]:
+    """Run one phase of a test, and fail it if the launches since the last phase have failed."""
+    __tracebackhide__ = True
+    if not (item.config.option.npusim or "npusim_device" in getattr(item, "fixturenames", ())):
         return (yield)
     from npusim.check.findings import KernelError
     from npusim.runtime.verdict import Verdict
 
-    device = item.stash[DEVICE]
-    log = device.log
-    assert log
+    log = _log(item.config)
     try:
         with _excusing(log):
             yield
     except KernelError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
     finally:
-        if lesser := [str(finding) for run in log.runs for finding in run.findings if finding.severity != "error"]:
-            item.add_report_section("call", "npusim", "\n".join(lesser))
-    # A test that makes its own Device keep going has asked for the errors as data.
-    runs = [run for run in log.runs if run in device.runs or not (run._kept_going and run.errors)]
-    verdict = Verdict.of(runs, log.refusals, script_failures=log.faults)
+        runs, refusals, faults = log.runs, log.refusals, log.faults
+        log.runs, log.refusals, log.faults = [], [], []
+        if lesser := [str(finding) for run in runs for finding in run.findings if finding.severity != "error"]:
+            item.add_report_section(phase, "npusim", "\n".join(lesser))
+    # A test that makes a Device of its own keep going has asked for the errors as data.
+    ours = {run for stash in (item.stash, item.config.stash) if DEVICE in stash for run in stash[DEVICE].runs}
+    runs = [run for run in runs if run in ours or not (run._kept_going and run.errors)]
+    verdict = Verdict.of(runs, refusals, script_failures=faults)
     if verdict.failures:
         pytest.fail("\n".join([*(str(error) for run in runs for error in run.errors), str(verdict)]), pytrace=False)
     if runs and verdict.unchecked:

@@ -284,6 +284,17 @@ def test_batches_in_every_layout(layout, c_layout, groups_of_b):
     np.testing.assert_array_equal(c, expected)
 
 
+@pytest.mark.parametrize(("batch", "side", "cut"), [(2, 48, False), (0, 48, True), (2, 512, True)])
+def test_the_tiler_leaves_a_batch_of_small_products_whole(batch, side, cut):
+    tiler, tiling = host.MultiCoreMatmulTiling(host.get_ascendc_platform()), TCubeTiling()
+    tiler.set_dim(20)
+    tiler.set_shape(side, side, 32)
+    if batch:
+        tiler.set_batch_num(batch)
+    assert tiler.get_tiling(tiling) == 0
+    assert (tiling.used_core_num > 1, tiling.single_core_m * tiling.single_core_n < side * side) == (cut, cut)
+
+
 @pytest.mark.parametrize("c_layout", [Layout.BSNGD, Layout.BNGS1S2])
 def test_asynchronous_batches_reach_ub(c_layout):
     def body(matmul, c, cache, pipe):

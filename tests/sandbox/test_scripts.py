@@ -146,6 +146,69 @@ def test_the_plugin_fails_a_test_on_an_error_finding_and_is_inert_unasked():
     assert "No module named 'asc'" in run_pytest()
 
 
+def test_the_plugin_fails_an_error_that_is_caught_but_not_one_that_is_expected():
+    tests = """
+        import contextlib, threading, unittest
+        import npusim, pytest
+
+        def launch(blocks, flagged):
+            copy[blocks](np.ones(8, np.float32), np.zeros(8, np.float32), flagged)
+
+        @pytest.mark.parametrize("how", [(0, True), (1, False)])
+        class TestEach:
+            def test_expected(self, how):
+                with pytest.raises((npusim.InputError, npusim.KernelError)):
+                    launch(*how)
+                unittest.TestCase().assertRaises(Exception, launch, *how)
+
+            def test_caught(self, how):
+                with contextlib.suppress(Exception):
+                    launch(*how)
+
+            def test_in_a_thread(self, how):
+                (thread := threading.Thread(target=launch, args=how)).start()
+                thread.join()
+
+        def test_expected_as_data():
+            with npusim.Device(keep_going=True) as device:
+                launch(1, False)
+            assert device.runs[0].errors
+
+        @pytest.fixture(scope="module")
+        def prepared():
+            with contextlib.suppress(Exception):
+                launch(1, False)
+
+        def test_with_a_fixture(prepared):
+            pass
+
+        def test_unchecked():
+            with npusim.Device(check=False):
+                launch(1, False)
+    """
+    script(tests, "test_it.py")
+    printed = run_pytest("--npusim")
+    assert (
+        "4 failed, 4 passed" in printed
+        and "ERROR test_it.py::test_with_a_fixture" in printed
+        and "::test_expected" not in printed
+    )
+    assert "npusim, in 1 of the tests: not checked: the checks were off" in printed
+
+
+@pytest.mark.parametrize("line", ["asc.jitt", "asc.jit(lambda: asc.adv.expp())[1]()"])
+def test_a_misspelt_name_shows_none_of_our_lines(line):
+    printed = in_process_of_its_own("run", script(line), status=1)
+    assert "AttributeError" in printed and printed.count('File "') == printed.count('script.py", line') > 0
+
+
+def test_pyascs_class_of_types():
+    name = script(
+        "from asc.language.core.dtype import KnownTypes as K; assert (K.half, K.bool_) == (asc.half, asc.int8)"
+    )
+    in_process_of_its_own("run", name)
+
+
 def test_a_kernel_in_an_ipython_cell():
     driver = "import sys; from IPython import InteractiveShell as S; S.instance().run_cell(sys.stdin.read())"
     cell = KERNEL.replace("import asc", "from npusim import asc") + "copy[1](*np.ones((2, 8), np.float32), False)"

@@ -19,6 +19,8 @@ ADDITIONS = frozenset({"bfloat16", "int4", "create_vec_index", "select_with_byte
 CUBE_ONLY = frozenset({"mmad", "fixpipe", "load_data", "load_data_with_transpose"})
 NUMBERS = {"get_block_idx": "int32", "get_block_num": "int32", "ascend_is_aic": BIT, "ascend_is_aiv": BIT}
 NUMBERS |= {"get_sub_block_idx": "int64", "get_task_ratio": "int64"}
+NOT_NUMBERS = frozenset({"alloc_tensor", "get_batch_tensor_c", "get_tensor_c", "jit"})
+"""Every other call that is declared to give anything gives a run-time number."""
 SIGNED_REPEATS = {f"npusim.asc.{family}" for family in ("elementwise", "casts", "selection")}
 MMAD_OPTIONS = {"unit_flag", "cmatrix_source", "cmatrix_init_val"}
 OLD_MMAD_OPTIONS = {"is_bias", "fm_offset", "en_ssparse", "en_winograd_a", "en_winograd_b"}
@@ -76,7 +78,9 @@ def result(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if name in NUMBERS:
         return Number(NUMBERS[name])
     returns = function.__annotations__.get("return")
-    if returns in (int, bool):
+    if name == "create_local":
+        return Handle(args[0].cls)
+    if returns in (int, bool) or (returns is Any and name not in NOT_NUMBERS):
         return Number()
     if name == "reinterpret_cast":
         return Handle(args[0].cls, dtype)
