@@ -79,6 +79,10 @@ class Activity:
         first, last = (float(self.start.min()), float(self.end.max())) if len(self.number) else (0.0, 0.0)
         if timeline and not 0 < last - first < timeline.total / 2:  # unless most of the picture would be empty
             first, last = 0.0, timeline.total
+        # Buffers that are reserved at the very end, as before a capacity error, need some time in which to show.
+        marks = np.flatnonzero((self.op == Op.MARK) & (self.start >= last))
+        if (self.records.view(FLAG.dtype)["step"][self.number[marks]] == Step.RESERVE).any():
+            last += (last - first) / 10
         self.window: Window = (first, last if last > first else first + 1)
 
     def pipes(self) -> list[tuple[int, Pipe, np.ndarray]]:

@@ -115,10 +115,10 @@ def _reservations(activity: Activity, core: int) -> dict[Buffer, list[float]]:
     """When the scalar unit took each buffer, and when it gave it up."""
     mine = activity.core == core
     marks, last = np.flatnonzero(mine & (activity.op == Op.MARK)), activity.end[mine].max(initial=activity.window[0])
-    if not activity.is_instruction[mine].any():  # it took no time, and what it reserved would not show
-        last = activity.window[1]
     flags = activity.records.view(FLAG.dtype)
     marks = marks[np.isin(flags["step"][activity.number[marks]], [Step.RESERVE, Step.RESET])]
+    if activity.start[marks].max(initial=-1) >= last:  # or the last buffers would be held for no time
+        last = activity.window[1]
     times: dict[Buffer, list[float]] = {}
     piped = []
     for mark, time in zip(flags[activity.number[marks]], activity.start[marks], strict=True):

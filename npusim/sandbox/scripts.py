@@ -81,10 +81,15 @@ def _join_threads(older: set[threading.Thread]) -> None:
     """Python waits for a script's threads before it exits, and their launches belong to the verdict."""
     while threads := [thread for thread in threading.enumerate() if not (thread.daemon or thread in older)]:
         for each in gc.get_objects():
-            if issubclass(type(each), Executor):  # an open pool's workers would wait for ever
+            if issubclass(type(each), Executor) and _owns_any(each, threads):  # its workers would wait for ever
                 each.shutdown()
         for thread in threads:
             thread.join()
+
+
+def _owns_any(pool: Executor, threads: list[threading.Thread]) -> bool:
+    parts = [part for held in vars(pool).values() for part in (tuple(held) if isinstance(held, set) else [held])]
+    return any(part is thread for part in parts for thread in threads)
 
 
 def _check_module(name: str) -> None:

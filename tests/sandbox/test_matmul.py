@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import npusim
 from npusim import asc
 from npusim.asc.adv import Matmul, MatmulType, TCubeTiling
+from npusim.asc.lib import host
 
 GM, UB, ND, NZ = asc.TPosition.GM, asc.TPosition.VECCALC, asc.CubeFormat.ND, asc.CubeFormat.NZ
 Layout = asc.LayoutMode

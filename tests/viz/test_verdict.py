@@ -99,3 +99,18 @@ def test_a_device_remembers_a_refusal():
     with npusim.Device() as device, pytest.raises(npusim.InputError, match="too many"):
         crowded[1](np.zeros(8))
     assert device.verdict.outcome == "failed" and "cannot launch crowded" in str(device.verdict)
+
+
+@asc.jit
+def crowded_later():
+    pipe, first, queue = asc.TPipe(), asc.TBuf(), asc.TQue(asc.TPosition.VECIN, 1)
+    pipe.init_buffer(first, 1 << 10)
+    first.get(asc.float32).set_value(0, 1.0)
+    pipe.init_buffer(queue, 3, 80 << 10)
+
+
+@pytest.mark.parametrize("timing", [True, False])
+def test_buffers_that_come_after_the_last_instruction_are_shown(timing):
+    with npusim.Device(timing=timing) as device, pytest.raises(npusim.KernelError):
+        crowded_later[1]()
+    assert viz.occupancy(device.runs[0]).reserved.max() == 161 << 10
