@@ -9,7 +9,7 @@ import numpy as np
 from npusim.check import wording
 from npusim.errors import InputError
 from npusim.isa.machine import Pipe
-from npusim.isa.records import FLAG, Function, Op
+from npusim.isa.records import FLAG, Function, Op, Step
 from npusim.isa.stream import Location, Stream
 from npusim.runtime import Run
 

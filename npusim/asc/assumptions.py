@@ -20,7 +20,7 @@ def is_ours(value: Any) -> bool:
 
 def snapshot(value: Any, depth: int = 0) -> Hashable:
     """Equal for two values only if no kernel can tell them apart. It does not follow later changes to the value."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in ATOMS:
         return kind, value
     if isinstance(value, float | np.generic):

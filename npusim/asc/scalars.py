@@ -84,12 +84,12 @@ class Scalar:
         return float(self.value)
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash(self.flaw or self.value)
 
     @property
     def _key(self) -> Any:
-        """A flawed number stands for no other, so that each use of it is seen."""
-        return self.value if self.flaw is None else self.flaw
+        """A flawed number stands for no other, so that each use of it is seen. Nor does a float stand for an int."""
+        return self.flaw or (self.value if type(self.value) is int else repr(self.value))
 
     def __repr__(self) -> str:
         return "undefined" if isinstance(self.flaw, Undefined) else repr(self.value)
