@@ -2,10 +2,11 @@
 
 import io
 import linecache
+import marshal
 import pickle
 import sys
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -76,6 +77,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, JITFunction):
             return (_kernel, (thing.fn, thing.options)) if travels(thing.fn) else thing.fn.__qualname__
+        if isinstance(thing, CodeType):  # cloudpickle drops its file name, by which `jit` and findings get the source
+            return marshal.loads, (marshal.dumps(thing),)
         if isinstance(thing, FunctionType) and travels(thing):
             file = thing.__code__.co_filename
             self.sources[file] = linecache.getlines(file, thing.__globals__)

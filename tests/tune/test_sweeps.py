@@ -55,6 +55,12 @@ def test_each_output_is_judged_on_its_own_scale(form, n):
     assert right.ok and wrong.status == "wrong" and wrong.reason.startswith(("output 1:", "output b:"))
 
 
+def test_a_worker_has_the_kernels_source():
+    space = {"n": [1201], "buffers": [2], "fault": ["ring"]}
+    [there], [here] = (sweep(run, space, jobs=jobs).failures for jobs in (1, 0))
+    assert there == here and "scaling.py:" in there.details
+
+
 def test_a_missing_output_is_no_pass():
     for returned in ([], ({"a": 1.0}, {"a": 1.0, "b": 2.0}), [None]):
         assert not sweep(lambda n, returned=returned: run(n) and returned, {"n": 8}, jobs=0)
