@@ -17,7 +17,7 @@ from calibration.estimates import microseconds
 from calibration.rows import Row
 
 from npusim import InputError, KernelError
-from npusim.files import check_writable, replacing
+from npusim.files import check_outputs, replacing
 
 COLUMN = "predicted_us"
 
@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, help="processes; one for each CPU by default")
     options = parser.parse_args()
     try:
-        check_writable(options.out)
+        check_outputs([options.out], [options.table])
         columns, rows = read_table(options.table)
         times = list(predictions(options.table, rows, options.jobs))
         with replacing(options.out) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:

@@ -38,12 +38,13 @@ def test_a_chip_file_gets_the_figures_that_were_added_since(monkeypatch):
     ("edit", "message"),
     [
         (("schema = 1", "schema = 2"), "upgrade npusim"),
+        (("\nmhz =", "\nmhz\xa0="), r"'mhz\xa0= 1800'"),
         (("memory.UB", "# memory.UB"), "memory.UB is missing"),
         (("\nmhz", "\n# mhz"), "mhz is missing"),
     ],
 )
-def test_a_chip_file_from_the_future_or_cut_short_is_refused(capsys, edit, message):
-    Path("mine.toml").write_text(run_npusim(capsys, "chips 910B2").replace(*edit))
+def test_a_chip_file_that_cannot_be_understood_is_refused(capsys, edit, message):
+    Path("mine.toml").write_text(run_npusim(capsys, "chips 910B2").replace(*edit), encoding="utf-8")
     assert message in run_npusim(capsys, "chips mine.toml", 2)
 
 

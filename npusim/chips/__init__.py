@@ -3,6 +3,7 @@
 import difflib
 import functools
 import os
+import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -85,11 +86,17 @@ def _built_in(name: str) -> dict[str, Any]:
 def _read(path: Path) -> dict[str, Any]:
     """A file's figures, laid over those of the built-in file that it extends."""
     try:
-        figures = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        figures = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:  # escaped, since the cause may be a character that cannot be seen
+        lines = [text.split("\n")[int(number) - 1] for number in re.findall(r"at line (\d+),", str(error))]
+        raise InputError(f"{path} is not TOML: {error}" + "".join(f": {line!a:.100}" for line in lines)) from None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the chip file {path}: {error}") from None
-    if type(schema := figures.pop("schema", SCHEMA)) is not int or schema != SCHEMA:
-        raise InputError(f"{path} has schema {schema!r}, and this npusim reads schema {SCHEMA}: upgrade npusim")
+    if type(schema := figures.pop("schema", SCHEMA)) is not int:
+        raise InputError(f"{path}: schema must be a whole number, not {schema!r}")
+    if schema != SCHEMA:
+        raise InputError(f"{path} has schema {schema}, and this npusim reads schema {SCHEMA}: upgrade npusim")
     if (base := figures.pop("extends", None)) is None:
         return figures
     return _merge(_built_in(base if base == "_a2" else _full_name(str(base))), figures)

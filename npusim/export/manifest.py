@@ -8,7 +8,7 @@ from typing import Any
 from npusim.errors import InputError
 
 SCHEMA = 1  # also that of a file which names none
-_REQUIRED = {"kernel": str, "chip": str, "kernel_type": str, "blocks": int, "arguments": list}
+_REQUIRED = {"schema": int, "kernel": str, "chip": str, "kernel_type": str, "blocks": int, "arguments": list}
 
 
 def read_manifest(folder: str | os.PathLike[str]) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def read_manifest(folder: str | os.PathLike[str]) -> dict[str, Any]:
         manifest = {"schema": SCHEMA} | json.loads(path.read_bytes())
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    if manifest["schema"] != SCHEMA:
+    if type(manifest["schema"]) is int and manifest["schema"] != SCHEMA:
         raise InputError(f"{path} has schema {manifest['schema']!r}, and this npusim reads {SCHEMA}: upgrade npusim")
     for key, kind in _REQUIRED.items():
         if not isinstance(manifest.get(key), kind):

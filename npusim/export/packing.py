@@ -22,6 +22,7 @@ from npusim.asc.compiler import JITFunction
 from npusim.asc.structs import Struct
 from npusim.errors import InputError
 from npusim.export import translator
+from npusim.runtime.sites import source_lines
 
 LANGUAGE = ("asc", "asc.adv", "asc.runtime.config", "asc.language.core.struct", "asc.lib.host")
 EVERYWHERE = sys.stdlib_module_names | {"asc", "numpy"}  # packages that pyasc's Python has too
@@ -87,7 +88,10 @@ def _globals_of(value: FunctionType | type) -> dict[str, Any]:
 
 def _by_source(value: FunctionType | type, names: dict[str, Any], options: dict[str, Any] | None) -> tuple[Any, ...]:
     """What a definition needs to be made comes first. What its bodies name follows, and may lead back to it."""
-    lines, first = inspect.findsource(value)
+    if isinstance(value, FunctionType):  # the text that was simulated, whatever the file holds by now
+        lines, first = source_lines(value.__code__), value.__code__.co_firstlineno - 1
+    else:
+        lines, first = inspect.findsource(value)
     file, source = inspect.getfile(value), "".join(lines)
     node = translator.definition_at(source, first + 1)
     if node is None:

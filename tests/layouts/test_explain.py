@@ -67,7 +67,7 @@ def test_each_byte_gets_what_its_role_says(fields, left, right):
         ("bool-copy-in --s1-size 2 --s2-size 32 --total-s2-size 32 --aligned-size 64", 0, ["32 B left unwritten"]),
         ("bool-copy-in --s1-size 4 --s2-size 100 --total-s2-size 65636", 1, ["wrong place", "error[integer-width]"]),
         ("Bit2Int8CopyIn --s1-base-size 8 --s2-base-size 260 --s2-total-size 1000", 1, ["declares rows 32 B apart"]),
-        ("bit2int8-copy-in --s1-base-size 2 --s2-base-size 260 --s2-total-size 1024", 0, ["1 B asked for, but not"]),
+        ("bit2int8-copy-in --s1-base-size 2 --s2-base-size 260 --s2-total-size 1024", 1, ["1 B asked for, but not"]),
         ("data-copy --count 16 --block-len 1", 2, ["either --count"]),
         ("data-copy --count 16 --plot copy.txt", 2, [".png"]),
         ("data-copy-pad --block-len 40 --direction out --left-padding 1", 2, ["no padding"]),

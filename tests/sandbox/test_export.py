@@ -81,6 +81,13 @@ def test_an_export_replaces_an_earlier_one_but_no_edit():
     assert Path("exported/add/add.cpp").read_text() == "// mine"
 
 
+def test_the_kernel_that_ran_is_exported_though_its_file_has_changed():
+    edit = "open(__file__, 'w').write('# gone')\nsizes = "
+    Path("job.py").write_text(PRODUCT.replace("sizes = ", edit))
+    export("job.py")
+    assert "IterateAll" in Path("exported/product/product.cpp").read_text()
+
+
 def test_what_pyasc_would_mistranslate_is_not_exported():
     assert "error[portability]" in export(EXAMPLES / "broken/frozen_constant.py", status=1)
     assert not Path("exported").exists()
