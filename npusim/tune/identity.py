@@ -8,7 +8,6 @@ import dis
 import functools
 import hashlib
 import importlib.util
-import linecache
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -23,6 +22,7 @@ import npusim
 from npusim import kernels, layouts
 from npusim.asc.compiler import JITFunction
 from npusim.errors import InputError
+from npusim.runtime.sites import source_lines
 from npusim.tensors import as_array, is_torch
 from npusim.tune.shipping import is_installed, is_users, travels
 
@@ -129,7 +129,7 @@ def _function_parts(function: FunctionType) -> list[Any]:
     file, names = function.__code__.co_filename, function.__globals__
     if not travels(function) or _is_library(file):
         return parts
-    parts += ["".join(linecache.getlines(file, names)), vars(function)]  # a comment can silence a finding
+    parts += ["".join(source_lines(function.__code__)), vars(function)]  # a comment can silence a finding
     codes = [function.__code__]
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]

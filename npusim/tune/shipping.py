@@ -14,6 +14,7 @@ import cloudpickle
 from npusim import asc
 from npusim.asc.compiler import JITFunction
 from npusim.errors import InputError
+from npusim.runtime.sites import source_lines
 
 
 class Parcel(NamedTuple):
@@ -76,10 +77,13 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, JITFunction):
-            return (_kernel, (thing.fn, thing.options)) if travels(thing.fn) else thing.fn.__qualname__
+            if not travels(thing.fn):
+                return thing.fn.__qualname__
+            # Only a kernel keeps its file as it was at the import, so its lines win.
+            self.sources[thing.fn.__code__.co_filename] = source_lines(thing.fn.__code__)
+            return _kernel, (thing.fn, thing.options)
         if isinstance(thing, CodeType):  # cloudpickle drops its file name, by which `jit` and findings get the source
             return marshal.loads, (marshal.dumps(thing),)
         if isinstance(thing, FunctionType) and travels(thing):
-            file = thing.__code__.co_filename
-            self.sources[file] = linecache.getlines(file, thing.__globals__)
+            self.sources.setdefault(thing.__code__.co_filename, source_lines(thing.__code__))
         return super().reducer_override(thing)

@@ -1,3 +1,4 @@
+import linecache
 import runpy
 import shlex
 from contextlib import suppress
@@ -55,7 +56,11 @@ def test_each_output_is_judged_on_its_own_scale(form, n):
     assert right.ok and wrong.status == "wrong" and wrong.reason.startswith(("output 1:", "output b:"))
 
 
-def test_a_worker_has_the_kernels_source():
+def test_a_worker_has_the_kernels_source_as_it_was_imported(tmp_path):
+    (file := tmp_path / FILE.name).write_text(FILE.read_text())
+    run = runpy.run_path(str(file))["run"]
+    file.write_text("edited")
+    linecache.clearcache()
     space = {"n": [1201], "buffers": [2], "fault": ["ring"]}
     [there], [here] = (sweep(run, space, jobs=jobs).failures for jobs in (1, 0))
     assert there == here and "scaling.py:" in there.details
