@@ -59,12 +59,13 @@ def judge(case: Case, results: dict[str, Tensor], tile_rows: int | None = None) 
         options: dict[str, Any] = {"equal_nan": case.family == "ck"}
         if name == "out":
             options |= {**_axes(case), "baseline": baseline, "tile_rows": tile_rows}
-        scaled, stated = _bounds(case, name, ours[name]), case.tol_kernel.get(name)
+        scaled = _bounds(case, name, ours[name])
+        stated: dict[str, Any] = case.tol_kernel.get(name, {})
         comparison = compare(result, ours[name], **options, **scaled)
         if not comparison and name == "out" and (terms := _terms(case)) is not None:
             scaled["terms"] = terms
             comparison = compare(result, ours[name], **options, **scaled)
-        if comparison and stated and not (by_case := compare(result, ours[name], **options | stated)):
+        if comparison and stated and not (by_case := compare(result, ours[name], **options, **stated)):
             comparison = by_case
         comparisons[name, "reference"] = comparison
         if (expected := case.expected.get(name)) is not None:
