@@ -31,6 +31,8 @@ def write(launch: Recorded, folder: str | os.PathLike[str], python: str | os.Pat
         if finding.severity == "error" or (finding.kind, finding.severity) == ("portability", "warning"):
             place = f"{os.path.basename(finding.file)}:{finding.line}"
             raise InputError(f"cannot export {name}: first mend the {finding.severity}[{finding.kind}] at {place}")
+    if launch.strided:
+        raise InputError(f"cannot export {name}: `{launch.strided[0]}` is a strided view; pass .contiguous()")
     (translation,) = translate([launch], python)
     if translation.refusal:
         raise InputError(f"pyasc refuses {name}: {translation.refusal}")

@@ -22,6 +22,8 @@ class Recorded:
     results: dict[str, np.ndarray] = field(repr=False)
     """The tensors that the launch changed, or that were marked as outputs. Workspaces are left out."""
     packed: bytes = field(repr=False)
+    strided: tuple[str, ...] = ()
+    """The tensors whose storage, which the kernel saw, is not their elements in order."""
 
 
 @contextmanager
@@ -43,7 +45,8 @@ def recording(wanted: Callable[[str], bool] = lambda kernel: True) -> Iterator[l
             old, new = before[name].array, tensor.array
             if old is not None and new is not None and (tensor.role == "output" or old.tobytes() != new.tobytes()):
                 results[name] = new.copy()
-        launches.append(Recorded(run, call.blocks, given | before, results, packed))
+        strided = tuple(name for name, t in tensors.items() if t.array is not None and not t.array.flags.c_contiguous)
+        launches.append(Recorded(run, call.blocks, given | before, results, packed, strided))
         return run
 
     token = AROUND_LAUNCH.set(record)

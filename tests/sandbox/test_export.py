@@ -88,6 +88,13 @@ def test_the_kernel_that_ran_is_exported_though_its_file_has_changed():
     assert "IterateAll" in Path("exported/product/product.cpp").read_text()
 
 
+def test_a_strided_view_on_the_card_is_not_packed():
+    pytest.importorskip("torch")
+    view = "import torch, torch_npu\na = torch.ones(64, 32, dtype=torch.half).npu().T\nproduct[1]"
+    Path("job.py").write_text(PRODUCT.replace("product[1]", view))
+    assert "`a` is a strided view; pass" in export("job.py", status=2)
+
+
 def test_what_pyasc_would_mistranslate_is_not_exported():
     assert "error[portability]" in export(EXAMPLES / "broken/frozen_constant.py", status=1)
     assert not Path("exported").exists()
