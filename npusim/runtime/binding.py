@@ -16,6 +16,7 @@ from npusim.check import wording
 from npusim.check.findings import Fault, Mention
 from npusim.check.outputs import Contents
 from npusim.check.sanitizer import Sanitizer
+from npusim.check.state import Pool
 from npusim.isa.machine import Space, Type
 from npusim.isa.stream import Buffer, View
 from npusim.runtime.allocation import Allocation, lazy_zeros, owner_of
@@ -37,8 +38,8 @@ class _Place:
     """Its elements in the allocation."""
     host: np.ndarray | None = None
     """The host's bytes, if they are the host's. Where no other argument shares them, they serve as the copy."""
-    lasting: bool = False
-    """Whether what is undefined in the host's bytes is kept for later launches. If not, this launch reports it."""
+    inherits: bool = False
+    """Whether the host's bytes came with undefined ones."""
 
 
 class Binding:
@@ -58,7 +59,7 @@ class Binding:
                     place.allocation = Allocation(place.part)
                 if self._follows:
                     self.memory.recall(place.host, place.allocation)
-                    place.lasting = is_workspace(name, tensors[name]) or not place.allocation.all_defined
+                    place.inherits = not place.allocation.all_defined
         for name, place in self._places.items():
             if self._follows and tensors[name].role == "output" and self._is_only_output(name):
                 place.allocation.undefine(place.part)
@@ -140,17 +141,20 @@ class Binding:
 
     def conclude(self) -> None:
         """Copy the host's arrays back, and keep what is undefined for later launches."""
-        for place in self._places.values():
+        sanitizer = self.launch.sanitizer
+        made_undefined = sanitizer and len(sanitizer.pool(Pool.TAINTED))
+        for name, place in self._places.items():
             if place.host is None:
                 continue
             if place.part is not place.host and place.host.flags.writeable:
                 place.host[:] = place.part
             self.memory.forget(place.host)
-            if place.lasting:
+            # What this launch has put into an argument that is no workspace, it reports itself.
+            if place.inherits or (made_undefined and is_workspace(name, self.tensors[name])):
                 self.memory.remember(place.host, place.allocation)
         arguments = [(self._places[name].allocation, view) for name, view in self.views.items()]
         for allocation, view in [*arguments, *self._taken_in.items()]:
-            if self.launch.sanitizer and self.launch.sanitizer.usage_of(view.buffer)["high"]:
+            if sanitizer and sanitizer.usage_of(view.buffer)["high"]:
                 allocation.writer = self.launch.name
         if not self._follows:  # nothing saw what the kernel wrote, so nothing may be called undefined
             parts = [(place.allocation, place.part) for place in self._places.values()]
