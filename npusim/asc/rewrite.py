@@ -27,6 +27,7 @@ HELPERS = {
     ".update": scalars.update,
     ".logical": scalars.logical,
     ".boxed": scalars.boxed,
+    ".step": scalars.loop_step,
     ".range": loops.range,
     ".Watch": loops.Watch,
 }
@@ -214,6 +215,9 @@ class _Rewriter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> ast.AST:
         callee = ast.unparse(node.iter.func) if isinstance(node.iter, ast.Call) else ""
         unrolled = self.constant(node.iter) and callee.rpartition(".")[2] != "range"
+        if isinstance(node.iter, ast.Call) and self.resolve(node.iter.func) in (range, loops.range):
+            steps = node.iter.args[2:]
+            node.iter.args[2:] = [s if self.constant(s) else ast.copy_location(_call(".step", s), s) for s in steps]
         node.iter = self.visit(node.iter)
         if isinstance(node.iter, ast.Call) and callee == "range" and "range" not in self.locals:
             node.iter.func = ast.copy_location(_load(".range"), node.iter.func)

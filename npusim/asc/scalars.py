@@ -310,10 +310,22 @@ def _exact(value: int, flaw: Flaw | None) -> int:
 
 
 def _report_truncation(dtype: DataType) -> None:
+    message = f"this result has the type of its run-time operand, {dtype}, so the fraction of the other is dropped"
+    _report_mistranslation(message, "convert the integer first, with .cast(asc.float32)")
+
+
+def loop_step(step: Any) -> Any:
+    """The step of a range, where it is known only at run time."""
+    if step < 0 and in_kernel():
+        _report_mistranslation("on a card a range only counts upwards, and this step is negative", "use `last - i`")
+    return step
+
+
+def _report_mistranslation(message: str, fix: str) -> None:
     core = running()
     core.site = core.site_of(sys._getframe(1))
-    message = f"this result has the type of its run-time operand, {dtype}, so the fraction of the other is dropped"
-    core.fault("portability", message, "convert the integer first, with .cast(asc.float32)", effect=Effect.NONE)
+    # The kernel's first line may have a comment that silences it.
+    core.fault("portability", message, fix, [(core.launch.definition, "")], effect=Effect.NONE)
 
 
 def logical(deciding: bool, left: Any, right: Any) -> Any:

@@ -167,3 +167,19 @@ def test_a_comment_that_is_added_after_the_import_silences_nothing(tmp_path):
     path.write_text(path.read_text().replace("tile, 8)", "tile, 8)  # npusim: ignore[race]"))
     linecache.checkcache()
     assert errors(module, 0) == ["race"]
+
+
+def test_a_step_that_turns_out_negative_is_an_error_unless_the_kernel_is_not_for_pyasc():
+    @asc.jit
+    def kernel(step: int):
+        for _ in range(4, 2, step):
+            pass
+
+    @asc.jit  # npusim: ignore[portability]
+    def exempt(step: int):
+        for _ in range(4, 2, step):
+            pass
+
+    with npusim.Device(keep_going=True):
+        outcomes = [each[1](step).verdict.outcome for each in (kernel, exempt) for step in (1, -1)]
+    assert outcomes == ["passed", "failed", "passed", "not checked"]

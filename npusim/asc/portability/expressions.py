@@ -32,6 +32,7 @@ from npusim.asc.sources import Edited
 BUILTINS = (dict, float, int, isinstance, issubclass, len, list, range, repr, str, tuple, type)
 """All that pyasc offers."""
 PURE_BUILTINS = (abs, all, any, bool, divmod, max, min, round, sum)
+LIST_CHANGES = ("append", "clear", "extend", "insert", "pop", "remove", "reverse", "sort")
 MISSING_BUILTINS = {"min": rules.EXTREME, "max": rules.EXTREME, "print": rules.DEBUGGING, "breakpoint": rules.DEBUGGING}
 SYNTAX = {
     **dict.fromkeys(("ListComp", "SetComp", "DictComp", "GeneratorExp"), "a comprehension"),
@@ -53,6 +54,8 @@ class Expressions(ast.NodeVisitor, ABC):
         self.walk, self.function, self.plain = walk, function, plain
         self.names = arguments
         self.forgotten: set[str] = set()
+        self.past_counters: dict[str, Any] = {}
+        """What a loop left in a name that it took over as its counter."""
         self.outer_regions = len(walk.regions)
 
     @abstractmethod
@@ -115,6 +118,7 @@ class Expressions(ast.NodeVisitor, ABC):
 
     def visit_List(self, node: ast.List) -> Any:
         items = list(map(self.visit, node.elts))
+        self.walk.lists[id(items)] = items, next(self.walk.clock)
         for index, item in enumerate(items):
             self.walk.store(items, index, item)
         return items
@@ -128,6 +132,8 @@ class Expressions(ast.NodeVisitor, ABC):
             for region in self.walk.regions[self.outer_regions :]:
                 if name not in region.assigned:
                     region.read.add(name)
+            if self.past_counters.get(name, ABSENT) is self.names[name]:
+                self.report(node, rules.REUSED_COUNTER, name)
             return self.names[name]
         if name in self.forgotten:
             raise Broken(rules.OUT_OF_SCOPE, name)
@@ -240,6 +246,9 @@ class Expressions(ast.NodeVisitor, ABC):
         owner = getattr(callee, "__self__", None)
         if isinstance(owner, list | dict):
             self.walk.opaque[id(owner)] = owner
+            made = self.walk.lists.get(id(owner))
+            if made and callee.__name__ in LIST_CHANGES and any(made[1] < each.start for each in self.walk.regions):
+                raise Broken(rules.STALE_PLACE, ast.unparse(getattr(node.func, "value", node.func)))
             return UNKNOWN
         if callee in BUILTINS + PURE_BUILTINS or isinstance(owner, DataType | int | float | str | tuple):
             return self._call_pure(callee, args, kwargs)
@@ -250,6 +259,10 @@ class Expressions(ast.NodeVisitor, ABC):
     def _call_pure(self, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if callee in (int, float) and isinstance(args[0], Number):
             raise Broken(rules.PYTHON_CAST, callee.__name__)
+        if self.plain and callee in (all, any, bool, max, min):
+            parts = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
+            if any(isinstance(part, Number) for part in parts):
+                raise Broken(rules.PLAIN_BRANCH, "")
         if any(id(value) in self.walk.opaque for value in args):
             return UNKNOWN
         return callee(*args, **kwargs) if callee is len or is_constant([*args, *kwargs.values()]) else UNKNOWN

@@ -14,7 +14,17 @@ from npusim.asc.portability import language, rules
 from npusim.asc.portability.expressions import BUILTINS
 from npusim.asc.portability.state import Helper, Jitted, Line, Walk, is_jitted
 from npusim.asc.portability.statements import Statements
-from npusim.asc.portability.values import UNKNOWN, Abstract, Instance, Method, Number, at_run_time, differ, is_constant
+from npusim.asc.portability.values import (
+    UNKNOWN,
+    Abstract,
+    Handle,
+    Instance,
+    Method,
+    Number,
+    at_run_time,
+    differ,
+    is_constant,
+)
 from npusim.runtime.sites import keep_source
 
 MOST_PLAIN_CALLS = 8  # inside one another
@@ -128,14 +138,19 @@ class Function(Statements):
             first = self.walk.helpers[name] = Helper(callee, arguments, self.line(node))
             frame = Function(self.walk, callee.fn, dict(arguments), plain=False)
             frame.known = self.known or set()  # pyasc shares its table only once that has an entry
+            bindings = {key: value.bindings for key, value in arguments.items() if isinstance(value, Handle)}
             frame.translate(callee)
-            first.result, first.finished = frame.result, True
+            first.result, first.finished = _fresh(frame.result), True
+            first.binds = tuple(key for key, count in bindings.items() if arguments[key].bindings > count)
             self.known.add(name)
         else:
             self.compare_calls(first, callee, arguments, self.line(node))
             constants = [[each.get(key) for key in callee.constants] for each in (first.arguments, arguments)]
             if first.function is not callee or snapshot(constants[0]) != snapshot(constants[1]):
                 return self.call_blindly(callee)  # here it runs as it is written
+        for key in first.binds:
+            if isinstance(tensor := arguments[key], Handle):
+                tensor.bound_in_helper = True
         return _fresh(first.result) if first.function is callee and first.finished else UNKNOWN
 
     def compare_calls(self, first: Helper, callee: Jitted, arguments: dict[str, Any], line: Line) -> None:

@@ -1,6 +1,7 @@
 """Calls into the language: what they give, and which of them pyasc lacks or gets wrong."""
 
 import ast
+import copy
 import functools
 import inspect
 from typing import Any
@@ -43,7 +44,7 @@ def assign_field(owner: Handle) -> None:
 
 
 def element(owner: Handle) -> Number | Handle:
-    return Number(owner.dtype) if issubclass(owner.cls, Array) else Handle(owner.cls, owner.dtype)
+    return Number(owner.dtype) if issubclass(owner.cls, Array) else copy.copy(owner)
 
 
 def number_method(owner: Number, name: str, args: list[Any]) -> Any:
@@ -72,6 +73,7 @@ def result(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         rounded = operators.binary(ast.Sub(), operators.binary(ast.Add(), *values), 1)
         return operators.binary(ast.FloorDiv(), rounded, values[1])
     if name == "set_global_buffer":
+        args[0].bindings, args[0].bound_in_helper = args[0].bindings + 1, False
         args[0].dtype = next((value.dtype for value in values[1:] if isinstance(value, Handle)), "")
     if name in ("get_value", "__call__") and issubclass(args[0].cls, Tensor):
         return Number(args[0].dtype)
@@ -89,6 +91,10 @@ def result(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
 
 def check(function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
     name = function.__name__
+    if name != "set_global_buffer" and any(
+        isinstance(v, Handle) and v.bound_in_helper for v in (*args, *kwargs.values())
+    ):
+        raise Broken(rules.LOST_BINDING, "")
     if name == "MmadParams":
         given = signature(function).bind(*args, **kwargs).arguments
         new = given.keys() >= MMAD_OPTIONS and "is_bias" not in given

@@ -122,6 +122,16 @@ SHARED_START = _mistranslation(
     "pyasc mixes up {}, which hold the same value when this loop starts",
     "start the one that changes from a copy, as in `a = b + 0`",
 )
+STALE_COPY = _mistranslation(
+    "on a card this copies the value that `{}` had before the loop, in every turn", "copy it with `{} + 0`"
+)
+REUSED_COUNTER = _mistranslation(
+    "on a card `{}` has the value here that it had before the loop that counts with it", "give that loop a new name"
+)
+LOST_BINDING = _mistranslation(
+    "a jit helper binds only its own copy of a tensor, so on a card this one is as it was",
+    "return the tensor from the helper, or call set_global_buffer in the caller",
+)
 STALE_CONDITION = _mistranslation(
     "on a card this condition sees only the first value of `{}`", "use `for ... in range(...)`, with an `if` inside"
 )

@@ -85,6 +85,8 @@ class Helper:
     line: Line
     result: Any = None
     finished: bool = False
+    binds: tuple[str, ...] = ()
+    """The parameters on which it calls set_global_buffer."""
 
 
 class Walk:
@@ -103,6 +105,8 @@ class Walk:
         self.clock = itertools.count()
         self.opaque: dict[int, Any] = {}
         """Lists and dicts that a method may have changed."""
+        self.lists: dict[int, tuple[list[Any], int]] = {}
+        """Those that the kernel makes, each with the time at which it does."""
         self._places: dict[Hashable, Place] = {}
 
     def report(self, rule: Rule, subject: object, line: Line, earlier: Line | None = None) -> None:

@@ -141,6 +141,8 @@ class Statements(Expressions, ABC):
         if len(bounds) == 3 and isinstance(bounds[2], int) and bounds[2] < 0:
             self.report(node, rules.BACKWARDS)
         self.leave(self.scoped(node.body, loop=True, counter=node.target))
+        if isinstance(value := self.names.get(node.target.id), Number):
+            self.past_counters[node.target.id] = value
 
     def unroll(self, node: ast.For, counter: str, bounds: list[Any]) -> None:
         if not all(isinstance(bound, int) for bound in bounds):
@@ -228,5 +230,7 @@ class Statements(Expressions, ABC):
             self.report(node, rules.RETYPED, name)
         elif region.loop:  # pyasc replaces every use of the value at the loop's start, under whatever name
             for other in sorted(region.read - {name}):
+                if other in region.assigned and isinstance(new, Number) and region.entry.get(other) is new:
+                    self.report(node, rules.STALE_COPY, other)
                 if region.entry.get(other) is old:
                     self.report(node, rules.SHARED_START, f"`{name}` and `{other}`")

@@ -26,6 +26,9 @@ class Handle(Abstract):
 
     cls: type
     dtype: str = ""
+    bindings: int = 0
+    """How often set_global_buffer has been called on it."""
+    bound_in_helper: bool = False
 
 
 @dataclass(eq=False)
