@@ -65,13 +65,13 @@ def undefined_origin(
         if link.number < len(tainted) and tainted[link.number]:
             if origin := _made_undefined(stream, tainted, link, walk.follow(link)):
                 return origin
-    # An input in GM is defined, and an output is not until it is written.
+    # GM starts undefined only in an output, in what torch.empty gave, and where an earlier launch left it so.
     for wanted in sorted(walk.unwritten(), key=lambda wanted: wanted.view.buffer.space == Space.GM):
         buffer = wanted.view.buffer
         if buffer.space != Space.GM:
             return _never_written(stream, wanted, 0, (buffer.site, f"reserves `{buffer.name}`"))
-        story = f"{_span(wanted.view, wanted.addresses)} is part of an output, and had not been written yet."
-        fix = "clear the output first, or pass it as a plain array if the host has; and check that atomics are off"
+        story = f"{_span(wanted.view, wanted.addresses)} was undefined when the launch began, and was read unwritten."
+        fix = "write or clear it first, since npusim.output and torch.empty hold nothing; or turn atomics off"
         return Origin(story, fix, _steps(stream, wanted.reader.chain() if wanted.reader else ()))
     return UNTRACED
 
