@@ -10,11 +10,11 @@ from oracle.memory import ANYTHING, DEFINED, FILLER, Tensor, bits_of, numpy_type
 
 import npusim
 from npusim import asc
+from npusim.asc.python.core import running
 from npusim.asc.runtime.config import KernelType
 from npusim.isa import footprint
 from npusim.isa.machine import SPACES, Space
 from npusim.isa.records import OPERANDS
-from npusim.runtime.core import running
 
 POSITIONS = {"UB": "VECCALC", "L1": "A1", "L0A": "A2", "L0B": "B2", "L0C": "CO1", "BT": "C2", "FB": "C2PIPE2GM"}
 FLOATS = ("float16", "float32")

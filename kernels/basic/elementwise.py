@@ -9,7 +9,6 @@ import numpy as np
 
 from npusim import asc
 from npusim.asc import GlobalAddress
-from npusim.asc.casts import MODES
 from npusim.errors import InputError
 from npusim.isa.machine import MOST_ROWS, REPEAT
 from npusim.kernels.arithmetic import align, ceil_div, smaller
@@ -17,6 +16,7 @@ from npusim.kernels.attention.operands import FLOATS, Tensor, new_output, tensor
 from npusim.kernels.basic import formulas
 from npusim.kernels.basic.tiles import block_count, convert, converted, load_rows, store_rows
 from npusim.kernels.binding import bind
+from npusim.lowering.casts import MODES
 from npusim.runtime import current_device, placeholder
 from npusim.runtime.arguments import Argument, element_type
 from npusim.runtime.transfers import packed

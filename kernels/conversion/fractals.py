@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from npusim import asc
-from npusim.asc.structs import Field, Struct
+from npusim.asc.language.core.struct import Field, Struct
 from npusim.errors import InputError
 from npusim.kernels.arithmetic import align, ceil_div, smaller
 from npusim.kernels.binding import bind

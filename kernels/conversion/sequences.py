@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from npusim import asc
-from npusim.asc.structs import Field, Struct, StructField
+from npusim.asc.language.core.struct import Field, Struct, StructField
 from npusim.kernels.arithmetic import align, ceil_div, larger, smaller
 from npusim.kernels.binding import bind
 from npusim.kernels.conversion.rows import BLOCK, flat_bytes, load_rows, store_rows

@@ -1,8 +1,6 @@
-"""The kernel language, under pyasc's names. Each call checks its arguments and appends instruction records."""
+"""The kernel language, under pyasc's names. What each call does is in `lowering`."""
 
 from npusim.asc import adv, unsupported
-from npusim.asc.atomics import set_atomic_add, set_atomic_max, set_atomic_min, set_atomic_none, set_atomic_type
-from npusim.asc.automatic import LocalTensorAuto
 from npusim.asc.bits import (
     count_bits_cnt_same_as_sign_bit,
     scalar_cast,
@@ -10,10 +8,19 @@ from npusim.asc.bits import (
     scalar_get_count_of_value,
     scalar_get_sff_value,
 )
-from npusim.asc.bytemasks import DropOutShapeInfo, SelectWithBytesMaskShapeInfo, drop_out, select_with_bytes_mask
+from npusim.asc.buffers import TBuf, TBufPool, TPipe, TQue, TQueBind, get_tpipe_ptr
+from npusim.asc.bytemasks import drop_out, select_with_bytes_mask
 from npusim.asc.casts import add_deq_relu, cast, cast_deq, set_deq_scale
-from npusim.asc.compiler import ConstExpr, ceildiv, jit, static_assert
-from npusim.asc.copies import data_copy, data_copy_pad, set_pad_value
+from npusim.asc.copies import (
+    data_copy,
+    data_copy_pad,
+    set_atomic_add,
+    set_atomic_max,
+    set_atomic_min,
+    set_atomic_none,
+    set_atomic_type,
+    set_pad_value,
+)
 from npusim.asc.cube import (
     fixpipe,
     init_const_value,
@@ -21,29 +28,12 @@ from npusim.asc.cube import (
     load_data_with_transpose,
     mmad,
     set_fix_pipe_pre_quant_flag,
+    set_fmatrix,
     set_hf32_mode,
     set_hf32_trans_mode,
-)
-from npusim.asc.debugging.printing import dump_acc_chk_point, dump_tensor, print_time_stamp, printf
-from npusim.asc.dtypes import (
-    DataType,
-    bfloat16,
-    double,
-    float16,
-    float32,
-    float64,
-    float_,
-    half,
-    int4,
-    int8,
-    int16,
-    int32,
-    int64,
-    int_,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
+    set_load_data_boundary,
+    set_load_data_padding_value,
+    set_load_data_repeat,
 )
 from npusim.asc.elementwise import (
     abs,
@@ -79,7 +69,108 @@ from npusim.asc.elementwise import (
     sub_relu,
     sub_relu_cast,
 )
-from npusim.asc.enums import (
+from npusim.asc.fills import brcb, copy, create_vec_index, duplicate
+from npusim.asc.gathers import bilinear_interpolation, gather, gather_mask, gatherb, get_gather_mask_remain_count
+from npusim.asc.masks import reset_mask, set_mask_count, set_mask_norm, set_vector_mask
+from npusim.asc.printing import dump_acc_chk_point, dump_tensor, print_time_stamp, printf
+from npusim.asc.python.automatic import LocalTensorAuto
+from npusim.asc.python.compiler import ConstExpr, ceildiv, jit, static_assert
+from npusim.asc.python.loops import range, static_range
+from npusim.asc.python.options import CodegenOptions, CompileOptions, LaunchOptions
+from npusim.asc.python.scalars import number
+from npusim.asc.python.structs import array
+from npusim.asc.reductions import (
+    block_reduce_max,
+    block_reduce_min,
+    block_reduce_sum,
+    pair_reduce_sum,
+    reduce_max,
+    reduce_min,
+    reduce_sum,
+    repeat_reduce_sum,
+    whole_reduce_max,
+    whole_reduce_min,
+    whole_reduce_sum,
+)
+from npusim.asc.selection import compare, compare_scalar, get_cmp_mask, select, set_cmp_mask
+from npusim.asc.settings import (
+    data_cache_preload,
+    get_icache_preload_status,
+    get_store_atomic_config,
+    get_sys_workspace,
+    icache_preload,
+    init_soc_state,
+    metrics_prof_start,
+    metrics_prof_stop,
+    set_mm_layout_transform,
+    set_store_atomic_config,
+    set_sys_workspace,
+)
+from npusim.asc.shapes import ShapeInfo, get_shape_size
+from npusim.asc.sorting import (
+    MrgSortSrcList,
+    get_mrg_sort_result,
+    get_sort_len,
+    get_sort_offset,
+    mrg_sort,
+    sort,
+    sort32,
+)
+from npusim.asc.sync import (
+    cross_core_set_flag,
+    cross_core_wait_flag,
+    data_sync_barrier,
+    ib_set,
+    ib_wait,
+    notify_next_block,
+    pipe_barrier,
+    set_flag,
+    sync_all,
+    wait_flag,
+    wait_pre_block,
+)
+from npusim.asc.system import (
+    DEFAULT_C0_SIZE,
+    ONE_BLK_SIZE,
+    TOTAL_L0C_SIZE,
+    TOTAL_L1_SIZE,
+    ascend_is_aic,
+    ascend_is_aiv,
+    get_arch_version,
+    get_block_idx,
+    get_block_num,
+    get_data_block_size_in_bytes,
+    get_program_counter,
+    get_sub_block_idx,
+    get_sub_block_num,
+    get_system_cycle,
+    get_task_ratio,
+    property,
+    trap,
+)
+from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalMemAllocator, LocalTensor, data_cache_clean_and_invalid
+from npusim.asc.transposes import trans_data_to_5hd, transpose
+from npusim.lowering.dtypes import (
+    DataType,
+    bfloat16,
+    double,
+    float16,
+    float32,
+    float64,
+    float_,
+    half,
+    int4,
+    int8,
+    int16,
+    int32,
+    int64,
+    int_,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from npusim.lowering.enums import (
     CMPMODE,
     AtomicDtype,
     AtomicOp,
@@ -112,13 +203,8 @@ from npusim.asc.enums import (
     TransposeType,
     pad_t,
 )
-from npusim.asc.gathers import gather, gather_mask, gatherb, get_gather_mask_remain_count
-from npusim.asc.handshakes import ib_set, ib_wait, notify_next_block, wait_pre_block
-from npusim.asc.interpolation import bilinear_interpolation
-from npusim.asc.loops import range, static_range
-from npusim.asc.masks import reset_mask, set_mask_count, set_mask_norm, set_vector_mask
-from npusim.asc.options import CodegenOptions, CompileOptions, LaunchOptions
-from npusim.asc.params import (
+from npusim.lowering.library.bytemasks import DropOutShapeInfo, SelectWithBytesMaskShapeInfo
+from npusim.lowering.params import (
     BinaryRepeatParams,
     BrcbRepeatParams,
     CopyRepeatParams,
@@ -148,72 +234,6 @@ from npusim.asc.params import (
     UnaryRepeatParams,
     VdeqInfo,
 )
-from npusim.asc.queues import TQue, TQueBind
-from npusim.asc.reductions import (
-    block_reduce_max,
-    block_reduce_min,
-    block_reduce_sum,
-    pair_reduce_sum,
-    reduce_max,
-    reduce_min,
-    reduce_sum,
-    repeat_reduce_sum,
-    whole_reduce_max,
-    whole_reduce_min,
-    whole_reduce_sum,
-)
-from npusim.asc.scalars import number
-from npusim.asc.selection import compare, compare_scalar, get_cmp_mask, select, set_cmp_mask
-from npusim.asc.settings import (
-    data_cache_preload,
-    data_sync_barrier,
-    get_icache_preload_status,
-    get_store_atomic_config,
-    get_sys_workspace,
-    icache_preload,
-    init_soc_state,
-    metrics_prof_start,
-    metrics_prof_stop,
-    set_mm_layout_transform,
-    set_store_atomic_config,
-    set_sys_workspace,
-)
-from npusim.asc.shapes import ShapeInfo, get_shape_size
-from npusim.asc.sorting import (
-    MrgSortSrcList,
-    get_mrg_sort_result,
-    get_sort_len,
-    get_sort_offset,
-    mrg_sort,
-    sort,
-    sort32,
-)
-from npusim.asc.spreading import brcb, copy, create_vec_index, duplicate
-from npusim.asc.structs import array
-from npusim.asc.sync import cross_core_set_flag, cross_core_wait_flag, pipe_barrier, set_flag, sync_all, wait_flag
-from npusim.asc.system import (
-    DEFAULT_C0_SIZE,
-    ONE_BLK_SIZE,
-    TOTAL_L0C_SIZE,
-    TOTAL_L1_SIZE,
-    ascend_is_aic,
-    ascend_is_aiv,
-    get_arch_version,
-    get_block_idx,
-    get_block_num,
-    get_data_block_size_in_bytes,
-    get_program_counter,
-    get_sub_block_idx,
-    get_sub_block_num,
-    get_system_cycle,
-    get_task_ratio,
-    property,
-    trap,
-)
-from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalMemAllocator, LocalTensor, data_cache_clean_and_invalid
-from npusim.asc.tpipe import TBuf, TBufPool, TPipe, get_tpipe_ptr
-from npusim.asc.transposes import trans_data_to_5hd, transpose
-from npusim.asc.windows import set_fmatrix, set_load_data_boundary, set_load_data_padding_value, set_load_data_repeat
 
 __all__ = [
     "CMPMODE",

@@ -2,19 +2,14 @@
 
 from typing import Any
 
-from npusim.asc import masks, scalars, vector
-from npusim.asc.dtypes import B16_B32, uint16, uint32, uint64
-from npusim.asc.enums import GatherMaskMode
-from npusim.asc.masks import Mask
-from npusim.asc.params import GatherMaskParams, GatherRepeatParams, at_most, narrow
+from npusim.asc.python import scalars
+from npusim.asc.python.core import here
 from npusim.asc.tensors import LocalTensor
-from npusim.isa.machine import Pipe, Space
-from npusim.isa.records import VECTOR, Gathering, Op
-from npusim.runtime.core import ALL_LANES, here
-
-# Which of every four lanes each built-in pattern keeps.
-PATTERNS = {1: 0b0101, 2: 0b1010, 3: 0b0001, 4: 0b0010, 5: 0b0100, 6: 0b1000, 7: 0b1111}
-ALL = 7
+from npusim.lowering import gathers, interpolation
+from npusim.lowering.dtypes import uint64
+from npusim.lowering.enums import GatherMaskMode
+from npusim.lowering.masks import Mask
+from npusim.lowering.params import GatherMaskParams, GatherRepeatParams
 
 
 def gather(
@@ -29,32 +24,15 @@ def gather(
     mask: Mask | None = None,
 ) -> None:
     """`dst[i]` is the element `src_base + src_offset[i]` bytes into `src`."""
-    core = here()
-    dtype = vector.require(core, "gather", B16_B32, dst, src)
-    vector.require(core, "gather offset", (uint32,), src_offset)
-    lanes, base = vector.lanes_of(dtype, dtype), narrow(core, "src_base", src_base, 32)
-    if base % dtype.sizeof():
-        message = f"src_base is {base} B, which is not a whole number of {dtype} elements"
-        core.fatal("alignment", message, "give it in bytes")
-    if repeat_times is None:
-        extent, pitch = masks.by_count(core, lanes, count), 8
-    else:
-        extent = masks.by_repeats(core, lanes, count if mask is None else mask, repeat_times)
-        pitch = narrow(core, "dst_rep_stride", dst_rep_stride, 16)
-    shape = extent, (1, 0, 1, pitch, 0, 0)
-    vector.emit(core, (Op.GATHER, 0, Gathering.ELEMENTS), dst, src, src_offset, shape, (base.to_bytes(8, "little"), 0))
+    first: Any = count if mask is None else mask
+    gathers.gather(here(), dst, src, src_offset, src_base, first, repeat_times, dst_rep_stride)
 
 
 def gatherb(
     dst: LocalTensor, src0: LocalTensor, offset: LocalTensor, repeat_times: int, repeat_params: GatherRepeatParams
 ) -> None:
     """Each repeat fetches 8 blocks, by their offsets in bytes."""
-    core = here()
-    vector.require(core, "gatherb", B16_B32, dst, src0)
-    vector.require(core, "gatherb offset", (uint32,), offset)
-    block, repeat = repeat_params._read(core)
-    extent = narrow(core, "the repeat count", repeat_times, 8), ALL_LANES, ALL_LANES, 0, 0
-    vector.emit(core, (Op.GATHER, 0, Gathering.BLOCKS), dst, src0, offset, (extent, (block or 1, 0, 1, repeat, 0, 0)))
+    gathers.gatherb(here(), dst, src0, offset, repeat_times, repeat_params)
 
 
 def gather_mask(
@@ -70,34 +48,32 @@ def gather_mask(
 
     A repeat has 256 B of lanes, or with `reduce_mode`, `mask` lanes.
     """
-    core = here()
-    dtype, mask = vector.require(core, "gather_mask", B16_B32, dst, src0), narrow(core, "the mask", mask, 32)
-    block, repeats, stride, pattern_stride = params._read(core)
-    lanes = at_most(core, "the mask", mask, masks.MOST_LANES - 1) if reduce_mode else vector.lanes_of(dtype, dtype)
-    if isinstance(src1_pattern, LocalTensor):
-        vector.require(
-            core, f"gather_mask of {dtype} with a pattern", (uint16 if dtype.bitwidth == 16 else uint32,), src1_pattern
-        )
-        pattern, bits, kept = (src1_pattern.view.id, src1_pattern.address), 0, 0
-    elif src1_pattern in PATTERNS:
-        pattern, bits = (0, 0), PATTERNS[src1_pattern]
-        kept = repeats * (lanes // 4 * bits.bit_count() + (bits % (1 << lanes % 4)).bit_count())
-    else:
-        core.fatal("argument", f"there is no pattern {src1_pattern}", "use 1 to 7, or a tensor of bits")
-    masks.leave_count(core, mask)
-    if core.has(Pipe.V, Space.UB) and repeats and lanes:
-        kind = Op.GATHER, Pipe.V, 0, Gathering.PACKED, dtype.code, dtype.code
-        operands = dst.view.id, dst.address, src0.view.id, src0.address, *pattern, 0, 0
-        shape = repeats, ALL_LANES, ALL_LANES, 0, 0, 1, block, 0, 0, stride, pattern_stride
-        word = (bits * (ALL_LANES // 15)).to_bytes(8, "little")
-        core.emit(Pipe.V, VECTOR.pack(*kind, *operands, *shape, word, 0, lanes, kept * dtype.sizeof()))
-        if isinstance(src1_pattern, LocalTensor):
-            kept = int(vector.result(core, VECTOR)["reach"]) // dtype.sizeof()
-    core.registers["lanes kept"] = scalars.number(kept, uint64)
-    return core.registers["lanes kept"]
+    return scalars.number(gathers.gather_mask(here(), dst, src0, src1_pattern, reduce_mode, mask, params), uint64)
 
 
 def get_gather_mask_remain_count() -> Any:
-    if (kept := here().registers.get("lanes kept")) is None:
-        return scalars.undefined(uint64, "reads the count before any gather_mask", "call asc.gather_mask first")
-    return kept
+    """What the last `gather_mask` returned."""
+    if (kept := here().lanes_kept) is None:
+        return scalars.undefined(uint64, "count-before-gather-mask")
+    return scalars.number(kept, uint64)
+
+
+def bilinear_interpolation(
+    dst: LocalTensor,
+    src0: LocalTensor,
+    src0_offset: LocalTensor,
+    src1: LocalTensor,
+    mask: Mask,
+    h_repeat: int,
+    repeat_mode: bool,
+    dst_blk_stride: int,
+    v_r_offset: int,
+    v_repeat: int,
+    shared_tmp_buffer: LocalTensor,
+) -> None:
+    """Each of `v_repeat` results is a weighted sum of `h_repeat` repeats, gathered block by block from `src0`.
+
+    `src1` has a weight for each repeat, or with `repeat_mode` for each block. Results lie `v_r_offset` elements apart.
+    """
+    shape = h_repeat, repeat_mode, dst_blk_stride, v_r_offset, v_repeat
+    interpolation.bilinear_interpolation(here(), dst, src0, src0_offset, src1, mask, *shape, shared_tmp_buffer)

@@ -1,76 +1,25 @@
 """Compare, which makes a bit for each lane, and Select, which chooses by such bits."""
 
-from operator import index
 from typing import Any, overload
 
-from npusim.asc import borrowing, masks, scalars, vector
-from npusim.asc.dtypes import FLOATS, DataType, int32, uint8, uint32
-from npusim.asc.enums import CMPMODE, SelMode
-from npusim.asc.masks import Mask
-from npusim.asc.params import BinaryRepeatParams, UnaryRepeatParams, narrow
+from npusim.asc.python.core import here
+from npusim.asc.python.instructions import vector_form
 from npusim.asc.tensors import LocalTensor
-from npusim.asc.unsupported import refuse
-from npusim.isa.machine import BLOCK, Pipe, Space
-from npusim.isa.records import COPY, Function, Op, Selection
-from npusim.runtime.core import ALL_LANES, Core, here
-from npusim.runtime.faults import Effect
-
-DENSE: vector.Strides = 1, 1, 1, 8, 8, 8
-REGISTER_BYTES = 16
-REUSING, ADVANCING = ((Op.VECTOR, Function.SELECT, mode) for mode in (Selection.REUSED, Selection.ADVANCING))
-
-
-def _register(core: Core, dtype: DataType) -> LocalTensor:
-    """The compare-mask register. We keep it in the last block of UB, so that it is checked like any other bytes."""
-    start = core.launch.device.chip.memory["UB"] - BLOCK
-    if borrowing.owner(core, start, start + BLOCK):
-        refuse(core, "the compare-mask register with UB full")
-    core.registers["compare mask"] = True
-    return borrowing.borrow(core, "the compare-mask register", start, start + BLOCK, dtype)
-
-
-def _move_register(core: Core, dst: LocalTensor, src: LocalTensor) -> None:
-    code, operands = src.dtype.code, (dst.view.id, dst.address, src.view.id, src.address)
-    core.emit(Pipe.V, COPY.pack(Op.COPY, Pipe.V, 0, 0, code, code, *operands, 0, 1, REGISTER_BYTES, 0, 0, 0, 0, 0, b""))
+from npusim.lowering import selection
+from npusim.lowering.core import Core
+from npusim.lowering.enums import CMPMODE, SelMode
+from npusim.lowering.masks import Mask
+from npusim.lowering.params import BinaryRepeatParams, UnaryRepeatParams
 
 
 def set_cmp_mask(src: LocalTensor) -> None:
-    if (core := here()).has(Pipe.V, Space.UB):
-        _move_register(core, _register(core, src.dtype), src)
+    """Load the compare-mask register from 16 bytes."""
+    selection.set_cmp_mask(here(), src)
 
 
 def get_cmp_mask(dst: LocalTensor) -> None:
-    if (core := here()).has(Pipe.V, Space.UB):
-        _move_register(core, dst, _register(core, dst.dtype))
-
-
-def _first_of_register(core: Core, dtype: DataType) -> Any:
-    core.flags.order(Pipe.V, Pipe.S)
-    value = _register(core, dtype)._read(core, 0)
-    core.flags.order(Pipe.S, Pipe.V)
-    return value
-
-
-def _compare(
-    core: Core, dst: LocalTensor, src: LocalTensor, other: Any, mode: CMPMODE, count: Any, repeats: Any, params: Any
-) -> None:
-    """The 910B ignores the mask here: every repeat yields all its bits, packed end to end."""
-    tensors = (other,) if isinstance(other, LocalTensor) else ()
-    dtype = vector.require(
-        core, f"compare {CMPMODE(mode).name}", (*FLOATS, int32) if mode == CMPMODE.EQ else FLOATS, src, *tensors
-    )
-    lanes, strides = vector.lanes_of(dtype, dtype), DENSE
-    if params is None:
-        repeats, rest = divmod(narrow(core, "count", count, 31), lanes)
-        if rest:
-            size = f"{count} {dtype} are {count * dtype.sizeof()} B"
-            message = f"compare works on whole repeats of 256 B, but {size}: the last {rest} are dropped"
-            core.fault("granularity", message, f"round the count up to {(repeats + 1) * lanes}", effect=Effect.NONE)
-    else:
-        repeats, strides = narrow(core, "the repeat count", repeats, 8), vector.strides_of(core, params)
-    shape = (repeats, ALL_LANES, ALL_LANES, 0, 0), strides
-    scalar = vector.NO_SCALAR if tensors else scalars.encode(other, dtype)
-    vector.emit(core, (Op.COMPARE, 0, mode), dst, src, other if tensors else None, shape, scalar, dtype=dtype)
+    """Store the 16 bytes of the compare-mask register."""
+    selection.get_cmp_mask(here(), dst)
 
 
 @overload
@@ -115,7 +64,7 @@ def _compare_tensors(
     *,
     mask: Any = None,
 ) -> None:
-    _compare(core, dst, src0, src1, cmp_mode, count, repeat_times, repeat_params)
+    selection.compare(core, dst, src0, src1, cmp_mode, count, repeat_times, repeat_params)
 
 
 def _compare_to_register(
@@ -127,10 +76,7 @@ def _compare_to_register(
     repeat_params: BinaryRepeatParams,
     is_set_mask: bool = True,
 ) -> None:
-    dtype = vector.require(core, "compare into the register", FLOATS, src0, src1)
-    masks.by_repeats(core, vector.lanes_of(dtype, dtype), mask, 1, is_set_mask)
-    if core.has(Pipe.V, Space.UB):
-        _compare(core, _register(core, uint8), src0, src1, cmp_mode, None, 1, repeat_params)
+    selection.compare_to_register(core, src0, src1, cmp_mode, mask, repeat_params, is_set_mask)
 
 
 def compare_scalar(
@@ -138,14 +84,15 @@ def compare_scalar(
     src0: LocalTensor,
     src1_scalar: float,
     cmp_mode: CMPMODE,
-    count: Mask | None = None,
+    count: Any = None,
     repeat_times: int | None = None,
     repeat_params: UnaryRepeatParams | None = None,
     is_set_mask: bool = True,
     *,
     mask: Mask | None = None,
 ) -> None:
-    _compare(here(), dst, src0, src1_scalar, cmp_mode, count, repeat_times, repeat_params)
+    """`compare`, with one number for the second source."""
+    selection.compare(here(), dst, src0, src1_scalar, cmp_mode, count, repeat_times, repeat_params)
 
 
 @overload
@@ -206,33 +153,8 @@ def _select(
     *,
     mask: Any = None,
 ) -> None:
-    tensors = (src1,) if isinstance(src1, LocalTensor) else ()
-    dtype = vector.require(core, "select", FLOATS, dst, src0, *tensors)
-    if (sel_mode == SelMode.VSEL_TENSOR_SCALAR_MODE) == bool(tensors):
-        fix = "a scalar goes with VSEL_TENSOR_SCALAR_MODE, and a tensor with the other two"
-        core.fatal("argument", f"src1 does not fit {SelMode(sel_mode).name}", fix)
-    scalar = vector.NO_SCALAR if tensors else scalars.encode(src1, dtype)
-    shape = vector.shape(core, dtype, dtype, count if mask is None else mask, repeat_times, repeat_params, is_set_mask)
-    reused = sel_mode == SelMode.VSEL_CMPMASK_SPR
-    if not core.cube:
-        if not reused and core.ub_end > borrowing.scratch_start(core):
-            _use_scratch(core, *((uint32, scalars.encode(sel_mask.address, uint32)) if tensors else (dtype, scalar)))
-        if "compare mask" in core.registers:  # the library passes its own operand through it
-            borrowing.spoil(core, _register(core, uint8), REGISTER_BYTES)
-            del core.registers["compare mask"]
-        core.flags.barrier(Pipe.V)
-    vector.emit(core, REUSING if reused else ADVANCING, dst, src0, src1 if tensors else None, shape, scalar, sel_mask)
-
-
-def _use_scratch(core: Core, dtype: DataType, scalar: tuple[bytes, int]) -> None:
-    """The library passes Select its scalar, or the address of its bits, through 32 elements of scratch memory."""
-    start = borrowing.scratch_start(core)
-    if borrowing.owner(core, start, start + 32 * dtype.sizeof()):
-        scratch = borrowing.scratch(core, "select", 32 * dtype.sizeof(), dtype)
-        core.flags.barrier(Pipe.V)
-        shape = (1, (1 << 32) - 1, 0, 0, 0), (1, 0, 0, 8, 0, 0)
-        vector.emit(core, (Op.VECTOR, Function.DUPLICATE, 0), scratch, None, None, shape, scalar)
-        borrowing.spoil(core, scratch, 32 * dtype.sizeof())
+    form = vector_form(count, mask, repeat_times, repeat_params, is_set_mask)
+    selection.select(core, dst, sel_mask, src0, src1, sel_mode, *form)
 
 
 def _select_scalar_in_register(
@@ -243,12 +165,7 @@ def _select_scalar_in_register(
     repeat_times: int,
     repeat_params: BinaryRepeatParams,
 ) -> None:
-    dtype = vector.require(core, "select", FLOATS, dst, src0)
-    shape = vector.shape(core, dtype, dtype, 0, repeat_times, repeat_params, False)
-    if core.has(Pipe.V, Space.UB):
-        vector.emit(
-            core, ADVANCING, dst, src0, None, shape, scalars.encode(_first_of_register(core, dtype), dtype), sel_mask
-        )
+    selection.select_scalar_in_register(core, dst, sel_mask, src0, repeat_times, repeat_params)
 
 
 def _select_bits_in_register(
@@ -260,14 +177,4 @@ def _select_bits_in_register(
     repeat_params: BinaryRepeatParams,
     sel_mode: SelMode,
 ) -> None:
-    dtype = vector.require(core, "select", FLOATS, dst, src0, src1)
-    shape = vector.shape(core, dtype, dtype, 0, repeat_times, repeat_params, False)
-    if sel_mode == SelMode.VSEL_TENSOR_SCALAR_MODE:
-        core.fatal("argument", "two tensors do not fit VSEL_TENSOR_SCALAR_MODE", "use one of the other two modes")
-    if not core.has(Pipe.V, Space.UB):
-        return
-    if sel_mode == SelMode.VSEL_CMPMASK_SPR:
-        vector.emit(core, REUSING, dst, src0, src1, shape, aux=_register(core, uint8))
-    else:
-        bits = borrowing.tensor_at(core, index(_first_of_register(core, uint32)), uint8)
-        vector.emit(core, ADVANCING, dst, src0, src1, shape, aux=bits)
+    selection.select_bits_in_register(core, dst, src0, src1, repeat_times, repeat_params, sel_mode)

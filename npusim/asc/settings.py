@@ -2,45 +2,38 @@
 
 from typing import Any
 
-from npusim.asc import scalars
-from npusim.asc.dtypes import int16, int64
-from npusim.asc.enums import AtomicDtype, AtomicOp, MemDsbT
+from npusim.asc.python import scalars
+from npusim.asc.python.core import here
 from npusim.asc.tensors import GlobalAddress, GlobalTensor
-from npusim.isa.machine import Pipe
-from npusim.runtime.core import Modes, here
+from npusim.lowering import system
+from npusim.lowering.dtypes import int16, int64
+from npusim.lowering.enums import AtomicDtype, AtomicOp
 
 
 def init_soc_state() -> None:
     """Return the mask and the atomic mode to their defaults."""
-    here().modes = Modes()
+    system.init_soc_state(here())
 
 
 def set_sys_workspace(workspace: GlobalAddress) -> None:
     """Only the first call counts."""
-    here().library.setdefault("system workspace", workspace)
+    system.set_sys_workspace(here(), workspace._tensor())
 
 
 def get_sys_workspace() -> GlobalAddress:
-    core = here()
-    if not isinstance(workspace := core.library.get("system workspace"), GlobalAddress):
-        core.fatal(
-            "undefined", "this kernel has no system workspace", "pass an argument to asc.set_sys_workspace first"
-        )
-    return workspace
+    """What `set_sys_workspace` was given."""
+    workspace = system.get_sys_workspace(here())
+    return GlobalAddress(workspace.view, workspace.address)
 
 
 def set_store_atomic_config(atomic_type: AtomicDtype, atomic_op: AtomicOp) -> None:
     """It steers the scalar unit's atomic store, which the language does not offer."""
-    here().library["scalar atomics"] = AtomicDtype(atomic_type), AtomicOp(atomic_op)
+    here().set(scalar_atomics=(int(AtomicDtype(atomic_type)), int(AtomicOp(atomic_op))))
 
 
 def get_store_atomic_config() -> tuple[Any, ...]:
-    return tuple(scalars.number(field, int16) for field in here().library.get("scalar atomics", (0, 0)))
-
-
-def data_sync_barrier(arg0: MemDsbT) -> None:
-    """Wait until all earlier accesses to memory have finished."""
-    here().flags.barrier(Pipe.ALL)
+    """The type and the operation."""
+    return tuple(scalars.number(field, int16) for field in here().registers.scalar_atomics)
 
 
 def data_cache_preload(src: GlobalTensor, cache_offset: int) -> None:

@@ -4,33 +4,34 @@ import math
 from collections.abc import Iterable
 from operator import index
 
-from npusim.asc.enums import DataFormat
-from npusim.runtime.core import here
+from npusim.asc.python.core import here
+from npusim.lowering.enums import DataFormat
+from npusim.lowering.slices import extent
+from npusim.lowering.tensors import Shape
 
 
 class ShapeInfo:
+    """Dimensions with their padding, and without."""
+
     def __init__(
         self,
         shape: Iterable[int] | None = None,
         original_shape: Iterable[int] | None = None,
         data_format: DataFormat = DataFormat.ND,
     ) -> None:
-        self._shape = () if shape is None else tuple(map(index, shape))
-        self._original = self._shape if original_shape is None else tuple(map(index, original_shape))
+        padded = () if shape is None else tuple(map(index, shape))
+        self._shape = Shape(padded, padded if original_shape is None else tuple(map(index, original_shape)))
         self.data_format = data_format
 
     def shape(self, dim: int) -> int:
-        return _extent(self._shape, dim)
+        """One dimension."""
+        return extent(here(), self._shape.padded, dim)
 
     def original_shape(self, dim: int) -> int:
-        return _extent(self._original, dim)
-
-
-def _extent(shape: tuple[int, ...], dim: int) -> int:
-    if not 0 <= index(dim) < len(shape):
-        here().fatal("argument", f"the shape {shape} has no dimension {dim}", "give the tensor one with set_shape_info")
-    return shape[dim]
+        """One dimension, without its padding."""
+        return extent(here(), self._shape.original, dim)
 
 
 def get_shape_size(shape_info: ShapeInfo) -> int:
-    return math.prod(shape_info._shape)
+    """The product of the dimensions."""
+    return math.prod(shape_info._shape.padded)

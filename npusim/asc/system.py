@@ -3,15 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
-from npusim.asc.dtypes import DataType, int16, int32, int64, uint64
-from npusim.asc.scalars import number, undefined
+from npusim.asc.python import scalars
+from npusim.asc.python.core import here, running
 from npusim.isa.machine import BLOCK
-from npusim.runtime.core import here, running
-from npusim.runtime.faults import Effect
+from npusim.lowering import (
+    system,
+)
+from npusim.lowering.dtypes import DataType, int16, int32, int64, uint64
 
 
 @dataclass(frozen=True)
 class Property:
+    """Names one of the constants."""
+
     name: str
     dtype: DataType
 
@@ -20,14 +24,12 @@ DEFAULT_C0_SIZE = Property("DEFAULT_C0_SIZE", int32)
 ONE_BLK_SIZE = Property("ONE_BLK_SIZE", int16)
 TOTAL_L1_SIZE = Property("TOTAL_L1_SIZE", int32)
 TOTAL_L0C_SIZE = Property("TOTAL_L0C_SIZE", int32)
-MESSAGE_BYTES = 128  # at the top of L1, which the vendor's library keeps for itself
 
 
 def property(prop: Property) -> Any:
     """One of Ascend C's constants, as a run-time number."""
-    memory = running().launch.device.chip.memory
-    sizes = {TOTAL_L1_SIZE: memory["L1"] - MESSAGE_BYTES, TOTAL_L0C_SIZE: memory["L0C"]}
-    return number({DEFAULT_C0_SIZE: BLOCK, ONE_BLK_SIZE: BLOCK, **sizes}[prop], prop.dtype)
+    sizes = {TOTAL_L1_SIZE: system.usable_l1(running()), TOTAL_L0C_SIZE: running().chip.memory["L0C"]}
+    return scalars.number({DEFAULT_C0_SIZE: BLOCK, ONE_BLK_SIZE: BLOCK, **sizes}[prop], prop.dtype)
 
 
 def get_block_idx() -> int:
@@ -36,34 +38,37 @@ def get_block_idx() -> int:
 
 
 def get_block_num() -> int:
+    """The blocks of the launch."""
     return running().launch.grid.blocks
 
 
-def _ratio() -> int:
-    return 1 if running().cube else running().launch.grid.vectors_per_block
-
-
 def get_sub_block_idx() -> Any:
-    return number(running().name.number % _ratio(), int64)
+    """Which of its block's vector cores this is."""
+    return scalars.number(system.sub_block_index(running()), int64)
 
 
 def get_task_ratio() -> Any:
-    return number(_ratio(), int64)
+    """How many cores of this one's kind a block has."""
+    return scalars.number(system.task_ratio(running()), int64)
 
 
 def get_sub_block_num() -> Any:
-    return number(_ratio(), uint64)
+    """The same, unsigned."""
+    return scalars.number(system.task_ratio(running()), uint64)
 
 
 def ascend_is_aic() -> bool:
+    """Whether this is a cube core."""
     return running().cube
 
 
 def ascend_is_aiv() -> bool:
+    """Whether this is a vector core."""
     return not running().cube
 
 
 def get_data_block_size_in_bytes() -> int:
+    """The unit of UB and L1."""
     return BLOCK
 
 
@@ -73,15 +78,14 @@ def get_arch_version(core_version: int) -> None:
 
 def get_system_cycle() -> Any:
     """A stand-in that only grows: the records issued so far. Simulated time is worked out after the launch."""
-    core = here()
-    message = "here the system cycle only counts instructions: it grows, but its differences are not times"
-    core.fault("portability", message, "take times from the Run, or from --trace", effect=Effect.NONE, severity="note")
-    return number(core.launch.executor.issued, int64)
+    return scalars.number(system.system_cycle(here()), int64)
 
 
 def get_program_counter() -> Any:
-    return undefined(int64, "asks for an address in the machine code", "do not compute with it: npusim has none")
+    """Undefined, since there is no machine code."""
+    return scalars.undefined(int64, "program-counter")
 
 
 def trap() -> None:
-    here().fatal("argument", "the kernel called trap()", "see the condition that led here")
+    """Stop the kernel with an error."""
+    system.trap(here())

@@ -120,7 +120,7 @@ def file_of(target: str) -> Path:
 
 def load_function(target: str) -> Callable[..., Any]:
     """Run the file as an import would, with the simulator for `asc`."""
-    from npusim.asc import tracebacks
+    from npusim.asc.python import tracebacks
     from npusim.sandbox import install
 
     path, name = file_of(target), target.rpartition(":")[2]

@@ -90,7 +90,7 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
     `other_files` are those that the command reads or writes itself, which no destination may replace.
     """
     _check(options, other_files)
-    from npusim.asc.tracebacks import describe
+    from npusim.asc.python.tracebacks import describe
     from npusim.check.findings import KernelError
     from npusim.cli.terminal import Terminal
     from npusim.runtime import Device

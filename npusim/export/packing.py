@@ -18,11 +18,11 @@ from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from npusim import asc
-from npusim.asc.compiler import JITFunction
-from npusim.asc.structs import Struct
+from npusim.asc.python.compiler import JITFunction
+from npusim.asc.python.sites import source_lines
+from npusim.asc.python.structs import Struct
 from npusim.errors import InputError
 from npusim.export import translator
-from npusim.runtime.sites import source_lines
 
 LANGUAGE = ("asc", "asc.adv", "asc.runtime.config", "asc.language.core.struct", "asc.lib.host")
 EVERYWHERE = sys.stdlib_module_names | {"asc", "numpy"}  # packages that pyasc's Python has too
@@ -45,7 +45,7 @@ def _language() -> dict[int, tuple[str, str]]:
 
 
 def _ours(value: Any) -> bool:
-    return str(getattr(value, "__module__", "")).startswith("npusim.asc")
+    return str(getattr(value, "__module__", "")).startswith(("npusim.asc", "npusim.lowering"))
 
 
 class _Packer(pickle.Pickler):

@@ -22,6 +22,9 @@ class Location(NamedTuple):
 class Site(ABC):
     """A call in the author's kernel, reached by one chain of callers."""
 
+    id: int
+    """Its number, once a Stream has it."""
+
     @property
     @abstractmethod
     def locations(self) -> tuple[Location, ...]:
@@ -59,6 +62,13 @@ class Buffer:
     queued: bool = False
     generation: int = -1
     """How often the core's TPipe had been reset when it made this buffer; -1 if no TPipe did."""
+    position: int = 0
+    """The TPosition that the author named."""
+
+    @property
+    def site_id(self) -> int:
+        """0 if no call made it."""
+        return self.site.id if self.site else 0
 
     @property
     def name(self) -> str:
@@ -78,6 +88,11 @@ class View:
     """The bytes that the author gave the tensor, where they are just a part of its buffer."""
 
     @property
+    def site_id(self) -> int:
+        """0 if no call made it."""
+        return self.site.id if self.site else 0
+
+    @property
     def name(self) -> str:
         return (self.site and self.site.subject) or self.buffer.name
 
@@ -85,9 +100,12 @@ class View:
 class Stream:
     """Records lie in an order in which they could have run: every set comes before the wait that it releases."""
 
-    def __init__(self, cores: list[CoreName]) -> None:
-        self.cores = cores
+    def __init__(self, cores: list[CoreName], language: str) -> None:
+        self.cores, self.language = cores, language
         self.sites: list[Site] = []
+        """Site 0 is no place, and site 1 the kernel's definition."""
+        self.stamps: list[bytes] = []
+        """For each site, its number as a record has it."""
         self.buffers = [Buffer(0, Space.GM, 0, 0, None)]
         self.views = [View(0, self.buffers[0], 0, Type.UINT8, None)]  # view 0 stands for an absent operand
         self.count = self.staged = 0
@@ -99,6 +117,13 @@ class Stream:
 
     def __len__(self) -> int:
         return self.count
+
+    def add_site(self, site: Site) -> int:
+        """Give it its number."""
+        site.id = len(self.sites)
+        self.sites.append(site)
+        self.stamps.append(site.id.to_bytes(4, "little"))
+        return site.id
 
     @property
     def origin(self) -> int:

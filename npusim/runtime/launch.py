@@ -5,18 +5,16 @@ import gc
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from types import CodeType
 from typing import Any
 
-from npusim.check import rivals
+from npusim.check import faults, rivals
 from npusim.check.findings import Fault, Findings, KernelError, Mention, Severity
 from npusim.check.sanitizer import PLANES, Sanitizer
 from npusim.isa.machine import Space
 from npusim.isa.stream import Buffer, CoreName, Stream
+from npusim.messages.writer import word
 from npusim.runtime.arguments import Argument
 from npusim.runtime.binding import Binding
-from npusim.runtime.core import CURRENT, Core
-from npusim.runtime.cross import Counters
 from npusim.runtime.device import Device
 from npusim.runtime.executor import MOST_RECORDS, Executor
 from npusim.runtime.faults import Effect, Halt
@@ -24,7 +22,6 @@ from npusim.runtime.memory import Memories
 from npusim.runtime.results import Placement, Results
 from npusim.runtime.run import Run
 from npusim.runtime.scheduler import Scheduler
-from npusim.runtime.sites import CallSite
 
 YOUNG_OBJECTS = 100_000  # between collections in a launch; otherwise its objects age, and the whole heap is searched
 
@@ -51,12 +48,8 @@ class Grid:
 class Launch:
     """A front end holds ONE_AT_A_TIME from before it makes one until `run` has returned."""
 
-    def __init__(self, device: Device, name: str, code: CodeType, grid: Grid, tensors: Mapping[str, Argument]) -> None:
-        self.device, self.name, self.grid, self.tensors = device, name, grid, tensors
-        self.has_cubes, self.vectors_per_block = grid.cubes_per_block, grid.vectors_per_block
-        self.stream = Stream(grid.names())
-        self.root = CallSite(self.stream.sites, None, None, 0)
-        self.definition = CallSite(self.stream.sites, None, code, 0)
+    def __init__(self, device: Device, name: str, grid: Grid, stream: Stream, tensors: Mapping[str, Argument]) -> None:
+        self.device, self.name, self.grid, self.stream, self.tensors = device, name, grid, stream, tensors
         self.findings = Findings(device.ignore)
         self.memories = Memories(device.chip, self.stream, PLANES if device.check else (), len(tensors))
         self.sanitizer: Sanitizer | None = None
@@ -65,18 +58,17 @@ class Launch:
         self.exception = ""
         """The Python error that ended the kernel, as its front end words it."""
         self.executor = Executor(self)
-        self.counters = Counters(self)
-        self.cores: dict[int, Core] = {}
-        """Those that have started and not finished."""
-        self.spinning_at: dict[int, CallSite] = {}
-        self.mailboxes: dict[Hashable, Any] = {}
-        """Words of GM through which cores signal to each other in software."""
+        self.reserved: dict[int, dict[Buffer, int]] = {}
+        """For each core that has started and not finished: its buffers, with the records that reserve them."""
         self._layouts: set[tuple[Buffer, ...]] = set()
         self.binding = Binding(self, tensors)
         self.arguments = self.binding.views
 
-    def run(self, kernel: Callable[[Core], None]) -> Run:
-        """Run `kernel` on every core. Raises KernelError after an error, unless the Device keeps going."""
+    def run(self, kernel: Callable[[int], None], conclude: Callable[[bool], None]) -> Run:
+        """Run `kernel` for every core, and tell `conclude` whether all came to their end.
+
+        Raises KernelError after an error, unless the Device keeps going.
+        """
         self.scheduler = Scheduler(len(self.stream.cores), functools.partial(self._run_core, kernel))
         finished, thresholds = False, gc.get_threshold()
         gc.set_threshold(max(thresholds[0], YOUNG_OBJECTS) if thresholds[0] else 0)
@@ -89,9 +81,7 @@ class Launch:
                 self.executor.flush()  # a fault in what was already issued may be the cause
                 raise
             self.executor.flush()
-            if not all_ended:
-                self._report_deadlock()
-            self.counters.report_leftovers()
+            conclude(all_ended)
             finished = True
         except Halt:
             pass
@@ -102,28 +92,19 @@ class Launch:
             raise KernelError(run.findings)
         return run
 
-    def _run_core(self, kernel: Callable[[Core], None], number: int) -> None:
-        core = self.cores[number] = Core(self, number, self.stream.cores[number])
+    def _run_core(self, kernel: Callable[[int], None], number: int) -> None:
+        self.reserved[number] = {}
         if self.sanitizer:
             self.sanitizer.open(number)
-        CURRENT.set(core)
-        kernel(core)
-        core.finish()
+        kernel(number)
         self.executor.then(functools.partial(self._close_core, number))
 
     def _close_core(self, number: int) -> None:
-        self.note_peak(self.cores.pop(number))
+        self.note_peak(number)
+        del self.reserved[number]
         self.memories.close(number)
         if self.sanitizer:
             self.sanitizer.close(number)
-
-    def _report_deadlock(self) -> None:
-        for core in self.scheduler.spinning:
-            message = "this loop never ends: nothing that it depends on changes any more"
-            fix = "check its condition; a loop that polls GM must invalidate the scalar cache before each read"
-            mentions = [(self.spinning_at[core], "")]
-            self.fault("cross-core-sync", message, fix, mentions, effect=Effect.FATAL, core=self.stream.cores[core])
-        self.counters.report_deadlock()
 
     def report_endless(self, record: Any) -> None:
         message = f"this launch has issued {MOST_RECORDS:,} instructions and flags, which is the limit"
@@ -133,16 +114,13 @@ class Launch:
 
     def _conclude(self, finished: bool) -> Run:
         self.executor.close()
-        for core in self.cores.values():
+        for core in self.reserved:
             self.note_peak(core)
         self.stream.close()
         self.binding.conclude()
         if self.sanitizer:
             self._collect(self.sanitizer, finished)
         self.memories.release()
-        for site in self.stream.sites:
-            if isinstance(site, CallSite):
-                site.known_calls.clear()
         run = Run(
             self.name,
             self.device.chip,
@@ -179,14 +157,23 @@ class Launch:
         self.report(Fault(kind, message, fix, mentions, variety, severity), effect, core)
 
     def report(
-        self, fault: Fault, effect: Effect = Effect.NONE, core: object = "", position: int | None = None, count: int = 1
+        self,
+        fault: Fault | faults.Fault,
+        effect: Effect = Effect.NONE,
+        core: object = "",
+        position: int | None = None,
+        count: int = 1,
     ) -> None:
         """`position` is the number of the record that has the fault; by default, of the next to be issued."""
         if not self.device.check and effect in (Effect.NONE, Effect.MISBEHAVES):
             return
+        if isinstance(fault, faults.Fault):
+            message, fix, notes = word(fault, self.stream.language, self.stream.sites)
+            mentions = [(self.stream.sites[m.site], note) for m, note in zip(fault.mentions, notes, strict=True)]
+            fault = Fault(fault.kind, message, fix, mentions, fault.variety, fault.severity)
         fatal = effect == Effect.FATAL
         if not any(site and site.locations for site, _ in fault.mentions):
-            fault = fault._replace(mentions=[(self.definition, "")])
+            fault = fault._replace(mentions=[(self.stream.sites[1], "")])
         if position is None:
             position = self.executor.issued
         finding = self.findings.add(fault, position, core, count, not fatal)
@@ -204,10 +191,11 @@ class Launch:
         finally:
             sanitizer.release()
 
-    def trace_undefined(self, origin: int) -> list[Mention]:
+    def trace_undefined(self, origin: int) -> list[faults.Mention]:
         """The lines behind an undefined scalar. `origin` is one more than the number of the record that read it."""
         self.executor.flush()  # the helper thread must leave the sanitizer's tables alone
-        return self.sanitizer.trace_scalar(origin - 1) if self.sanitizer and origin else []
+        traced = self.sanitizer.trace_scalar(origin - 1) if self.sanitizer and origin else []
+        return [faults.mention(site.id if site else 0, "text", text=text) for site, text in traced]
 
     @functools.cached_property
     def _kinds(self) -> dict[bool, tuple[int, ...]]:
@@ -217,10 +205,10 @@ class Launch:
         return self._kinds[cube]
 
     def buffers_of(self, core: int, space: Space) -> list[Buffer]:
-        return [buffer for buffer in self.cores[core].buffers if buffer.space == space]
+        return [buffer for buffer in self.reserved[core] if buffer.space == space]
 
-    def note_peak(self, core: Core) -> None:
-        self._layouts.add(tuple(buffer for buffer, since in core.buffers.items() if since <= len(self.stream)))
+    def note_peak(self, core: int) -> None:
+        self._layouts.add(tuple(buffer for buffer, since in self.reserved[core].items() if since <= len(self.stream)))
 
     def report_progress(self) -> None:
         if self.device.progress:

@@ -18,13 +18,13 @@ LANGUAGE = {
     "vec_gather_mask vec_reduce vec_scatter vec_ternary_scalar vec_transpose vec_unary vec_vconv",
 }
 ADVANCED = "activation math matmul normalization quantization sort tiling types"
-WHOLE = ("npusim.asc", "npusim.asc.structs", "npusim.asc.language.core.dtype")
+WHOLE = ("npusim.asc", "npusim.asc.python.structs", "npusim.asc.language.core.dtype")
 HOMES: dict[str, tuple[str, ...]] = {
     **{f"asc{path}": (f"npusim.asc{path}",) for path in ("", ".lib", ".lib.host", ".lib.runtime", ".runtime")},
     "asc.runtime.config": ("npusim.asc.runtime.config",),
-    "asc.runtime.jit": ("npusim.asc.compiler",),
-    "asc.runtime.compiler": ("npusim.asc.options",),
-    "asc.runtime.launcher": ("npusim.asc.options",),
+    "asc.runtime.jit": ("npusim.asc.python.compiler",),
+    "asc.runtime.compiler": ("npusim.asc.python.options",),
+    "asc.runtime.launcher": ("npusim.asc.python.options",),
     "asc.language": WHOLE,
     **{f"asc.language.{group}": WHOLE for group in LANGUAGE},
     **{f"asc.language.{group}.{name}": WHOLE for group, names in LANGUAGE.items() for name in names.split()},

@@ -123,7 +123,7 @@ def _judged(item: pytest.Item, phase: str) -> Generator[None, None, None]:
 @contextmanager
 def _excusing(log: "LaunchLog") -> Iterator[None]:
     """A failure that `pytest.raises` or `assertRaises` expects leaves the log. One that is merely caught stays."""
-    from npusim.asc.tracebacks import describe
+    from npusim.asc.python.tracebacks import describe
 
     def excuse(error: BaseException) -> None:
         text, run = describe(error), log.run_of(error)

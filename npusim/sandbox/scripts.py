@@ -26,7 +26,7 @@ def run_script(script: str, args: Sequence[str], module: bool = False) -> int:
     Why it failed, in any thread, goes into the Device's log. KernelError, InputError and KeyboardInterrupt pass on, for
     the caller to report.
     """
-    from npusim.asc import tracebacks
+    from npusim.asc.python import tracebacks
     from npusim.check.findings import KernelError
     from npusim.runtime import current_device
     from npusim.runtime.verdict import LaunchLog

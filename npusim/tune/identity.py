@@ -20,9 +20,9 @@ import numpy as np
 
 import npusim
 from npusim import kernels, layouts
-from npusim.asc.compiler import JITFunction
+from npusim.asc.python.compiler import JITFunction
+from npusim.asc.python.sites import source_lines
 from npusim.errors import InputError
-from npusim.runtime.sites import source_lines
 from npusim.tensors import as_array, is_torch
 from npusim.tune.shipping import is_installed, is_users, travels
 

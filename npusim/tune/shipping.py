@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from npusim import asc
-from npusim.asc.compiler import JITFunction
+from npusim.asc.python.compiler import JITFunction
+from npusim.asc.python.sites import source_lines
 from npusim.errors import InputError
-from npusim.runtime.sites import source_lines
 
 
 class Parcel(NamedTuple):

@@ -14,7 +14,7 @@ from pyasc import pyasc_python
 
 import npusim
 from npusim import export
-from npusim.asc.portability import rules
+from npusim.asc.python.portability import rules
 
 HERE = Path(__file__).parent
 PROGRAM = """\

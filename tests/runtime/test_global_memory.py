@@ -8,10 +8,10 @@ from twins import gm, kernel, load, noise, store, ub, zeros
 
 import npusim
 from npusim import asc
+from npusim.asc.python.core import CURRENT
 from npusim.asc.tensors import GlobalAddress
 from npusim.isa.machine import Type
 from npusim.runtime import transfers
-from npusim.runtime.core import CURRENT
 
 
 @kernel

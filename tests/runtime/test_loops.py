@@ -7,7 +7,7 @@ import pytest
 from twins import findings, gm, kernel, zeros
 
 from npusim import asc
-from npusim.asc import loops
+from npusim.asc.python import loops
 
 TURNS = 2000
 

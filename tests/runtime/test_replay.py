@@ -6,9 +6,9 @@ from twins import E, f32, gm, i32, kernel, load, noise, order, store, ub, zeros
 
 import npusim
 from npusim import asc
-from npusim.asc import repeats
 from npusim.isa import stream
 from npusim.kernels import flash_attention
+from npusim.lowering import memo
 from npusim.runtime import executor
 from npusim.runtime.allocation import Allocation
 
@@ -66,7 +66,7 @@ def test_a_stream_that_spills_to_a_file_is_the_same(monkeypatch):
 
 def test_repeated_calls_issue_what_fresh_ones_do(monkeypatch):
     remembered = attention()
-    monkeypatch.setattr(repeats, "_learn", lambda core, key, values, issue: issue())
+    monkeypatch.setattr(memo, "_learn", lambda core, key, values, issue: issue())
     assert attention() == remembered
 
 

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
-from npusim.asc.portability.language import ADDITIONS
-from npusim.asc.unsupported import CASES, GAPS
+from npusim.asc.python.portability.language import ADDITIONS
+from npusim.asc.unsupported import GAPS
+from npusim.messages.catalogue import catalogue
+from npusim.messages.writer import fill
 
 PAGE = Path(__file__).parents[2] / "docs" / "support.md"
 INTRODUCTION = """# Support for pyasc
 
 npusim has every public name of pyasc 1.1.1 but those below, and a test compares names and call forms with the real
-package. Using one of these is an error that says so. This page is generated from `npusim/asc/unsupported.py`.
+package. Using one of these is an error that says so. This page is generated from the limits in `npusim/messages`.
 
 | Not supported | Because | Instead |
 | --- | --- | --- |
@@ -21,8 +23,11 @@ def listed(names):
 
 
 def page():
-    rows = [(listed(names.split()), *why) for why, names in GAPS.items()] + [(c, *why) for c, why in CASES.items()]
-    table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    limits = catalogue().limits
+    subjects = {key: listed(names.split()) for key, names in GAPS.items()}
+    subjects |= {key: limit["what"] for key, limit in limits.items() if "what" in limit}
+    rows = [f"| {what} | {limits[key]['reason']} | {limits[key]['fix']} |\n" for key, what in subjects.items()]
+    table = fill("".join(rows) + "\n", {}, "pyasc")
     return f"{INTRODUCTION}{table}\nFrom Ascend C, npusim adds {listed(sorted(ADDITIONS))}.\n"
 
 

@@ -1,12 +1,10 @@
-"""The high-level library, written in basic instructions so that it is checked and timed like any kernel."""
+"""The high-level library, under pyasc's names. What it does is in `lowering/library`."""
 
 from npusim.asc.adv.configs import (
     MatmulBatchParams,
-    MatmulConfig,
     MatmulFuncParams,
     MatmulQuantParams,
     MatmulShapeParams,
-    MatmulType,
     get_basic_config,
     get_ib_share_norm_config,
     get_matmul_api_tiling,
@@ -51,6 +49,7 @@ from npusim.asc.adv.matmul import Matmul, register_matmul
 from npusim.asc.adv.pairs import concat, extract
 from npusim.asc.adv.rows import rmsnorm, softmax
 from npusim.asc.adv.tiling import MatmulApiStaticTiling, RmsNormTiling, SoftmaxTiling, TCubeTiling
+from npusim.lowering.library.configs import MatmulConfig, MatmulType
 
 __all__ = [
     "Matmul",

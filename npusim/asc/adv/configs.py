@@ -1,89 +1,21 @@
-"""What a Matmul is told when it is compiled. Most of it picks among the vendor's schedules, and changes no result."""
+"""The calls and structs that make a MatmulConfig."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 from npusim.asc.adv.tiling import MatmulApiStaticTiling
-from npusim.asc.dtypes import DataType
-from npusim.asc.enums import (
+from npusim.lowering.enums import (
     BatchMode,
-    BatchOutMode,
-    CubeFormat,
-    IterateMode,
     IterateOrder,
-    LayoutMode,
     ScheduleType,
-    TPosition,
 )
-
-IN_L1 = BatchMode.BATCH_LESS_THAN_L1
-
-
-@dataclass(frozen=True)
-class MatmulType:
-    position: TPosition
-    format: CubeFormat
-    dtype: DataType
-    is_trans: bool = False
-    layout: LayoutMode = LayoutMode.NONE
-
-
-@dataclass
-class MatmulConfig:
-    do_norm: bool = True
-    do_basic_block: bool = False
-    do_multi_data_load: bool = False
-    basic_m: int = 0
-    basic_n: int = 0
-    basic_k: int = 0
-    intrinsics_check: bool = False
-    is_n_batch: bool = False
-    en_vec_nd2nz: bool = False
-    do_special_basic_block: bool = False
-    do_mte2_preload: int = 0
-    single_core_m: int = 0
-    single_core_n: int = 0
-    single_core_k: int = 0
-    step_m: int = 0
-    step_n: int = 0
-    base_mn: int = 0
-    single_core_mn: int = 0
-    en_unit_flag: bool = True
-    is_per_tensor: bool = False
-    has_anti_quant_offset: bool = False
-    do_ib_share_norm: bool = False
-    do_special_mdl: bool = False
-    enable_init: bool = True
-    batch_mode: BatchMode = IN_L1
-    enable_end: bool = True
-    enable_get_tensor_c: bool = True
-    enable_set_org_shape: bool = True
-    enable_set_bias: bool = True
-    enable_set_tail: bool = True
-    enable_quant_vector: bool = True
-    enable_set_define_data: bool = True
-    iterate_mode: IterateMode = IterateMode.ITERATE_MODE_DEFAULT
-    enable_reuse: bool = True
-    enable_ub_reuse: bool = False
-    enable_l1_cache_ub: bool = False
-    intra_block_part_sum: bool = False
-    iterate_order: IterateOrder = IterateOrder.UNDEF
-    schedule_type: ScheduleType = ScheduleType.INNER_PRODUCT
-    enable_double_cache: int = 0
-    is_bias_batch: bool = True
-    enable_static_pad_zeros: bool = False
-    is_partial_output: bool = False
-    enable_mix_dual_master: bool = False
-    is_a2b2_shared: bool = False
-    is_enable_channel_split: bool = False
-    enable_kdim_reorder_load: bool = False
-    is_co1_shared: bool = False
-    shared_co1_buffer_size: int = 64 * 1024
-    batch_out_mode: BatchOutMode = BatchOutMode.SINGLE_BATCH
+from npusim.lowering.library.configs import IN_L1, MatmulConfig, MatmulType
 
 
 @dataclass
 class MatmulShapeParams:
+    """An argument of `get_mm_config`."""
+
     single_core_m: int = 0
     single_core_n: int = 0
     single_core_k: int = 0
@@ -94,12 +26,16 @@ class MatmulShapeParams:
 
 @dataclass
 class MatmulQuantParams:
+    """An argument of `get_mm_config`."""
+
     is_per_tensor: bool = False
     has_anti_quant_offset: bool = False
 
 
 @dataclass
 class MatmulBatchParams:
+    """An argument of `get_mm_config`."""
+
     is_b_batch: bool = False
     batch_mode: BatchMode = IN_L1
     is_bias_batch: bool = False
@@ -107,6 +43,8 @@ class MatmulBatchParams:
 
 @dataclass
 class MatmulFuncParams:
+    """An argument of `get_mm_config`."""
+
     intrinsics_limit: bool = False
     en_vec_nd2_nz: bool = False
     enable_double_cache: bool = False
@@ -132,6 +70,7 @@ def get_normal_config(
     schedule_type: ScheduleType = ScheduleType.INNER_PRODUCT,
     en_unit_flag: bool = True,
 ) -> MatmulConfig:
+    """The Norm schedule."""
     config = _config(intrinsics_limit, batch_loop, bmm_mode, en_vec_nd2nz=is_vec_nd2_nz, enable_reuse=is_msg_reuse)
     return replace(config, iterate_order=iterate_order, schedule_type=schedule_type, en_unit_flag=en_unit_flag)
 
@@ -144,6 +83,7 @@ def get_basic_config(
     batch_loop: bool = False,
     bmm_mode: BatchMode = IN_L1,
 ) -> MatmulConfig:
+    """For products of whole tiles, whose size is fixed here."""
     return _config(intrinsics_limit, batch_loop, bmm_mode, basic_m=basic_m, basic_n=basic_n, basic_k=basic_k)
 
 
@@ -160,6 +100,7 @@ def get_special_basic_config(
     batch_loop: bool = False,
     bmm_mode: BatchMode = IN_L1,
 ) -> MatmulConfig:
+    """The same, with each core's share fixed too."""
     config = get_basic_config(basic_m, basic_n, basic_k, intrinsics_limit, batch_loop, bmm_mode)
     config = replace(config, single_core_m=single_core_m, single_core_n=single_core_n, single_core_k=single_core_k)
     return replace(config, step_m=step_m, step_n=step_n)
@@ -173,6 +114,7 @@ def get_ib_share_norm_config(
     is_double_cache: bool = False,
     en_unit_flag: bool = True,
 ) -> MatmulConfig:
+    """For an operand that two vector cores share."""
     config = _config(intrinsics_limit, batch_loop, bmm_mode, en_vec_nd2nz=is_vec_nd2_nz)
     return replace(config, enable_double_cache=is_double_cache, en_unit_flag=en_unit_flag)
 
@@ -185,6 +127,7 @@ def get_special_mdl_config(
     is_per_tensor: bool = False,
     has_anti_quant_offset: bool = False,
 ) -> MatmulConfig:
+    """The MDL schedule, for a K that does not fit L1."""
     config = _config(intrinsics_limit, batch_loop, IN_L1, do_mte2_preload=do_mte2_pre_load, en_vec_nd2nz=is_vec_nd2_nz)
     return replace(config, is_per_tensor=is_per_tensor, has_anti_quant_offset=has_anti_quant_offset)
 
@@ -203,6 +146,7 @@ def get_mdl_config(
     enable_mix_dual_master: bool = False,
     enable_kdim_reorder_load: bool = False,
 ) -> MatmulConfig:
+    """The MDL schedule, which loads several tiles at once."""
     return replace(
         get_special_mdl_config(
             intrinsics_limit, batch_loop, do_mte2_preload, is_vec_nd2_nz, is_per_tensor, has_anti_quant_offset
@@ -233,6 +177,7 @@ def get_matmul_api_tiling(
     bias_type: MatmulType,
     l1_size: int | None = None,
 ) -> MatmulApiStaticTiling:
+    """The sizes that the config fixes, as a tiling."""
     sizes = {f"base_{axis}": getattr(mm_cfg, f"basic_{axis}") for axis in "mnk"}
     sizes |= {f"single_core_{axis}": getattr(mm_cfg, f"single_core_{axis}") for axis in "mnk"}
     return MatmulApiStaticTiling(**{name: size for name, size in sizes.items() if size})

@@ -1,23 +1,17 @@
-"""The library's functions that work lane by lane."""
+"""The library's functions that work lane by lane. Without a count, they cover the whole of the first source."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from operator import index
-from typing import Any, Protocol
+from typing import Protocol
 
-from npusim.asc import scalars, vector
-from npusim.asc.adv import series, working
-from npusim.asc.adv.formulas import Call, Formula
-from npusim.asc.dtypes import FLOATS, DataType, float16, float32, int8, int16, int32, uint16
-from npusim.asc.params import narrow
+from npusim.asc.python.core import here
+from npusim.asc.python.instructions import titled
 from npusim.asc.tensors import LocalTensor
-from npusim.isa.machine import Pipe, Space
-from npusim.runtime.core import Core, here
-
-IN_PLACE = ("round", "trunc", "quant")  # the vendor lets these, and no others, write over their source
+from npusim.lowering.library import maths
 
 
 class Unary(Protocol):
+    """The form of a function of one tensor."""
+
     def __call__(
         self,
         dst: LocalTensor,
@@ -28,24 +22,7 @@ class Unary(Protocol):
     ) -> None: ...
 
 
-def _call(
-    core: Core, name: str, dst: LocalTensor, sources: list[LocalTensor], count: Any, temp: LocalTensor | None
-) -> Call:
-    """Without a count, the whole of the first source."""
-    count = sources[0].get_size() if count is None else narrow(core, "count", count, 31)
-    for source in sources * (name not in IN_PLACE and not core.cube):
-        working.keep_apart(core, name, (dst, count), (source, count), f"give {name} a destination of its own")
-    return Call(core, name, dst, sources, count, temp)
-
-
-def _run(call: Call, dtype: DataType, formula: Callable[..., Any], *constants: Any) -> None:
-    if call.count and call.core.has(Pipe.V, Space.UB):
-        call.run(dtype, formula, *constants)
-
-
-def _unary(formula: Formula) -> Unary:
-    name = formula.__name__
-
+def _unary(name: str, doc: str) -> Unary:
     def function(
         dst: LocalTensor,
         src: LocalTensor,
@@ -53,22 +30,34 @@ def _unary(formula: Formula) -> Unary:
         temp_buffer: LocalTensor | None = None,
         is_reuse_source: bool = False,
     ) -> None:
-        core = here()
-        vector.require(core, name, FLOATS, dst, src)
-        _run(_call(core, name, dst, [src], count, temp_buffer), float32, formula)
+        maths.unary(here(), name, dst, src, count, temp_buffer)
 
-    function.__name__ = function.__qualname__ = name
-    function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
-    return function
+    return titled(function, name, doc)
 
 
-ceil, floor, round, trunc = map(_unary, (series.ceil, series.floor, series.round, series.trunc))
-frac, sign, log = map(_unary, (series.frac, series.sign, series.log))
-sin, cos, tan = map(_unary, (series.sin, series.cos, series.tan))
-asin, acos, atan = map(_unary, (series.asin, series.acos, series.atan))
-sinh, cosh, tanh = map(_unary, (series.sinh, series.cosh, series.tanh))
-asinh, acosh, atanh = map(_unary, (series.asinh, series.acosh, series.atanh))
-erf, erfc, lgamma, digamma = map(_unary, (series.erf, series.erfc, series.lgamma, series.digamma))
+ceil = _unary("ceil", "Rounded up.")
+floor = _unary("floor", "Rounded down.")
+round = _unary("round", "Rounded to the nearest, ties to even.")
+trunc = _unary("trunc", "Rounded towards zero.")
+frac = _unary("frac", "The part behind the point.")
+sign = _unary("sign", "-1, 0 or 1.")
+log = _unary("log", "The natural logarithm.")
+sin = _unary("sin", "The sine.")
+cos = _unary("cos", "The cosine.")
+tan = _unary("tan", "The tangent.")
+asin = _unary("asin", "The inverse sine.")
+acos = _unary("acos", "The inverse cosine.")
+atan = _unary("atan", "The inverse tangent.")
+sinh = _unary("sinh", "The hyperbolic sine.")
+cosh = _unary("cosh", "The hyperbolic cosine.")
+tanh = _unary("tanh", "The hyperbolic tangent.")
+asinh = _unary("asinh", "The inverse hyperbolic sine.")
+acosh = _unary("acosh", "The inverse hyperbolic cosine.")
+atanh = _unary("atanh", "The inverse hyperbolic tangent.")
+erf = _unary("erf", "The error function.")
+erfc = _unary("erfc", "1 - erf.")
+lgamma = _unary("lgamma", "The logarithm of |gamma|.")
+digamma = _unary("digamma", "The derivative of lgamma.")
 
 
 def exp(
@@ -79,10 +68,8 @@ def exp(
     temp_buffer: LocalTensor | None = None,
     is_reuse_source: bool = False,
 ) -> None:
-    core = here()
-    vector.require(core, "exp", FLOATS, dst, src)
-    terms = narrow(core, "taylor_expand_level", taylor_expand_level, 8)
-    _run(_call(core, "exp", dst, [src], count, temp_buffer), float32, series.exp, terms)
+    """e ** src, with so many terms of the series for its fraction; with none, by the unit's own exp."""
+    maths.exp(here(), dst, src, count, taylor_expand_level, temp_buffer)
 
 
 def power(
@@ -93,10 +80,8 @@ def power(
     temp_buffer: LocalTensor | None = None,
     is_reuse_source: bool = False,
 ) -> None:
-    core = here()
-    whole = vector.require(core, "power", (*FLOATS, int32), dst, src0, src1) is int32
-    call = _call(core, "power", dst, [src0, src1], count, temp_buffer)
-    _run(call, int32 if whole else float32, series.whole_power if whole else series.power)
+    """src0 ** src1, of floating-point numbers or of int32."""
+    maths.power(here(), dst, src0, src1, count, temp_buffer)
 
 
 def xor(
@@ -107,9 +92,8 @@ def xor(
     temp_buffer: LocalTensor | None = None,
     is_reuse_source: bool = False,
 ) -> None:
-    core = here()
-    dtype = vector.require(core, "xor", (int16, uint16), dst, src0, src1)
-    _run(_call(core, "xor", dst, [src0, src1], count, temp_buffer), dtype, series.xor)
+    """src0 ^ src1, of 16-bit integers."""
+    maths.xor(here(), dst, src0, src1, count, temp_buffer)
 
 
 def axpy(
@@ -121,16 +105,7 @@ def axpy(
     is_reuse_source: bool = False,
 ) -> None:
     """dst += scalar * src, in float32."""
-    core = here()
-    if (dst.dtype, src.dtype) not in ((float16, float16), (float32, float16), (float32, float32)):
-        vector.wrong_types(core, "axpy", (dst.dtype, src.dtype), "float16, float32, or float16 to float32")
-    count = _call(core, "axpy", dst, [src], count, temp_buffer).count
-    call = Call(core, "axpy", dst, [src, dst], count, temp_buffer)
-    _run(call, float32, _scale_and_shift, scalars.number(scalar, src.dtype))
-
-
-def _scale_and_shift(x: Any, shift: Any, scale: Any) -> Any:
-    return x * scale + shift
+    maths.axpy(here(), dst, src, scalar, count, temp_buffer)
 
 
 @dataclass
@@ -154,9 +129,5 @@ def quant(
     config: QuantConfig | None = None,
 ) -> None:
     """src * scale + offset, rounded to int8. As in the vendor's library, even float32 is worked out in float16."""
-    core = here()
-    if dst.dtype is not int8 or src.dtype not in FLOATS:
-        vector.wrong_types(core, "quant", (dst.dtype, src.dtype), "float16 or float32 to int8")
-    if config and config.calc_count and config.work_local_size:
-        count = index(config.calc_count)
-    _run(_call(core, "quant", dst, [src], count, temp_buffer), float16, _scale_and_shift, offset, scale)
+    count = config.calc_count if config and config.calc_count and config.work_local_size else count
+    maths.quant(here(), dst, src, scale, offset, count, temp_buffer)

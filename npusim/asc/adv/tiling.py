@@ -1,7 +1,7 @@
 """The tilings that the host hands to the library."""
 
-from npusim.asc.dtypes import float32, int32
-from npusim.asc.structs import Field, Struct
+from npusim.asc.python.structs import Field, Struct
+from npusim.lowering.dtypes import float32, int32
 
 
 class TCubeTiling(Struct):

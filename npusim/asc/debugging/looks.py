@@ -5,69 +5,87 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import index
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from npusim.asc.debugging import memory
 from npusim.asc.debugging.tiles import ORDERS, Tile, tile_of
+from npusim.asc.python.core import CURRENT, PythonCore, running
 from npusim.check import provenance, wording
 from npusim.errors import InputError
 from npusim.isa.machine import Pipe, Space
 from npusim.isa.records import Op
 from npusim.isa.stream import Location
-from npusim.runtime.core import Core, running
+from npusim.lowering import contents
+from npusim.lowering.printing import UNDEFINED
+from npusim.lowering.tensors import Tensor
+from npusim.runtime.faults import Halt
 
-if TYPE_CHECKING:
-    from npusim.asc.tensors import Tensor
-
-UNDEFINED = "--"  # as NumPy shows a masked element
 MOST_SHOWN = 1 << 22  # elements that printing looks at
 
 
-def _core_of(tensor: "Tensor") -> Core:
-    if not memory.is_live(tensor):
+def _is_live(tensor: Tensor) -> bool:
+    return (core := CURRENT.get(None)) is not None and contents.is_live(core, tensor)
+
+
+def _halt(pipe: int, fields: bytes) -> NoReturn:
+    raise Halt
+
+
+def _core_of(tensor: Tensor) -> PythonCore:
+    """It runs what has been issued. If that meets an error, the launch ends at the next instruction and not here: a
+    debugger would swallow the exception, and the values at the fault are the ones worth seeing."""
+    if not _is_live(tensor):
         raise InputError(f"`{tensor.view.name}` can be looked at only inside its kernel, on a core that has its memory")
-    memory.catch_up(running())
-    return running()
+    core = running()
+    try:
+        core.launch.executor.flush()
+    except Halt:
+        core.emit = _halt  # type: ignore[method-assign]
+    return core
 
 
-def _shape_of(core: Core, tensor: "Tensor", shape: Sequence[int] = ()) -> Tile | tuple[int, ...]:
-    """The given shape; or else the tile that the tensor was filled with, its ShapeInfo, or its length."""
+def _shape_of(
+    core: PythonCore, tensor: Tensor, own: tuple[int, ...], shape: Sequence[int] = ()
+) -> Tile | tuple[int, ...]:
+    """The given shape; or else the tile that the tensor was filled with, its `own` shape, or its length."""
     if not shape:
-        own = tensor.get_shape_info()._shape
         return tile_of(core, tensor) or (
-            own if own and math.prod(own) <= memory.room(tensor) else (memory.size(tensor),)
+            own if own and math.prod(own) <= contents.room(tensor) else (contents.size(tensor),)
         )
     shape = tuple(map(index, shape))
-    fits = min(shape) > 0 and math.prod(shape) <= memory.room(tensor)
+    fits = min(shape) > 0 and math.prod(shape) <= contents.room(tensor)
     if fits and len(shape) == 2 and tensor.space in ORDERS:
         tile = Tile(*shape, pitch=known.pitch if (known := tile_of(core, tensor)) and shape[0] <= known.pitch else 0)
-        if tile.positions(tensor)[-1, -1] < memory.room(tensor):
+        if tile.positions(tensor)[-1, -1] < contents.room(tensor):
             return tile
     elif fits:
         return shape
-    raise InputError(f"`{tensor.view.name}` has {memory.room(tensor):,} elements, which do not hold the shape {shape}")
+    raise InputError(
+        f"`{tensor.view.name}` has {contents.room(tensor):,} elements, which do not hold the shape {shape}"
+    )
 
 
-def _read(core: Core, tensor: "Tensor", shape: Tile | tuple[int, ...]) -> np.ma.MaskedArray:
+def _read(core: PythonCore, tensor: Tensor, shape: Tile | tuple[int, ...]) -> np.ma.MaskedArray:
     if isinstance(shape, Tile):
         positions = shape.positions(tensor)
-        return memory.read(core, tensor, int(positions.max()) + 1)[positions]
-    return memory.read(core, tensor, math.prod(shape)).reshape(shape)
+        return contents.read(core, tensor, int(positions.max()) + 1)[positions]
+    return contents.read(core, tensor, math.prod(shape)).reshape(shape)
 
 
-def peek(tensor: "Tensor", shape: Sequence[int]) -> np.ma.MaskedArray:
+def peek(tensor: Tensor, own: tuple[int, ...], shape: Sequence[int]) -> np.ma.MaskedArray:
+    """Its values. `own` is the shape that is attached to it, and `shape` the one asked for; either may be empty."""
     core = _core_of(tensor)
-    return _read(core, tensor, _shape_of(core, tensor, shape))
+    return _read(core, tensor, _shape_of(core, tensor, own, shape))
 
 
-def describe(tensor: "Tensor") -> str:
+def describe(tensor: Tensor, own: tuple[int, ...]) -> str:
+    """What `print` shows of it."""
     name, place = tensor.view.name, f"{tensor.space.name} byte {tensor.address}"
-    if not memory.is_live(tensor):
+    if not _is_live(tensor):
         return f"<{type(tensor).__name__} {name}: {tensor.dtype} at {place}>"
     core = _core_of(tensor)
-    shape, remarks = _shape_of(core, tensor), _caveats(core)
+    shape, remarks = _shape_of(core, tensor, own), _caveats(core)
     lengths = shape[:2] if isinstance(shape, Tile) else shape
     if isinstance(shape, Tile):
         place += f", stored as {ORDERS[tensor.space]} fractals"
@@ -83,14 +101,14 @@ def describe(tensor: "Tensor") -> str:
     return "\n".join([heading, _aligned(values), *remarks])
 
 
-def _caveats(core: Core) -> list[str]:
+def _caveats(core: PythonCore) -> list[str]:
     """Why the values may not be what the author expects."""
-    device = core.launch.device
+    device, sites = core.launch.device, core.launch.stream.sites
     caveats = [
-        f"{Pipe(pipe).name} still waits at {wording.line_of(stall.site)}: what it was given since has not run"
+        f"{Pipe(pipe).name} still waits at {wording.line_of(sites[stall.site])}: what it was given since has not run"
         for pipe, stall in core.stalled.items()
     ]
-    if memory.has_halted(core):
+    if core.emit is _halt:
         caveats.append("the launch has stopped at an error: these are the values just before it")
     if not device.values:
         caveats.append("this launch is only timed, so it computes no values but integers")
@@ -125,10 +143,11 @@ class Writer:
         return "\n".join([self.message, *lines[:1], *(f"{line}  (called from here)" for line in lines[1:])])
 
 
-def last_writer(tensor: "Tensor", place: Sequence[int]) -> Writer:
+def last_writer(tensor: Tensor, own: tuple[int, ...], place: Sequence[int]) -> Writer:
+    """Of one element."""
     core, place = _core_of(tensor), tuple(map(index, place))
     stream, element = core.launch.stream, f"{tensor.view.name}[{', '.join(map(str, place))}]"
-    shape = (memory.room(tensor),) if len(place) == 1 else _shape_of(core, tensor)
+    shape = (contents.room(tensor),) if len(place) == 1 else _shape_of(core, tensor, own)
     lengths = shape[:2] if isinstance(shape, Tile) else shape
     if len(place) != len(lengths) or not all(0 <= i < length for i, length in zip(place, lengths, strict=True)):
         raise InputError(f"there is no {element}: the shape is {tuple(lengths)}")

@@ -1,19 +1,17 @@
 """Fractal tiles as ordinary matrices. A tensor has no shape, so we take it from the instructions that filled it."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from npusim.asc.debugging import memory
+from npusim.asc.python.core import PythonCore
 from npusim.check import lineage, provenance, wording
 from npusim.check.provenance import Link
 from npusim.isa import footprint, records
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Space
 from npusim.isa.records import SRC, Arrangement, Op
-from npusim.runtime.core import Core
-
-if TYPE_CHECKING:
-    from npusim.asc.tensors import Tensor
+from npusim.lowering import contents
+from npusim.lowering.tensors import Tensor
 
 ORDERS = {Space.L1: "NZ", Space.L0A: "ZZ", Space.L0B: "ZN", Space.L0C: "NZ"}
 
@@ -24,7 +22,7 @@ class Tile(NamedTuple):
     pitch: int = 0
     """In NZ, the rows from one group of columns to the next; 0 for as few whole fractals as hold `rows`."""
 
-    def positions(self, tensor: "Tensor") -> np.ndarray:
+    def positions(self, tensor: Tensor) -> np.ndarray:
         """For each element of the matrix, its index in the tensor."""
         (row, column), c0 = np.ogrid[: self.rows, : self.columns], _c0(tensor)
         if tensor.space == Space.L0A:
@@ -34,21 +32,21 @@ class Tile(NamedTuple):
         return (column // c0 * (self.pitch or -(-self.rows // 16) * 16) + row) * c0 + column % c0
 
 
-def _c0(tensor: "Tensor") -> int:
+def _c0(tensor: Tensor) -> int:
     return 16 if tensor.space == Space.L0C else BLOCK * 8 // tensor.dtype.bitwidth
 
 
-def tile_of(core: Core, tensor: "Tensor") -> Tile | None:
+def tile_of(core: PythonCore, tensor: Tensor) -> Tile | None:
     """None where the tensor is not in fractals, or its writers do not tell."""
     if tensor.space not in ORDERS:
         return None
-    stream, end = core.launch.stream, tensor.address + memory.size(tensor) * tensor.dtype.bitwidth // 8
+    stream, end = core.launch.stream, tensor.address + contents.size(tensor) * tensor.dtype.bitwidth // 8
     walk = provenance.Walk(stream, tensor.view, core.id, np.arange(tensor.address, end, BLOCK), len(stream))
     links = [link for link in walk if link.record["op"] < Op.SET_FLAG]
     if not links:
         return None
     tile = _stacked(tensor, links) if ORDERS[tensor.space] == "NZ" else _loaded(core, tensor, links)
-    return tile if tile and tile.positions(tensor)[-1, -1] < memory.room(tensor) else None
+    return tile if tile and tile.positions(tensor)[-1, -1] < contents.room(tensor) else None
 
 
 def _strips(link: Link) -> Tile | None:
@@ -66,7 +64,7 @@ def _strips(link: Link) -> Tile | None:
     return None
 
 
-def _stacked(tensor: "Tensor", links: list[Link]) -> Tile | None:
+def _stacked(tensor: Tensor, links: list[Link]) -> Tile | None:
     """In L1 and L0C: the matrix around all the parts that have the pitch of the latest."""
     parts = [(int(link.record["dst"]), part) for link in links if (part := _strips(link)) and part.pitch]
     if not parts:
@@ -80,7 +78,7 @@ def _stacked(tensor: "Tensor", links: list[Link]) -> Tile | None:
     return Tile(rows, columns, pitch) if rows > 0 and columns > 0 else None
 
 
-def _loaded(core: Core, tensor: "Tensor", links: list[Link]) -> Tile | None:
+def _loaded(core: PythonCore, tensor: Tensor, links: list[Link]) -> Tile | None:
     """In L0A and L0B: as a later Mmad has read it, or else as large as the part of a tile in L1 that was loaded."""
     stream, latest, left = core.launch.stream, links[0], tensor.space == Space.L0A
     later = stream.records()[latest.number :].view(records.MMAD.dtype)

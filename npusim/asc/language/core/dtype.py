@@ -1,7 +1,7 @@
 """Where pyasc keeps its element types."""
 
-from npusim.asc import dtypes
-from npusim.asc.dtypes import DataType
+from npusim.lowering import dtypes
+from npusim.lowering.dtypes import DataType
 
 __all__ = ["DataType", "KnownTypes"]
 

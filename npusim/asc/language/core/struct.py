@@ -1,5 +1,5 @@
 """Where pyasc keeps its structs."""
 
-from npusim.asc.structs import Field, Struct, StructField
+from npusim.asc.python.structs import Field, Struct, StructField
 
 __all__ = ["Field", "Struct", "StructField"]

@@ -1,0 +1,188 @@
+"""TPipe, which lays out the on-chip memories and hands out event ids; TBufPool; TBuf; and the queues."""
+
+from operator import index
+from typing import Any
+
+from npusim.asc.python.core import here, running
+from npusim.asc.tensors import LocalTensor
+from npusim.lowering import buffers, queues, sync
+from npusim.lowering.dtypes import DataType
+from npusim.lowering.enums import HardEvent, TPosition
+from npusim.lowering.queues import alloc_tensor, deque, enque, free_tensor
+from npusim.lowering.state import Buf, Layout, Pool
+from npusim.lowering.tensors import new, tensor_of
+
+
+class TBuf:
+    """A buffer with no synchronisation."""
+
+    def __init__(self, pos: TPosition = TPosition.VECCALC) -> None:
+        self._buf = Buf(pos)
+
+    def get(self, dtype: DataType, len: int | None = None, shape: Any = None) -> LocalTensor:
+        """All of it, or the first `len` elements."""
+        return new(LocalTensor)._become(buffers.carve(here(), self._buf, dtype, 0, len or None))
+
+    def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
+        """`size` elements from byte `buf_offset`."""
+        return new(LocalTensor)._become(buffers.carve(here(), self._buf, dtype, buf_offset, size))
+
+    def alloc_tensor(self, dtype: DataType | LocalTensor | None = None, *, tensor: LocalTensor | None = None) -> Any:
+        """The same as `get`. Given a tensor instead of a type, that tensor is pointed at the buffer."""
+        wanted: Any = dtype or tensor
+        if not isinstance(wanted, LocalTensor):
+            return new(LocalTensor)._become(buffers.carve(here(), self._buf, wanted))
+        wanted._become(buffers.carve(here(), self._buf, wanted.dtype))
+        return None
+
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        """There is nothing to give back: every call hands out the same bytes."""
+
+
+class TQueBind:
+    """Buffers that pass from the pipe of one position to that of another."""
+
+    def __init__(
+        self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECIN, depth: int = 0, mask: int = 0
+    ) -> None:
+        self._queue = queues.bound_queue(here(), src, dst, depth)
+
+    def alloc_tensor(self, dtype: DataType | None = None, *, tensor: LocalTensor | None = None) -> LocalTensor:
+        """The next free buffer, round-robin. Given a tensor instead of a type, that tensor is pointed at it."""
+        if type(dtype) is DataType:
+            return tensor_of(alloc_tensor(here(), self._queue, dtype), None, LocalTensor)
+        given: Any = dtype or tensor
+        return given._become(tensor_of(alloc_tensor(here(), self._queue, given.dtype)))
+
+    def enque(
+        self, tensor: LocalTensor, src_user_pos: TPosition | None = None, dst_user_pos: TPosition | None = None
+    ) -> None:
+        """Hand a filled buffer to the pipe that drains it."""
+        enque(here(), self._queue, tensor, src_user_pos, dst_user_pos)
+
+    def deque(
+        self,
+        dtype: DataType | None = None,
+        src_user_pos: TPosition | None = None,
+        dst_user_pos: TPosition | None = None,
+        *,
+        tensor: LocalTensor | None = None,
+    ) -> LocalTensor:
+        """The buffer that was queued first, once it is filled. It takes a tensor as `alloc_tensor` does."""
+        if type(dtype) is DataType:
+            return tensor_of(deque(here(), self._queue, dtype), None, LocalTensor)
+        given: Any = dtype or tensor
+        return given._become(tensor_of(deque(here(), self._queue, given.dtype)))
+
+    def free_tensor(self, tensor: LocalTensor) -> None:
+        """Give a buffer back."""
+        free_tensor(here(), self._queue, tensor)
+
+    def free_all_event(self) -> None:
+        """Wait until the freed buffers are drained, and give up their event ids."""
+        queues.free_all_event(here(), self._queue)
+
+    def get_tensor_count_in_que(self) -> int:
+        """How many are queued."""
+        return len(self._queue.queued)
+
+    def has_tensor_in_que(self) -> bool:
+        """Whether any is queued."""
+        return bool(self._queue.queued)
+
+    def vacant_in_que(self) -> bool:
+        """Whether its depth allows one more."""
+        return len(self._queue.queued) < self._queue.depth
+
+    def has_idle_buffer(self) -> bool:
+        """Whether `alloc_tensor` would find one."""
+        return queues.has_idle_buffer(self._queue)
+
+
+class TQue(TQueBind):
+    """A queue into or out of one position."""
+
+    def __init__(self, pos: TPosition = TPosition.VECIN, depth: int = 1, mask: int = 0) -> None:
+        self._queue = queues.queue_at(here(), pos, depth)
+
+
+class _Owner:
+    """What places buffers one after another: a TPipe, or a pool inside one."""
+
+    _owner: Any
+
+    def init_buffer(
+        self, que: TQueBind | TBuf | None = None, num: int = 0, len: int = 0, *, buf: TBuf | None = None
+    ) -> None:
+        """`(queue, num, len)` for `num` buffers of `len` bytes, or `(buf, len)` for one."""
+        if isinstance(taker := que or buf, TBuf):
+            buffers.init_buf(here(), self._owner, taker._buf, num or len)
+        elif isinstance(taker, TQueBind):
+            buffers.init_queue(here(), self._owner, taker._queue, num, len)
+        else:
+            raise TypeError(f"expected a queue or a TBuf, not {type(taker).__name__}")
+
+    def init_buf_pool(self, buf_pool: "TBufPool", len: int = 0, share_buf: "TBufPool | None" = None) -> None:
+        """Give a pool `len` bytes: new ones, or those of `share_buf`."""
+        buffers.init_pool(here(), self._owner, buf_pool._owner, len, share_buf._owner if share_buf else None)
+
+
+class TBufPool(_Owner):
+    """A part of a memory that can be laid out afresh without resetting the TPipe."""
+
+    _owner: Pool
+
+    def __init__(self, pos: TPosition = TPosition.VECCALC, buf_id_size: int = 4) -> None:
+        self._owner = Pool(pos, index(buf_id_size))
+
+    def reset(self) -> None:
+        """Start its layout afresh."""
+        buffers.reset_pool(here(), self._owner)
+
+
+class TPipe(_Owner):
+    """A core has one at a time."""
+
+    _owner: Layout
+    _implicit = False
+    """It was made for a LocalTensorAuto, and the author's own `TPipe()` then means this one."""
+
+    def __new__(cls) -> "TPipe":
+        current = running().objects.get(TPipe)
+        return current if current and current._implicit and running().layout else super().__new__(cls)
+
+    def __init__(self) -> None:
+        if not self._implicit:
+            core = here()
+            self._owner, core.objects[TPipe] = buffers.open_pipe(core), self
+
+    def alloc_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
+        """The lowest free id, which is then taken."""
+        return sync.alloc_event_id(here(), event)
+
+    def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
+        """The lowest free id, which stays free."""
+        return sync.fetch_event_id(here(), event)
+
+    def release_event_id(self, id: int, event: HardEvent = HardEvent.V_S) -> None:
+        """Give an id back."""
+        sync.release_event_id(here(), event, id)
+
+    def reset(self) -> None:
+        """Start the layout afresh. The mask and atomic modes return to their defaults."""
+        buffers.reset_pipe(here(), self._owner)
+
+    def init(self) -> None:
+        """Start again after `destroy`."""
+        core = here()
+        self._owner, core.objects[TPipe] = buffers.init_pipe(core, self._owner), self
+
+    def destroy(self) -> None:
+        """Give up all buffers, and wait for all pipes."""
+        buffers.destroy_pipe(here(), self._owner)
+
+
+def get_tpipe_ptr() -> TPipe:
+    """The core's TPipe."""
+    buffers.pipe_of(core := here())
+    return core.objects[TPipe]

@@ -1,0 +1,84 @@
+"""Loops inside a kernel."""
+
+import builtins
+import gc
+import sys
+import zlib
+from collections.abc import Iterator
+from enum import Enum
+from types import FrameType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from npusim.asc.python.core import PythonCore, running
+from npusim.asc.python.scalars import SMALL, Scalar, number
+from npusim.isa.machine import SPACES, Space
+from npusim.isa.stream import Buffer, Site, View
+from npusim.lowering.dtypes import DataType, int32
+
+MOST_TURNS = 1 << 20  # of one while loop
+DEEPEST = 5  # objects within objects
+static_range = builtins.range
+
+
+def range(*bounds: Any) -> builtins.range:
+    """A run-time loop, whose bounds are int32."""
+    for bound in bounds:
+        if type(bound) is not int or not -SMALL <= bound <= SMALL:
+            return builtins.range(*(number(bound, int32) for bound in bounds))
+    return builtins.range(*bounds)
+
+
+class Watch:
+    """Called before each turn of a while loop: lets other cores run, and notices a loop that cannot end."""
+
+    def __init__(self) -> None:
+        self.turns = 0
+        self.state: object = None
+
+    def __call__(self) -> bool:
+        self.turns += 1
+        if self.turns % 64:
+            return True
+        core, frame = running(), sys._getframe(1)
+        core.site = core.site_of(frame)
+        if self.turns >= MOST_TURNS:
+            core.fatal("argument.long-loop", turns=MOST_TURNS)
+        # Only a loop that has gone on for a while is worth the cost of looking at.
+        if self.turns % 256 == 0 or self.state:
+            before, self.state = self.state, (_memory(core), _variables(frame))
+            if self.state == before:
+                core.counters.spin(core)
+                return True
+            self.state = None if before else self.state
+        core.launch.scheduler.pause()
+        return True
+
+
+def _memory(core: PythonCore) -> list[int]:
+    core.launch.executor.flush()
+    planes = (core.launch.memories.storage.get(core.id * SPACES + space) for space in (Space.GM, Space.UB))
+    revealed = core.launch.sanitizer.polling.revealed if core.launch.sanitizer else 0
+    return [revealed, *(zlib.crc32(plane["values"].data) for plane in planes if plane)]
+
+
+def _variables(frame: FrameType) -> list[Any]:
+    named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+    return [_state(value, DEEPEST) for value in (*frame.f_locals.values(), *named)]
+
+
+def _state(value: Any, depth: int) -> Any:
+    """What a variable holds, as far as a loop's condition can depend on it."""
+    if isinstance(value, int | float | str | Scalar | np.generic):
+        return repr(value)
+    if isinstance(value, np.ndarray):
+        return zlib.crc32(value.tobytes())
+    if isinstance(value, Iterator):
+        return object()  # it may have moved on
+    if not depth or isinstance(value, _SETTLED):
+        return None
+    return [_state(part, depth - 1) for part in gc.get_referents(value)]
+
+
+_SETTLED = Watch, type, ModuleType, FunctionType, Enum, DataType, Site, View, Buffer, PythonCore

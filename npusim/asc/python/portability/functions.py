@@ -1,0 +1,177 @@
+"""Follows pyasc from a kernel into the functions that it calls."""
+
+import ast
+import copy
+import dataclasses
+import functools
+import inspect
+from types import FunctionType
+from typing import Any
+
+from npusim.asc.python import sources
+from npusim.asc.python.assumptions import is_ours, snapshot
+from npusim.asc.python.portability import language, rules
+from npusim.asc.python.portability.expressions import BUILTINS
+from npusim.asc.python.portability.state import Helper, Jitted, Line, Walk, is_jitted
+from npusim.asc.python.portability.statements import Statements
+from npusim.asc.python.portability.values import (
+    UNKNOWN,
+    Abstract,
+    Handle,
+    Instance,
+    Method,
+    Number,
+    at_run_time,
+    differ,
+    is_constant,
+)
+from npusim.asc.python.sites import keep_source
+
+MOST_PLAIN_CALLS = 8  # inside one another
+
+
+def walk_kernel(walk: Walk, kernel: Jitted, arguments: dict[str, Any]) -> None:
+    frame = Function(walk, kernel.fn, arguments, plain=False)
+    frame.is_kernel, frame.known = True, set()
+    for parameter in ast.walk(kernel.definition.args) if kernel.definition else ():
+        if isinstance(parameter, ast.arg) and (name := parameter.arg) not in arguments:
+            frame.report(parameter, rules.KERNEL_DEFAULT, name)
+            default = language.signature(kernel.fn).parameters[name].default
+            if default is not inspect.Parameter.empty:
+                frame.names[name] = default if name in kernel.constants else at_run_time(default) or UNKNOWN
+    frame.translate(kernel)
+
+
+def _bind(function: Any, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    bound = language.signature(function).bind(*args, **kwargs)
+    bound.apply_defaults()
+    return dict(bound.arguments)
+
+
+@functools.lru_cache(maxsize=1024)
+def _definition(function: FunctionType) -> ast.FunctionDef | None:
+    source = sources.read(function)
+    definition = sources.find_definition(function, source)
+    keep_source(function.__code__, source)
+    return definition
+
+
+class Function(Statements):
+    known: set[str]
+    """The helpers whose result types pyasc can look up from here."""
+    depth = 0
+
+    def translate(self, jitted: Jitted) -> None:
+        if (definition := jitted.definition) is None:
+            self.result = UNKNOWN
+            self.walk.step_aside().calls.update(jitted.fn.__code__.co_names)
+            return
+        if any(isinstance(hint, str) for name, hint in jitted.fn.__annotations__.items() if name != "return"):
+            self.report(definition, rules.LAZY_ANNOTATIONS)
+        self.block(definition.body)
+
+    def call_authored(self, node: ast.Call, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(callee, type):
+            return self.construct(node, callee, args, kwargs)
+        if is_jitted(callee):
+            if not self.plain:
+                return self.call_helper(node, callee, _bind(callee.fn, args, kwargs))
+            callee = callee.fn  # called from plain code, a jit function is plain code too
+        elif self.is_global(node.func) and callee not in BUILTINS and not self.plain:
+            self.report(node, rules.PLAIN_FUNCTION, ast.unparse(node.func))
+            if not is_constant([*args, *kwargs.values()]):  # here its branches are run-time ones
+                return self.call_blindly(callee)
+        return self.call_plain(callee, args, kwargs) if isinstance(callee, FunctionType) else UNKNOWN
+
+    def call_blindly(self, callee: Any) -> Abstract:
+        """Note which calls of the language it may make, whatever its arguments."""
+        function = callee.function if isinstance(callee, Method) else callee
+        function, aside = function.fn if is_jitted(function) else function, self.walk.step_aside()
+        if is_ours(function):
+            aside.calls.add(function.__name__)
+        elif isinstance(function, FunctionType) and function not in aside.seen_blindly:
+            aside.seen_blindly.add(function)
+            if definition := _definition(function):
+                Function(aside, function, {}, plain=True).look_aside(definition)
+        return UNKNOWN
+
+    def is_global(self, node: ast.expr) -> bool:
+        """pyasc checks the functions that it finds through globals, but not those that come in an argument."""
+        if isinstance(node, ast.Attribute):
+            return self.is_global(node.value)
+        return isinstance(node, ast.Name) and node.id not in self.names
+
+    def construct(self, node: ast.Call, cls: type, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(cls.__new__, FunctionType):
+            return self.call_plain(cls.__new__, [cls, *args], kwargs)
+        instance = Instance(cls)
+        if dataclasses.is_dataclass(cls) and not hasattr(cls, "__post_init__"):
+            fields = language.signature(cls).bind(*args, **kwargs).arguments
+            for field in dataclasses.fields(cls):
+                default = UNKNOWN if field.default is dataclasses.MISSING else field.default
+                self.walk.store(instance, field.name, fields.get(field.name, default))
+        elif isinstance(initialise := inspect.getattr_static(cls, "__init__"), FunctionType):
+            self.call_plain(initialise, [instance, *args], kwargs)
+        elif initialise is not object.__init__:
+            return UNKNOWN
+        return instance
+
+    def call_plain(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        definition = _definition(function)
+        if definition is None or self.depth >= MOST_PLAIN_CALLS:
+            return self.call_blindly(function)
+        frame = Function(self.walk, function, _bind(function, args, kwargs), plain=True)
+        frame.depth = self.depth + 1
+        frame.block(definition.body)
+        return frame.result
+
+    def call_helper(self, node: ast.Call, callee: Jitted, arguments: dict[str, Any]) -> Any:
+        """pyasc translates a helper at its first call, and from then on finds it by its name."""
+        name = callee.fn.__name__
+        for key, value in arguments.items():
+            if key not in callee.constants:
+                value = Number() if value is UNKNOWN and callee.fn.__annotations__.get(key) in (int, float) else value
+                arguments[key] = copy.copy(value) if isinstance(value, Number) else self.crossing(node, value)
+            elif isinstance(value, Number):
+                arguments[key] = self.report(node, rules.NEEDS_CONSTANT, f"the ConstExpr `{key}`")
+        if (first := self.walk.helpers.get(name)) is None:
+            first = self.walk.helpers[name] = Helper(callee, arguments, self.line(node))
+            frame = Function(self.walk, callee.fn, dict(arguments), plain=False)
+            frame.known = self.known or set()  # pyasc shares its table only once that has an entry
+            bindings = {key: value.bindings for key, value in arguments.items() if isinstance(value, Handle)}
+            frame.translate(callee)
+            first.result, first.finished = _fresh(frame.result), True
+            first.binds = tuple(key for key, count in bindings.items() if arguments[key].bindings > count)
+            self.known.add(name)
+        else:
+            self.compare_calls(first, callee, arguments, self.line(node))
+            constants = [[each.get(key) for key in callee.constants] for each in (first.arguments, arguments)]
+            if first.function is not callee or snapshot(constants[0]) != snapshot(constants[1]):
+                return self.call_blindly(callee)  # here it runs as it is written
+        for key in first.binds:
+            if isinstance(tensor := arguments[key], Handle):
+                tensor.bound_in_helper = True
+        return _fresh(first.result) if first.function is callee and first.finished else UNKNOWN
+
+    def compare_calls(self, first: Helper, callee: Jitted, arguments: dict[str, Any], line: Line) -> None:
+        name, report = callee.fn.__name__, self.walk.report
+        if first.function.fn.__code__ is not callee.fn.__code__:
+            return report(rules.SAME_NAME, name, line, first.line)
+        if not first.finished:
+            return report(rules.RECURSION, name, line)
+        if name not in self.known:
+            report(rules.HELPER_LOST, name, line, first.line)
+        for key, value in arguments.items():
+            old = first.arguments[key]
+            if key not in callee.constants:
+                if differ(old, value):
+                    report(rules.HELPER_TYPES, name, line, first.line)
+            elif is_constant([old, value]) and old is not value and old != value:
+                report(rules.FIRST_CONSTANT, f"{key}={old!r}, not {value!r}", line, first.line)
+
+
+def _fresh(result: Any) -> Any:
+    """Each call gives values of its own."""
+    if isinstance(result, tuple):
+        return tuple(map(_fresh, result))
+    return copy.copy(result) if isinstance(result, Abstract) and result is not UNKNOWN else result

@@ -1,0 +1,138 @@
+"""What a walk through a kernel remembers."""
+
+import ast
+import itertools
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple, Protocol, TypeGuard
+
+from npusim.asc.python.assumptions import Assumptions
+from npusim.asc.python.portability import rules
+from npusim.asc.python.portability.rules import Rule
+from npusim.asc.python.sites import source_lines
+from npusim.isa.stream import Location, Site
+
+SPARE_TURNS = 512  # of static_range in a whole kernel, beyond the first few of each loop
+
+
+class Jitted(Protocol):
+    """What `asc.jit` makes."""
+
+    fn: FunctionType
+    constants: set[str]
+
+    @property
+    def definition(self) -> ast.FunctionDef | None: ...
+
+
+def is_jitted(value: Any) -> TypeGuard[Jitted]:
+    return type(value).__name__ == "JITFunction"
+
+
+@dataclass(frozen=True)
+class Line(Site):
+    code: CodeType
+    number: int
+
+    @property
+    def locations(self) -> tuple[Location, ...]:
+        text = "".join(source_lines(self.code)[self.number - 1 : self.number])
+        return (Location(self.code.co_filename, self.number, text.strip()),)
+
+    @property
+    def subject(self) -> str:
+        return ""
+
+
+class Problem(NamedTuple):
+    rule: Rule
+    subject: str
+    line: Line
+    earlier: Line | None
+
+
+@dataclass(eq=False)
+class Region:
+    """A block that pyasc turns into a branch or a loop on the card, and gives a scope of its own."""
+
+    loop: bool
+    start: int
+    entry: dict[str, Any]
+    read: set[str] = field(default_factory=set)
+    """The names that it read while they still had their value from `entry`."""
+    assigned: dict[str, ast.AST] = field(default_factory=dict)
+
+
+@dataclass
+class Place:
+    """An attribute or an item of a Python object, which exists only while pyasc translates."""
+
+    owner: Any
+    value: Any
+    stored: int = -1
+    regions: tuple[Region, ...] = ()
+    read: int = -1
+    store: tuple[str, Line] | None = None
+
+
+@dataclass
+class Helper:
+    """A jit function as pyasc translated it, at its first call."""
+
+    function: Jitted
+    arguments: dict[str, Any]
+    line: Line
+    result: Any = None
+    finished: bool = False
+    binds: tuple[str, ...] = ()
+    """The parameters on which it calls set_global_buffer."""
+
+
+class Walk:
+    def __init__(self, has_kernel_type: bool, assumptions: Assumptions) -> None:
+        self.has_kernel_type, self.assumptions = has_kernel_type, assumptions
+        self.calls: set[str] = set()
+        """The functions of the language that pyasc translates a call of."""
+        self.aside: Walk | None = None
+        """Goes through the code of which we cannot tell whether pyasc translates it."""
+        self.is_aside = False
+        self.seen_blindly: set[FunctionType] = set()
+        self.spare_turns = SPARE_TURNS
+        self.problems: dict[Hashable, Problem] = {}
+        self.helpers: dict[str, Helper] = {}
+        self.regions: list[Region] = []
+        self.clock = itertools.count()
+        self.opaque: dict[int, Any] = {}
+        """Lists and dicts that a method may have changed."""
+        self.lists: dict[int, tuple[list[Any], int]] = {}
+        """Those that the kernel makes, each with the time at which it does."""
+        self._places: dict[Hashable, Place] = {}
+
+    def report(self, rule: Rule, subject: object, line: Line, earlier: Line | None = None) -> None:
+        once = rule.severity == "note" or rule is rules.VECTOR_ONLY or rule is rules.LAZY_ANNOTATIONS
+        key = (rule, str(subject)) if once else (rule, line)
+        self.problems.setdefault(key, Problem(rule, str(subject), line, earlier))
+
+    def step_aside(self) -> "Walk":
+        if self.aside is None and not self.is_aside:
+            self.aside = Walk(self.has_kernel_type, self.assumptions)
+            self.aside.is_aside = True
+        return self.aside or self
+
+    def holds(self, owner: Any, key: Hashable) -> bool:
+        return (id(owner), key) in self._places
+
+    def load(self, owner: Any, key: Hashable, initial: Any = None) -> Any:
+        place = self._places.setdefault((id(owner), key), Place(owner, initial))
+        place.read = next(self.clock)
+        if place.store and any(region not in self.regions for region in place.regions):
+            self.report(rules.STALE_PLACE, *place.store)
+        return place.value
+
+    def store(self, owner: Any, key: Hashable, value: Any, store: tuple[str, Line] | None = None) -> None:
+        """The author's own objects are never changed: the kernel has yet to run with them."""
+        old = self._places.get((id(owner), key))
+        if store and old and any(r.loop and old.stored < r.start < old.read for r in self.regions):
+            self.report(rules.STALE_PLACE, *store)
+        self._places[id(owner), key] = Place(owner, value, next(self.clock), tuple(self.regions), store=store)

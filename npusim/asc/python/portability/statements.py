@@ -1,0 +1,236 @@
+"""Follows pyasc through the statements of one function. Like pyasc, it skips a branch that constants rule out."""
+
+import ast
+from abc import ABC
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from npusim.asc.python import loops
+from npusim.asc.python.portability import language, rules
+from npusim.asc.python.portability.expressions import Expressions, names_in
+from npusim.asc.python.portability.rules import Broken
+from npusim.asc.python.portability.state import Region
+from npusim.asc.python.portability.values import UNKNOWN, Abstract, Handle, Number, at_run_time, describe, differ
+
+LEAST_UNROLLED = 8  # turns of a static_range, even when the walk has none to spare
+
+
+class Statements(Expressions, ABC):
+    is_kernel = False
+    returned = may_go_on = False
+    result: Any = None
+
+    def block(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            if not self.returned:
+                self.visit(statement)
+            elif self.may_go_on:
+                self.look_aside(statement)
+
+    def bind(self, name: str, value: Any, node: ast.AST) -> None:
+        self.names[name] = value
+        for region in self.walk.regions[self.outer_regions :][-1:]:
+            region.assigned[name] = node
+
+    def give_up(self, node: ast.AST) -> None:
+        """Nothing can be said of what this statement assigns or returns."""
+        self.look_aside(node)
+        for name in names_in([node], ast.Store):
+            self.bind(name, UNKNOWN, node)
+        if any(isinstance(part, ast.Return) for part in ast.walk(node)) and not isinstance(node, ast.FunctionDef):
+            self.returned, self.may_go_on, self.result = True, True, UNKNOWN
+
+    def generic_visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.stmt):
+            self.give_up(node)
+        return super().generic_visit(node)
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        self.visit(node.value)
+
+    def visit_Break(self, node: ast.Break | ast.Continue) -> None:
+        raise Broken(rules.LOOP_EXIT, type(node).__name__.lower())
+
+    visit_Continue = visit_Break
+
+    def visit_Assert(self, node: ast.Assert) -> None:
+        if isinstance(self.visit(node.test), Number):
+            raise Broken(rules.NEEDS_CONSTANT, "an assertion")
+
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        value = node.value and self.visit(node.value)
+        if len(targets) > 1:
+            self.report(node, rules.SYNTAX, "`a = b = c`")
+        for target in targets:
+            self.assign(target, value)
+
+    visit_AnnAssign = visit_Assign
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        value = self.visit(ast.copy_location(ast.BinOp(node.target, node.op, node.value), node))
+        if isinstance(node.target, ast.Attribute) and not self.plain:
+            raise Broken(rules.ATTRIBUTE_UPDATE, "")
+        self.assign(node.target, value)
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name(id=name):
+                self.bind(name, value, target)
+            case ast.Tuple(elts=parts) if self.plain or all(isinstance(part, ast.Name) for part in parts):
+                known = isinstance(value, tuple | list) and len(value) == len(parts)
+                for index, part in enumerate(parts):
+                    self.assign(part, value[index] if known else UNKNOWN)
+            case ast.Attribute() | ast.Subscript():
+                owner = self.visit(target.value)
+                key = target.attr if isinstance(target, ast.Attribute) else self.visit(target.slice)
+                if isinstance(owner, Handle):
+                    language.assign_field(owner)
+                elif isinstance(key, Number) and owner is not UNKNOWN:
+                    raise Broken(rules.NEEDS_CONSTANT, f"an index into {describe(owner)}")
+                elif owner is not UNKNOWN:
+                    self.walk.store(owner, key, value, (ast.unparse(target), self.line(target)))
+            case _:
+                self.give_up(target)
+                raise Broken(rules.SYNTAX, "unpacking into anything but a tuple of names")
+
+    def visit_Return(self, node: ast.Return) -> None:
+        value = node.value and self.visit(node.value)
+        if len(self.walk.regions) > self.outer_regions:
+            self.result = UNKNOWN
+            raise Broken(rules.EARLY_RETURN, "")
+        self.returned = True
+        if self.is_kernel and value is not None and value is not UNKNOWN:
+            raise Broken(rules.KERNEL_RESULT, "")
+        if self.plain or value is None:
+            self.result = value
+            return
+        values = tuple(self.crossing(node, part) for part in (value if isinstance(value, tuple | list) else [value]))
+        self.result = values[0] if len(values) == 1 else values
+
+    def crossing(self, node: ast.AST, value: Any) -> Abstract:
+        """A value that goes into a jit helper, or comes out of it."""
+        return at_run_time(value) or self.report(node, rules.HELPER_VALUE, describe(value))
+
+    def visit_If(self, node: ast.If) -> None:
+        choice = self.decide(node.test)
+        if isinstance(choice, bool):
+            self.block(node.body if choice else node.orelse)
+        elif choice is UNKNOWN:
+            self.give_up(node)
+        else:
+            self.leave(*(self.scoped(body, loop=False) for body in (node.body, node.orelse)))
+
+    def visit_For(self, node: ast.For) -> None:
+        callee = self.visit(node.iter.func) if isinstance(node.iter, ast.Call) else None
+        if self.plain or callee is UNKNOWN:
+            return self.give_up(node)
+        if callee not in (range, loops.range, loops.static_range) or not isinstance(node.target, ast.Name):
+            self.give_up(node)
+            raise Broken(rules.LOOP_FORM, "")
+        if node.orelse:
+            self.report(node, rules.SYNTAX, "`else` after a loop")
+        assert isinstance(node.iter, ast.Call)
+        bounds = list(map(self.visit, node.iter.args))
+        if callee is loops.static_range and ast.unparse(node.iter.func) != "range":
+            return self.unroll(node, node.target.id, bounds)
+        if len(bounds) == 3 and isinstance(bounds[2], int) and bounds[2] < 0:
+            self.report(node, rules.BACKWARDS)
+        self.leave(self.scoped(node.body, loop=True, counter=node.target))
+        if isinstance(value := self.names.get(node.target.id), Number):
+            self.past_counters[node.target.id] = value
+
+    def unroll(self, node: ast.For, counter: str, bounds: list[Any]) -> None:
+        if not all(isinstance(bound, int) for bound in bounds):
+            self.give_up(node)
+            if any(isinstance(bound, Number) for bound in bounds):
+                raise Broken(rules.NEEDS_CONSTANT, "static_range")
+            return
+        for done, turn in enumerate(range(*bounds)):
+            if done >= LEAST_UNROLLED and not self.walk.spare_turns:
+                self.look_aside(node)
+                for name in names_in([node], ast.Store) & self.names.keys():
+                    if not isinstance(self.names[name], Abstract):
+                        self.bind(name, UNKNOWN, node)
+                return
+            self.walk.spare_turns -= done >= LEAST_UNROLLED
+            self.bind(counter, turn, node)
+            self.block(node.body)
+
+    def visit_While(self, node: ast.While) -> None:
+        if self.decide(node.test) is UNKNOWN and self.plain:
+            return self.give_up(node)
+        if changed := names_in([node.test], ast.Load) & names_in(node.body, ast.Store):
+            self.report(node, rules.STALE_CONDITION, min(changed))
+        if node.orelse:
+            self.report(node, rules.SYNTAX, "`else` after a loop")
+        self.leave(self.scoped(node.body, loop=True))
+
+    def visit_With(self, node: ast.With) -> None:
+        """In the language, only `with matmul.iterate() as count`, which is a loop."""
+        if len(node.items) > 1:
+            self.report(node, rules.SYNTAX, "a `with` of several items")
+        self.visit(node.items[0].context_expr)
+        counter = node.items[0].optional_vars
+        region, _ = self.scoped(node.body, loop=True, counter=counter)
+        for name in sorted(region.assigned.keys() & region.entry.keys() & region.read):
+            self.report(region.assigned[name], rules.LOST_IN_WITH, name)
+        self.forgotten |= region.assigned.keys() - region.entry.keys()
+
+    @contextmanager
+    def region(self, loop: bool) -> Iterator[Region]:
+        region = Region(loop, next(self.walk.clock), self.names)
+        self.names = dict(self.names)
+        self.walk.regions.append(region)
+        try:
+            yield region
+        finally:
+            self.walk.regions.pop()
+            self.names = region.entry
+
+    def scoped(
+        self, body: list[ast.stmt], loop: bool, counter: ast.expr | None = None
+    ) -> tuple[Region, dict[str, Any]]:
+        """Walk a run-time block. Gives the names as they are at its end."""
+        with self.region(loop) as region:
+            if isinstance(counter, ast.Name):
+                self.bind(counter.id, Number("int32"), counter)
+            self.block(body)
+            return region, self.names
+
+    def leave(self, *blocks: tuple[Region, dict[str, Any]]) -> None:
+        """Carry out of run-time blocks the names that they changed, and forget those that they made."""
+        carried = {}
+        for region, final in blocks:
+            for name, node in region.assigned.items():
+                if name not in region.entry:
+                    self.forgotten.add(name)
+                    continue
+                new = final[name]
+                on_every_path = not region.loop and all(name in other.assigned for other, _ in blocks)
+                self.check_change(region, name, new, on_every_path)
+                value = at_run_time(new) or UNKNOWN
+                carried[name] = Number(value.dtype) if isinstance(value, Number) else value, node
+        for name, (value, node) in carried.items():
+            self.bind(name, value, node)
+
+    def check_change(self, region: Region, name: str, new: Any, on_every_path: bool) -> None:
+        node, old = region.assigned[name], region.entry[name]
+        if old is UNKNOWN or new is UNKNOWN:
+            return
+        if isinstance(old, int | float) and (isinstance(new, Number) or not on_every_path):
+            self.report(node, rules.CHANGED_CONSTANT, name)
+        elif isinstance(old, Number) and isinstance(new, int | float):
+            self.report(node, rules.RUN_TIME_TO_CONSTANT, name)
+        elif at_run_time(old) is None or at_run_time(new) is None or differ(at_run_time(old), at_run_time(new)):
+            self.report(node, rules.RETYPED, name)
+        elif region.loop:  # pyasc replaces every use of the value at the loop's start, under whatever name
+            for other in sorted(region.read - {name}):
+                if other in region.assigned and isinstance(new, Number) and region.entry.get(other) is new:
+                    self.report(node, rules.STALE_COPY, other)
+                if region.entry.get(other) is old:
+                    self.report(node, rules.SHARED_START, f"`{name}` and `{other}`")

@@ -1,0 +1,371 @@
+"""Run-time numbers, which behave as on the device.
+
+In a run-time expression a plain `int` is an int32 and a plain `float` a float32, so the usual case costs little. Any
+other type, and any number with a flaw, is a Scalar. A result has the type of its left run-time operand, as in pyasc.
+"""
+
+import math
+import operator
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from npusim.asc.python.core import CURRENT, PythonCore, running
+from npusim.check.faults import Mention, Phrase, mention
+from npusim.lowering import numbers, scalar
+from npusim.lowering.dtypes import DataType, float32, int32
+from npusim.lowering.numbers import Word, rounded
+from npusim.lowering.tensors import Tensor
+
+SMALL = 0x3FFFFFFF  # an int32 for certain; CPython compares ints up to here fastest
+_INTEGERS = int, np.integer, np.bool_
+_NUMBERS = *_INTEGERS, float, np.floating
+
+
+ADDRESS, BRANCH, VALUE = map(Phrase, ("as-address", "as-branch", "as-value"))
+
+
+@dataclass(frozen=True, eq=False)
+class Wrapped:
+    """An integer that left its type. It is whole again once later steps bring it back to `exact`."""
+
+    exact: int
+    site: int
+    story: Phrase
+    signed: bool
+    name: str = ""
+    """That of the argument or field which was given it, if that is how it came about."""
+    in_struct: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Undefined:
+    """A number with no meaning. `origin` is one more than the index of the record that read it, if one did."""
+
+    site: int
+    story: Phrase
+    origin: int = 0
+
+
+Flaw = Wrapped | Undefined
+
+
+def in_kernel() -> bool:
+    return CURRENT.get(None) is not None
+
+
+def _site() -> int:
+    """The author's line; while the arguments are being passed, that of the kernel's definition."""
+    core = running()
+    site = core.site_of(sys._getframe(1))
+    return site if core.launch.stream.sites[site].locations else 1
+
+
+class Scalar:
+    __slots__ = ("dtype", "flaw", "value")
+
+    def __init__(self, value: Any, dtype: DataType, flaw: Flaw | None = None) -> None:
+        self.value, self.dtype, self.flaw = value, dtype, flaw
+
+    def __index__(self) -> int:
+        if self.flaw:
+            report(self.flaw, ADDRESS)
+        return operator.index(self.value)
+
+    def __bool__(self) -> bool:
+        if self.flaw:
+            report(self.flaw, BRANCH)
+        return bool(self.value)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __hash__(self) -> int:
+        return hash(self.flaw or self.value)
+
+    @property
+    def _key(self) -> Any:
+        """A flawed number stands for no other, so that each use of it is seen. Nor does a float stand for an int."""
+        return self.flaw or (self.value if type(self.value) is int else repr(self.value))
+
+    def __repr__(self) -> str:
+        return "undefined" if isinstance(self.flaw, Undefined) else repr(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else repr(self)
+
+    def __neg__(self) -> Any:
+        return operate("mul", self, -1, False)
+
+    def __pos__(self) -> "Scalar":
+        return self
+
+    def __abs__(self) -> Any:
+        return -self if self.value < 0 else self
+
+    def __invert__(self) -> Any:
+        return operate("xor", self, self.dtype.high - (self.dtype.high + 1) * self.dtype.is_signed(), False)
+
+    def word(self) -> Word:
+        """As the scalar of an instruction, which can carry only the flaw of an undefined element."""
+        if isinstance(self.flaw, Undefined) and self.flaw.origin:
+            return Word(self.value, self.flaw.origin)
+        if isinstance(self.flaw, Undefined) or (self.flaw and self.flaw.signed):
+            report(self.flaw, VALUE)
+        return Word(self.value)
+
+    def cast(self, dtype: DataType) -> Any:
+        return number(self, dtype)
+
+    def ceildiv(self, other: Any) -> Any:
+        return operate("ceildiv", self, other, False)
+
+    def logical_and(self, other: Any) -> Any:
+        return logical(False, self, other)
+
+    def logical_or(self, other: Any) -> Any:
+        return logical(True, self, other)
+
+
+def report(flaw: Flaw, use: Phrase) -> None:
+    """A flawed number has reached a place where it matters."""
+    core, site = running(), _site()
+    if isinstance(flaw, Undefined):
+        core.site, fix = site, Phrase(f"{flaw.story.name}-fix")
+        traced = core.launch.trace_undefined(flaw.origin)
+        core.fault("undefined.scalar", Mention(flaw.site, flaw.story), *traced, use=use, fix=fix)
+        return
+    core.site, previous = flaw.site, core.site
+    fields = {"name": flaw.name, "in_struct": flaw.in_struct, "below_zero": not flaw.signed and flaw.exact < 0}
+    tell = core.fault if use is ADDRESS else core.warn  # hashes and counters may mean it
+    tell("integer-width.scalar", mention(site, "uses-it", use=use), story=flaw.story, **fields)
+    core.site = previous
+
+
+def _make(value: Any, dtype: DataType, flaw: Flaw | None) -> Any:
+    return value if flaw is None and (dtype is int32 or dtype is float32) else Scalar(value, dtype, flaw)
+
+
+def _parts(value: Any) -> tuple[Any, DataType, Flaw | None] | None:
+    if type(value) is Scalar:
+        return value.value, value.dtype, value.flaw
+    if isinstance(value, _INTEGERS):
+        return int(value), int32, None
+    return (float(value), float32, None) if isinstance(value, _NUMBERS) else None
+
+
+def _convert(value: Any, dtype: DataType, flaw: Flaw | None) -> tuple[Any, Flaw | None]:
+    if dtype.is_float():
+        return rounded(float(value), dtype), flaw if isinstance(flaw, Undefined) else None
+    if not math.isfinite(value):
+        return 0, flaw or Undefined(_site(), Phrase("converts", {"value": str(value), "dtype": dtype}))
+    value = int(value)
+    if dtype.low <= value <= dtype.high:
+        return value, None if isinstance(flaw, Wrapped) and flaw.exact == value else flaw
+    wrapped = numbers.wrapped(value, dtype)
+    if isinstance(flaw, Wrapped) and flaw.exact == wrapped:
+        return wrapped, None
+    if flaw or not in_kernel():
+        return wrapped, flaw
+    story = Phrase("does-not-fit", {"value": value, "dtype": dtype, "result": wrapped})
+    return wrapped, Wrapped(value, _site(), story, dtype.is_signed())
+
+
+def number(value: Any, dtype: DataType) -> Any:
+    """`value` as a run-time number of this type."""
+    plain = value.value if type(value) is Scalar and value.flaw is None else value
+    if type(plain) is int and dtype.low <= plain <= dtype.high and (dtype is int32 or dtype.is_int()):
+        return plain if dtype is int32 else Scalar(plain, dtype)
+    if (parts := _parts(value)) is None:
+        raise TypeError(f"expected a number, not {type(value).__name__}")
+    converted, flaw = _convert(parts[0], dtype, parts[2])
+    return _make(converted, dtype, flaw)
+
+
+def argument(name: str, value: Any, dtype: DataType, in_struct: bool = False) -> Any:
+    """The number that a launch argument or a struct's field holds."""
+    result = number(value, dtype)
+    if type(result) is Scalar and isinstance(flaw := result.flaw, Wrapped) and type(value) is not Scalar:
+        result.flaw = replace(flaw, name=name, in_struct=in_struct)
+    return result
+
+
+def undefined(dtype: DataType, story: str, **fields: Any) -> Scalar:
+    """What the current call gives where the device would give anything. `story` names a phrase."""
+    return Scalar(0.0 if dtype.is_float() else 0, dtype, Undefined(_site(), Phrase(story, fields)))
+
+
+def read(core: PythonCore, tensor: Tensor, offset: int) -> Any:
+    """One element of a tensor."""
+    value, origin = scalar.read(core, tensor, offset)
+    return _make(value, tensor.dtype, Undefined(core.site, Phrase("reads-undefined"), origin) if origin else None)
+
+
+def boxed(value: Any) -> Any:
+    """A run-time number with pyasc's methods."""
+    return Scalar(*parts) if isinstance(value, _NUMBERS) and (parts := _parts(value)) else value
+
+
+def _divide(a: int, b: int) -> int:
+    return -(-a // b) if (a < 0) != (b < 0) else a // b
+
+
+def _divide_floats(a: float, b: float) -> float:
+    return a / b if b else math.nan if a == 0 or a != a else math.copysign(math.inf, a) * math.copysign(1, b)
+
+
+_FLOAT_DIVISIONS = {
+    "truediv": _divide_floats,
+    "floordiv": _divide_floats,
+    "mod": lambda a, b: math.fmod(a, b) if b and math.isfinite(a) else math.nan,
+}
+_DIVISIONS = {
+    "truediv": _divide,
+    "floordiv": _divide,
+    "mod": lambda a, b: a - b * _divide(a, b),
+    "ceildiv": lambda a, b: -(-a // b),
+}
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_PYTHON: dict[str, Callable[[Any, Any], Any]] = {
+    name: getattr(operator, f"__{name}__")
+    for name in (
+        "add",
+        "sub",
+        "mul",
+        "lshift",
+        "pow",
+        "truediv",
+        "floordiv",
+        "mod",
+        "rshift",
+        "and",
+        "or",
+        "xor",
+        *_COMPARISONS,
+    )
+}
+# Where Python's result is the device's, provided that it fits: for any operands, and for those that are not negative.
+_EXACT = {name: _PYTHON[name] for name in ("add", "sub", "mul", "and", "or", "xor")}
+_EXACT_IF_POSITIVE = {name: _PYTHON[name] for name in ("floordiv", "mod")}
+
+
+def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
+    """A binary operation of a kernel that is not two small int32. Wide offsets come first, since they are common."""
+    a, b, dtype = left, right, int32
+    if type(b) is Scalar and b.flaw is None:
+        b, dtype = b.value, b.dtype if left_is_constant else int32
+    if type(a) is Scalar and a.flaw is None:
+        a, dtype = a.value, a.dtype
+    if type(a) is int is type(b) and dtype.low <= a <= dtype.high and dtype.low <= b <= dtype.high:
+        if name in _COMPARISONS:
+            return _PYTHON[name](a, b)
+        quick = _EXACT.get(name)
+        if quick is None and a >= 0 < b:
+            quick = operator.rshift if name == "rshift" and b < dtype.bitwidth else _EXACT_IF_POSITIVE.get(name)
+        if quick and dtype.low <= (exact := quick(a, b)) <= dtype.high:
+            return exact if dtype is int32 else Scalar(exact, dtype)
+    first, second = _parts(left), _parts(right)
+    if first is None or second is None:
+        return _PYTHON[name](left, right)
+    dtype = second[1] if left_is_constant and type(left) is not Scalar else first[1]
+    a, a_flaw = _convert(first[0], dtype, first[2])
+    b, b_flaw = _convert(second[0], dtype, second[2])
+    if dtype.is_int() and any(isinstance(v, float) and v % 1 for v in (first[0], second[0])) and in_kernel():
+        _report_truncation(dtype)
+    flaw = a_flaw if isinstance(a_flaw, Undefined) or not b_flaw else b_flaw
+    if name in _COMPARISONS:
+        result = _PYTHON[name](a, b)
+        if isinstance(flaw, Wrapped) and result == _PYTHON[name](_exact(a, a_flaw), _exact(b, b_flaw)):
+            flaw = None
+        return result if flaw is None else Scalar(int(result), int32, flaw)
+    if dtype.is_float():
+        function = _FLOAT_DIVISIONS.get(name) or _PYTHON[name]
+        return _make(rounded(function(a, b), dtype), dtype, flaw)
+    if (name in _DIVISIONS and b == 0) or (name.endswith("shift") and not 0 <= b < max(dtype.bitwidth, 32)):
+        story = Phrase("divides-by-zero" if name in _DIVISIONS else "shifts-too-far", {"dtype": dtype, "by": b})
+        return Scalar(0, dtype, flaw or Undefined(_site(), story))
+    function = _DIVISIONS.get(name) or _PYTHON[name]
+    exact = int(function(a, b))
+    if flaw is None and dtype.low <= exact <= dtype.high:
+        return exact if dtype is int32 else Scalar(exact, dtype)
+    result = numbers.wrapped(exact, dtype)
+    if flaw is None and in_kernel():
+        story = Phrase(
+            "overflows", {"a": a, "operation": name, "b": b, "exact": exact, "dtype": dtype, "result": result}
+        )
+        flaw = Wrapped(exact, _site(), story, dtype.is_signed())
+    elif isinstance(flaw, Wrapped):
+        # Without bounds on its right operand, an exact shift or division might never end.
+        exact = int(function(_exact(a, a_flaw), _exact(b, b_flaw) if name in ("add", "sub", "mul") else b))
+        flaw = None if exact == result else replace(flaw, exact=_wrap_far(exact))
+    return _make(result, dtype, flaw)
+
+
+def update(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
+    """An augmented assignment, which changes a list in place."""
+    if _parts(left) is None:
+        return getattr(operator, f"__i{name}__")(left, right)
+    return operate(name, left, right, left_is_constant)
+
+
+def _wrap_far(exact: int) -> int:
+    """Keep a hash's exact value from growing without end, while keeping it out of range."""
+    return exact if abs(exact) < 1 << 256 else exact % (1 << 128) + (1 << 255)
+
+
+def _exact(value: int, flaw: Flaw | None) -> int:
+    return flaw.exact if isinstance(flaw, Wrapped) else value
+
+
+def _report_truncation(dtype: DataType) -> None:
+    _report_mistranslation("portability.dropped-fraction", dtype=dtype)
+
+
+def loop_step(step: Any) -> Any:
+    """The step of a range, where it is known only at run time."""
+    if step < 0 and in_kernel():
+        _report_mistranslation("portability.negative-step")
+    return step
+
+
+def _report_mistranslation(rule: str, **fields: Any) -> None:
+    core = running()
+    core.site = core.site_of(sys._getframe(1))
+    core.error(rule, mention(1), **fields)  # the kernel's first line may have a comment that silences it
+
+
+def logical(deciding: bool, left: Any, right: Any) -> Any:
+    """`or` (deciding is True) and `and`. Both sides have been evaluated: the device does not short-circuit."""
+    if type(left) is bool is type(right):
+        return left | right if deciding else left & right
+    first, second = _parts(left), _parts(right)
+    if first is None or second is None:
+        return left if bool(left) == deciding else right
+    if any(flaw is None and bool(value) == deciding for value, _, flaw in (first, second)):
+        return deciding
+    result, flaw = (any if deciding else all)((first[0], second[0])), first[2] or second[2]
+    return result if flaw is None else Scalar(int(result), int32, flaw)
+
+
+def _add_operators() -> None:
+    def method(name: str, reflected: bool) -> Callable[[Scalar, Any], Any]:
+        def apply(self: Scalar, other: Any) -> Any:
+            if _parts(other) is None:
+                return NotImplemented
+            return operate(name, other, self, True) if reflected else operate(name, self, other, False)
+
+        return apply
+
+    for name in _PYTHON:
+        setattr(Scalar, f"__{name}__", method(name, False))
+        if name not in _COMPARISONS:
+            setattr(Scalar, f"__r{name}__", method(name, True))
+
+
+_add_operators()

@@ -1,0 +1,129 @@
+"""Structs, which carry a tiling from the host to the kernel, and small arrays of the scalar unit."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from npusim.asc.python.core import here
+from npusim.asc.python.scalars import SMALL, Scalar, argument, in_kernel, number, undefined
+from npusim.errors import InputError
+from npusim.lowering.dtypes import DataType, int32
+
+MISSING: Any = object()
+
+
+class Field:
+    def __init__(
+        self, dtype: DataType, default: Any = MISSING, name: str | None = None, enum: str | None = None
+    ) -> None:
+        self.dtype, self.default, self.name = dtype, default, name
+
+    if TYPE_CHECKING:
+
+        def __get__(self, instance: object, owner: type) -> Any: ...
+        def __set__(self, instance: object, value: Any) -> None: ...
+
+    def _on_host(self, name: str, value: Any) -> Any:
+        try:
+            return float(value) if self.dtype.is_float() else operator.index(value)
+        except (TypeError, ValueError):
+            raise InputError(f"`{name}` holds {self.dtype}, and cannot take {value!r}") from None
+
+    def _in_kernel(self, name: str, value: Any) -> Any:
+        return argument(name, value, self.dtype, in_struct=True)
+
+
+class StructField(Field):
+    dtype: Any = None
+
+    def __init__(self, struct_cls: type["Struct"], default: Any = None, name: str | None = None) -> None:
+        self.struct_cls, self.default, self.name = struct_cls, struct_cls() if default is None else default, name
+
+    def _on_host(self, name: str, value: Any) -> Any:
+        if not isinstance(value, self.struct_cls):
+            raise InputError(f"`{name}` holds a {self.struct_cls.__name__}, and cannot take {value!r}")
+        return value.create_local()
+
+    _in_kernel = _on_host
+
+
+class Struct:
+    """On the host its fields are plain numbers. Each core gets a copy in which they have their declared types."""
+
+    struct_fields: ClassVar[dict[str, Field]] = {}
+
+    def __init_subclass__(cls, pack: int = 8) -> None:
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
+        cls.struct_fields = cls.struct_fields | own
+        for name in own:  # a class attribute of the same name would slow down every read of the field
+            delattr(cls, name)
+
+    def __init__(self, **values: Any) -> None:
+        if unknown := values.keys() - self.struct_fields.keys():
+            raise InputError(f"{type(self).__name__} has no field {min(unknown)!r}")
+        own = vars(self)
+        for name, field in self.struct_fields.items():
+            value = values.get(name, field.default)
+            plain = value.value if type(value) is Scalar and value.flaw is None else value
+            if type(plain) is int and field.dtype is int32 and -SMALL <= plain <= SMALL:
+                own[name] = plain
+                continue
+            if value is MISSING and not in_kernel():
+                raise InputError(f"{type(self).__name__} needs a value for {name!r}")
+            if value is MISSING:
+                value = undefined(field.dtype, "unset-field", name=name)
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        field = self.struct_fields.get(name)
+        if field and not (type(value) is int and field.dtype is int32 and -SMALL <= value <= SMALL):
+            value = (field._in_kernel if in_kernel() else field._on_host)(name, value)
+        object.__setattr__(self, name, value)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self.struct_fields)})"
+
+    def create_local(self) -> Self:
+        local = object.__new__(type(self))
+        values = vars(local)
+        values |= vars(self)
+        for name, field in self.struct_fields.items():
+            if not (field.dtype is int32 and type(value := values[name]) is int and -SMALL <= value <= SMALL):
+                setattr(local, name, values[name])
+        return local
+
+    def _copy(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update({name: v._copy() if isinstance(v, Struct) else v for name, v in vars(self).items()})
+        return twin
+
+
+class Array:
+    def __init__(self, dtype: DataType, values: Iterable[Any]) -> None:
+        self.dtype = dtype
+        self.values = [number(value, dtype) for value in values]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.values[self._within(index)]
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self.values[self._within(index)] = number(value, self.dtype)
+
+    def _within(self, index: int) -> int:
+        if not 0 <= (index := operator.index(index)) < len(self.values):
+            here().fatal("local-overrun.array", index=index, length=len(self.values))
+        return index
+
+
+def array(dtype: DataType, length_or_values: int | Iterable[Any], fill_value: Any = None) -> Array:
+    if not isinstance(length_or_values, int):
+        return Array(dtype, length_or_values)
+    if fill_value is None:
+        fill_value = undefined(dtype, "unfilled-array")
+    return Array(dtype, [fill_value] * length_or_values)

@@ -1,0 +1,171 @@
+"""One core while its kernel runs, and what the cores of a launch share."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from npusim.check import bounds
+from npusim.isa.machine import CUBE_PIPES, VECTOR_PIPES, Pipe, Space, Type
+from npusim.isa.records import Function, Step
+from npusim.isa.stream import Buffer, View
+from npusim.lowering.counters import Counters, Signal
+from npusim.lowering.dtypes import DataType
+from npusim.lowering.flags import Flags
+from npusim.lowering.issuer import Issuer
+from npusim.lowering.state import Layout, Registers
+from npusim.lowering.tensors import Tensor
+from npusim.runtime.faults import Effect
+from npusim.runtime.launch import Launch
+from npusim.runtime.run import Run
+
+UB, RESERVE, BYTES = Space.UB, Step.RESERVE, Type.UINT8  # an enum's members are slow to look up
+Known = dict[Hashable, Any]
+"""The calls that have been lowered on one kind of core with one value of the registers."""
+
+
+class Return(BaseException):
+    """Ends the kernel on this core, as a `return` inside one of the vendor's macros does."""
+
+
+class Cores:
+    """Those of one launch."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch, self.counters = launch, Counters(launch)
+        self.running: dict[int, Core] = {}
+        self.mailboxes: dict[Hashable, Signal] = {}
+        """Words of GM through which cores signal to each other in software."""
+        self.known: dict[tuple[bool, Registers], Known] = {}
+        self.known_count = 0
+        self.queue_views: dict[tuple[Buffer, int, DataType], View] = {}
+        """By the site that takes the buffer from its queue. It saves time, and is no state."""
+
+    def run(self, make: Callable[["Cores", int], "Core"]) -> Run:
+        """Run each core that `make` gives. Raises KernelError after an error, unless the Device keeps going."""
+
+        def run_core(number: int) -> None:
+            core = self.running[number] = make(self, number)
+            try:
+                core.run()
+            except Return:
+                pass
+            core.finish()
+            del self.running[number]
+
+        try:
+            return self.launch.run(run_core, self.counters.conclude)
+        finally:
+            self.forget()
+
+    def forget(self) -> None:
+        """Drop the calls that are remembered."""
+        for known in self.known.values():
+            known.clear()
+        self.known_count = 0
+
+
+class Core(Issuer):
+    """The state that the vendor's API keeps on a core. A front end derives its own, which can `run` a kernel."""
+
+    def __init__(self, cores: Cores, number: int) -> None:
+        super().__init__(cores.launch, number)
+        self.cores, self.counters, self.chip = cores, cores.counters, cores.launch.device.chip
+        self.queue_views = cores.queue_views
+        self.pipes = CUBE_PIPES if self.cube else VECTOR_PIPES
+        self.load(Registers())
+        self.flags = Flags(self)
+        self.layout: Layout | None = None
+        """That of the TPipe, while there is one."""
+        self.buffers = cores.launch.reserved[number]
+        """Those reserved now, in order, each with the number of the record that reserves it."""
+        self.ub_end = self.resets = 0
+        self.lanes_kept: int | None = None
+        self.entries_merged: list[int] | None = None
+        """What the last GatherMask and the last merge counted. No instruction depends on them."""
+        self.tags: dict[Buffer, int] = {}
+        self.system_workspace: Tensor | None = None
+        self.uses_cache = self.had_turn = False
+        self.at_exit: list[Callable[[], None]] = []
+        self.library: dict[type, Any] = {}
+        """The objects of the high-level library, one of each class. No single instruction depends on them."""
+
+    def run(self) -> None:
+        """The kernel."""
+        raise NotImplementedError
+
+    def load(self, registers: Registers) -> None:
+        """Replace the registers."""
+        self.registers, self.known = registers, self.cores.known.setdefault((self.cube, registers), {})
+
+    def set(self, **changes: Any) -> None:
+        """Change some of the registers."""
+        self.load(self.registers._replace(**changes))
+
+    def has(self, pipe: Pipe, space: Space) -> bool:
+        """Both kinds of core run the same text, and what is meant for the other kind compiles to nothing."""
+        if (space != UB) == self.cube:
+            return True
+        grid = self.launch.grid
+        if not (grid.vectors_per_block if self.cube else grid.cubes_per_block):
+            self.fault("argument.missing-core", pipe=pipe, cube=not self.cube)
+        return False
+
+    def view(self, buffer: Buffer, start: int, dtype: DataType, named: bool = True) -> View:
+        """Bytes of a buffer as a tensor. If `named`, it goes by the name that the current call gives it."""
+        return self.launch.memories.view(
+            buffer, start, dtype.code, self.launch.stream.sites[self.site] if named else None
+        )
+
+    def reserve(
+        self,
+        space: Space,
+        start: int,
+        end: int,
+        position: int,
+        label: str = "",
+        queued: bool = False,
+        piped: bool = False,
+    ) -> Buffer:
+        """Take bytes of an on-chip memory, in the name of the current call."""
+        launch, site, generation = self.launch, self.site, self.resets if piped else -1
+        buffer = launch.memories.buffer(
+            (site, position, start, end, label, generation),
+            lambda number: Buffer(
+                number, space, start, end, launch.stream.sites[site], label, -1, queued, generation, position
+            ),
+        )
+        if buffer in self.buffers or (space != UB) != self.cube:
+            return buffer
+        if end > (capacity := launch.memories.capacity[space]):
+            launch.executor.flush()  # an earlier fault comes first
+            fault = bounds.over_capacity(buffer, launch.buffers_of(self.id, space), capacity)
+            launch.report(fault, Effect.STOPS, self.name)
+        self.buffers[buffer] = launch.executor.issued
+        self.ub_end = max(self.ub_end, end if space == UB else 0)
+        launch.memories.open(self.id, space)
+        self.mark(RESERVE, launch.memories.view(buffer, start, BYTES, None).id)
+        return buffer
+
+    def reset_buffers(self) -> None:
+        """Give up the buffers of the core's TPipe."""
+        self.launch.executor.flush()  # faults name their neighbours from the buffers of the time
+        self.launch.note_peak(self.id)
+        for buffer in [buffer for buffer in self.buffers if buffer.generation >= 0]:
+            del self.buffers[buffer]
+        self.resets += 1
+        self.mark(Step.RESET)
+
+    def finish(self) -> None:
+        """The kernel has returned."""
+        self.site = 0
+        for cleanup in self.at_exit:
+            cleanup()
+        self.flags.finish()
+        registers = self.registers
+        if registers.atomic != Function.MOVE:
+            self.site = registers.atomic_site
+            self.error("leftover-mode.atomic-at-end")
+        if registers.counter_mode:
+            self.site = registers.counter_mode
+            self.error("leftover-mode.counter-at-end")
+        self.site = 0
+        self.mark(Step.END)

@@ -1,0 +1,143 @@
+"""The counters between cores."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from npusim.check.faults import Fault, mention
+from npusim.isa.machine import COUNTER_LIMIT, CROSS_FLAGS, Pipe
+from npusim.isa.records import CROSS, Op
+from npusim.lowering.issuer import Issuer
+from npusim.runtime.faults import Effect
+from npusim.runtime.launch import Launch
+
+SOFTWARE = CROSS_FLAGS  # the counter that stands for a barrier made by polling GM
+
+
+@dataclass(eq=False)
+class Signal:
+    """One rise of a counter, which happens once every sender has set the flag."""
+
+    id: int
+    slot: int
+    senders: Sequence[int]
+    waits_left: int
+    sets: dict[int, int] = field(default_factory=dict)
+    """The site of each sender that has set it."""
+
+
+class Counters:
+    """Those of all the cores of a launch."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch, self.names = launch, launch.stream.cores
+        self.raised: dict[tuple[int, int], deque[Signal]] = defaultdict(deque)
+        """By receiving core and flag id."""
+        self.forming: dict[tuple[Sequence[int], Sequence[int], int], deque[Signal]] = defaultdict(deque)
+        """By senders, receivers and flag id."""
+        self.waiting: dict[int, tuple[int, int]] = {}
+        """By core: the flag id, and the site."""
+        self.spinning_at: dict[int, int] = {}
+        self._signals = self._slots = 0
+        self._free_slots: list[int] = []
+
+    def parties(self, core: Issuer, mode: int) -> tuple[Sequence[int], Sequence[int]]:
+        """The cores that must all set a flag in this mode, and those whose counter then rises."""
+        if mode == 0:
+            return (self.launch.cores_of_kind(core.cube),) * 2
+        cubes = self.launch.grid.cubes_per_block
+        size = cubes + self.launch.grid.vectors_per_block
+        first = core.name.block * size
+        cube, vectors = range(first, first + cubes), range(first + cubes, first + size)
+        if mode == 1:
+            return vectors, vectors
+        return (cube, vectors) if core.cube else (vectors, cube)
+
+    def set(self, core: Issuer, pipe: Pipe, flag_id: int, senders: Sequence[int], receivers: Sequence[int]) -> None:
+        """`core` is one of the senders."""
+        if core.stalled and core.hold(pipe, self.set, core, pipe, flag_id, senders, receivers):
+            return
+        forming = self.forming[senders, receivers, flag_id]
+        if not forming or core.id in forming[-1].sets:
+            forming.append(Signal(self._signals, self._take_slot(), senders, len(receivers)))
+            self._signals += 1
+        position = len(forming) - 1
+        while position and core.id not in forming[position - 1].sets:
+            position -= 1
+        signal = forming[position]
+        signal.sets[core.id] = core.site
+        core.emit(pipe, CROSS.pack(Op.CROSS_SET, pipe, 0, 0, 0, 0, flag_id, signal.id, len(senders), signal.slot))
+        if len(signal.sets) == len(senders):
+            forming.popleft()
+            for receiver in reversed(receivers):
+                self.raised[receiver, flag_id].append(signal)
+                if receiver in self.waiting and self.waiting[receiver][0] == flag_id:
+                    del self.waiting[receiver]
+                    self.launch.scheduler.wake(receiver)
+
+    def wait(self, core: Issuer, flag_id: int) -> None:
+        """Other cores run until the counter has risen."""
+        raised = self.raised[core.id, flag_id]
+        if not raised:
+            self.waiting[core.id] = flag_id, core.site
+            self.launch.scheduler.block()
+        signal = raised.popleft()
+        fields = flag_id, signal.id, len(signal.senders), signal.slot
+        core.emit(Pipe.S, CROSS.pack(Op.CROSS_WAIT, Pipe.S, 0, 0, 0, 0, *fields))
+        signal.waits_left -= 1
+        if not signal.waits_left:
+            self._free_slots.append(signal.slot)
+
+    def spin(self, core: Issuer) -> None:
+        """The core is in a loop that gets nowhere until another core does something."""
+        self.spinning_at[core.id] = core.site
+        self.launch.scheduler.spin()
+
+    def _take_slot(self) -> int:
+        if self._free_slots:
+            return self._free_slots.pop()
+        self._slots += 1
+        return self._slots - 1
+
+    def conclude(self, all_ended: bool) -> None:
+        """No core can go on."""
+        if all_ended:
+            self._report_leftovers()
+            return
+        for core in self.launch.scheduler.spinning:
+            fault = Fault("cross-core-sync.endless-loop", {}, [mention(self.spinning_at[core])])
+            self.launch.report(fault, Effect.FATAL, self.names[core])
+        self._report_deadlock()
+
+    def _report_deadlock(self) -> None:
+        names, mentions = self.names, []
+        groups: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for core, wait in sorted(self.waiting.items()):
+            groups[wait].append(core)
+        for (flag_id, site), cores in groups.items():
+            absent = {
+                names[sender]
+                for (senders, receivers, number), forming in self.forming.items()
+                if number == flag_id and forming and any(core in receivers for core in cores)
+                for sender in senders
+                if sender not in forming[0].sets
+            }
+            waiting = [names[core] for core in cores]
+            mentions.append(mention(site, "wait-for-counter", cores=waiting, flag_id=flag_id, absent=sorted(absent)))
+        fields = {"count": len(self.waiting), "finished": [names[core] for core in self.launch.scheduler.finished]}
+        self.launch.report(Fault("cross-core-sync.deadlock", fields, mentions), Effect.FATAL)
+
+    def _report_leftovers(self) -> None:
+        """The counters are not cleared between launches, so a set that no wait took releases a wait of the next."""
+        names = self.names
+        for (core, flag_id), signals in self.raised.items():
+            if signals:
+                fields = {"flag_id": flag_id, "count": len(signals), "limit": COUNTER_LIMIT}
+                site = next(iter(signals[-1].sets.values()))
+                self.launch.report(Fault("cross-core-sync.left-raised", fields, [mention(site)]), core=names[core])
+        for (senders, _, flag_id), signals in self.forming.items():
+            if signals:
+                sets, (core, site) = signals[-1].sets, next(iter(signals[-1].sets.items()))
+                sides = {"more": [names[c] for c in sets], "fewer": [names[c] for c in senders if c not in sets]}
+                fault = Fault("cross-core-sync.uneven-sets", {"flag_id": flag_id, **sides}, [mention(site)])
+                self.launch.report(fault, core=names[core])

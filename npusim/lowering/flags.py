@@ -1,0 +1,101 @@
+"""The flags between the pipes of one core, and their ids."""
+
+from collections import defaultdict
+
+from npusim.check.faults import mention
+from npusim.isa.machine import EVENT_IDS, PIPES, Pipe
+from npusim.isa.records import Op, pack_flag
+from npusim.lowering.issuer import Flag, Issuer, Stall
+from npusim.runtime.executor import FULL
+
+SET, WAIT, BARRIER, SCALAR, ALL = int(Op.SET_FLAG), int(Op.WAIT_FLAG), int(Op.BARRIER), Pipe.S, Pipe.ALL
+ALL_TAKEN = (1 << EVENT_IDS) - 1
+LOWEST_FREE = [(~taken & taken + 1).bit_length() - 1 for taken in range(ALL_TAKEN)]
+
+
+class Flags:
+    """Sets, waits and barriers, for the author's calls and for those that the library makes."""
+
+    def __init__(self, core: Issuer) -> None:
+        self.core, self.stalled = core, core.stalled
+        self.pending: dict[Flag, list[int]] = defaultdict(list)
+        """The sites of each flag's sets that no wait has taken yet."""
+        self.taken = [0] * (PIPES * PIPES)
+        """For each source and destination, a bit for each id that the TPipe has handed out."""
+
+    def set(self, flag: Flag, step: int = 0, view: int = 0) -> None:
+        """`step` happens to the buffer behind `view`."""
+        core, (source, target, number) = self.core, flag
+        if self.stalled and core.hold(source, self.set, flag, step, view):
+            return
+        pending = self.pending[flag]
+        if pending:
+            core.error("event.set-twice", mention(pending[-1], "earlier-set"), flag=flag)
+        pending.append(core.site)
+        batch = core.pending  # as Issuer.emit does, without a call: most records are flags
+        batch += core.stamps[core.site], core.stamp, pack_flag(SET, source, target, number, step, view)
+        if len(batch) >= FULL:
+            core.launch.executor.submit()
+        if self.stalled and target in self.stalled and self.stalled[target].flag == flag:
+            core.resume(target)
+
+    def wait(self, flag: Flag, step: int = 0, view: int = 0) -> None:
+        """If the flag is not set yet, its destination stalls."""
+        core, (source, target, number) = self.core, flag
+        if self.stalled and core.hold(target, self.wait, flag, step, view):
+            return
+        if pending := self.pending[flag]:
+            del pending[0]
+            batch = core.pending
+            batch += core.stamps[core.site], core.stamp, pack_flag(WAIT, target, source, number, step, view)
+            if len(batch) >= FULL:
+                core.launch.executor.submit()
+            return
+        self.stalled[target] = Stall(flag, core.site)
+        core.hold(target, self.wait, flag, step, view)
+        if target is SCALAR:
+            core.report_stall()
+
+    def order(self, source: Pipe, target: Pipe) -> None:
+        """A set and its wait, on an id that is not in use: what the vendor's library does inside a call."""
+        self.core.impurities += 1
+        free = (number for number in range(EVENT_IDS) if not self.pending[source, target, number])
+        flag = source, target, next(free, 0)
+        self.set(flag)
+        self.wait(flag)
+
+    def barrier(self, pipe: Pipe, asked: bool = False) -> None:
+        """`asked`: the author wrote it, and it is no part of a library call."""
+        if pipe is ALL and self.stalled:
+            self.core.report_stall()
+        self.core.emit(pipe, pack_flag(BARRIER, pipe, 0, asked, 0, 0))
+
+    def lowest(self, source: Pipe, target: Pipe) -> int:
+        """The lowest id that is free."""
+        if (taken := self.taken[source * PIPES + target]) == ALL_TAKEN:
+            self.core.fatal("queue.no-event-id", source=source, target=target, ids=EVENT_IDS)
+        return LOWEST_FREE[taken]
+
+    def take(self, source: Pipe, target: Pipe) -> Flag:
+        """The flag with that id, which is no longer free."""
+        taken = self.taken[pair := source * PIPES + target]
+        number = LOWEST_FREE[taken] if taken != ALL_TAKEN else self.lowest(source, target)
+        self.taken[pair] = taken | 1 << number
+        return source, target, number
+
+    def is_taken(self, flag: Flag) -> bool:
+        """Whether the TPipe has handed out its id."""
+        return bool(self.taken[flag[0] * PIPES + flag[1]] >> flag[2] & 1)
+
+    def release(self, flag: Flag) -> None:
+        """Its id is free again."""
+        self.taken[flag[0] * PIPES + flag[1]] &= ~(1 << flag[2])
+
+    def finish(self) -> None:
+        """The kernel has returned."""
+        if self.stalled:
+            self.core.report_stall()
+        for flag, sites in self.pending.items():
+            if sites:
+                self.core.site = sites[-1]
+                self.core.error("event.left-set", flag=flag)

@@ -1,0 +1,91 @@
+"""A call that repeats an earlier one issues the same records, without working them out again.
+
+Loops and the other cores make nearly every call a repeat. What an instruction issues follows from its arguments and
+the core's registers, so those are the key. Only the address in GM, which seldom repeats, is left out and filled in.
+"""
+
+import functools
+import struct
+from collections.abc import Callable
+from itertools import repeat
+from typing import Any, Concatenate, ParamSpec
+
+import numpy as np
+
+from npusim.isa import records
+from npusim.isa.machine import Space
+from npusim.isa.records import Op
+from npusim.lowering.core import Core
+from npusim.lowering.tensors import Tensor
+from npusim.runtime.executor import PARTS
+
+P = ParamSpec("P")
+MOST_KNOWN = 1 << 16  # in one launch
+KEY = repeat("_key")  # tensors, parameter structs and boxed numbers have one; anything else is its own
+STAMP = records.ANY.offsets["op"]
+PIPE = records.ANY.offsets["pipe"] - STAMP
+OPERAND, ADDRESS = struct.Struct("<iq"), struct.Struct("<q")
+ADDRESSES = records.ANY.offsets["dst"], records.ANY.offsets["src"]
+SIGNED = object()  # in place of an entry whose key holds a floating-point zero, since 0.0 equals -0.0
+
+
+def recall(core: Core, lower: Callable[..., None], args: tuple[Any, ...], named: dict[str, Any]) -> None:
+    """The same as `lower(core, *args, **named)`."""
+    values = (*args, *named.values(), *named) if named else args
+    key = (lower, *map(getattr, values, KEY, values), *map(type, values))  # 64 equals 64.0
+    try:
+        known = core.known.get(key)
+    except (TypeError, ValueError):  # a list or an array among the arguments
+        return lower(core, *args, **named)
+    if known is SIGNED:
+        known = core.known.get(key := (*key, *_signs(key)))
+    if known is None:
+        return _learn(core, key, values, functools.partial(lower, core, *args, **named))
+    issued, core.registers, core.known, in_gm = known
+    for record in issued:
+        core.emit(record[PIPE], record)
+    if in_gm:
+        which, before, after = in_gm
+        core.emit(before[PIPE], before + ADDRESS.pack(values[which].address) + after)
+    return None
+
+
+def remembered(lower: Callable[Concatenate[Core, P], None]) -> Callable[Concatenate[Core, P], None]:
+    """For a call whose records follow from its arguments and the registers."""
+
+    @functools.wraps(lower)
+    def call(core: Core, /, *args: P.args, **named: P.kwargs) -> None:
+        recall(core, lower, args, named)
+
+    return call
+
+
+def _signs(key: tuple[Any, ...]) -> list[str]:
+    return [repr(part) for part in key if isinstance(part, float | np.floating) and part == 0]
+
+
+def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], lower: Callable[[], None]) -> None:
+    """Make the call, and keep what it issues unless it had a fault or leant on any other state.
+
+    Kept are its records, the registers that it leaves, and for a last record that touches GM, which argument lies
+    there and the bytes either side of its address.
+    """
+    executor, known, cores = core.launch.executor, core.known, core.cores
+    staged, start, impurities = executor.stream.staged, len(executor.pending), core.impurities
+    lower()
+    if core.impurities != impurities or executor.stream.staged != staged or core.stalled:
+        return
+    issued, in_gm = executor.pending[start + PARTS - 1 :: PARTS], None
+    for which, tensor in enumerate(values):
+        if isinstance(tensor, Tensor) and tensor.space is Space.GM and issued:
+            last = issued.pop()
+            at = last.find(OPERAND.pack(tensor.view.id, tensor.address)) + OPERAND.size - ADDRESS.size
+            if at + STAMP not in ADDRESSES or any(record[0] != Op.BARRIER for record in issued):
+                return
+            in_gm = which, last[:at], last[at + ADDRESS.size :]
+    if cores.known_count == MOST_KNOWN:
+        cores.forget()
+    cores.known_count += 1
+    if (signs := _signs(key)) and type(key[-1]) is not str:
+        known[key], key = SIGNED, (*key, *signs)
+    known[key] = issued, core.registers, core.known, in_gm

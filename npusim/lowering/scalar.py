@@ -1,0 +1,149 @@
+"""The scalar unit: single elements of memory, its cache of GM, counting bits, and rounding."""
+
+import math
+from collections.abc import Callable
+from operator import index
+
+import numpy as np
+
+from npusim.check.faults import mention
+from npusim.isa.machine import CACHE_LINE, Pipe, Space
+from npusim.isa.records import SCALAR, Op
+from npusim.lowering.core import Core
+from npusim.lowering.dtypes import DataType, float16, int32
+from npusim.lowering.enums import CacheLine, CacheMode, CacheRwMode, DcciDst, RoundMode
+from npusim.lowering.fields import encode
+from npusim.lowering.numbers import Number, Word, decode
+from npusim.lowering.state import ALL_LANES
+from npusim.lowering.tensors import Tensor
+
+AT_EXIT = 1  # the mode of the cache write-back that ends a kernel
+MOST_KNOWN_READS = 4096
+S, GM = Pipe.S, Space.GM
+ROUNDINGS: dict[RoundMode, Callable[[float], int]] = {
+    RoundMode.CAST_RINT: round,
+    RoundMode.CAST_FLOOR: math.floor,
+    RoundMode.CAST_CEIL: math.ceil,
+    RoundMode.CAST_ROUND: lambda x: int(x + math.copysign(0.5, x)),
+}
+
+
+def _place(core: Core, tensor: Tensor, offset: int) -> tuple[int, ...]:
+    """The view and address of one element, then the cache line that holds it."""
+    address, buffer = tensor.address + index(offset) * tensor.dtype.sizeof(), tensor.view.buffer
+    if tensor.space != GM:
+        if tensor.space != Space.UB or core.cube:
+            core.fatal("argument.scalar-memory", core=core.name, space=tensor.space)
+        return tensor.view.id, address, 0, 0, 0
+    if not buffer.start <= address < buffer.end:
+        return tensor.view.id, address, 0, 0, 0
+    _use_cache(core)
+    line = address // CACHE_LINE * CACHE_LINE
+    first, last = max(line, buffer.start), min(line + CACHE_LINE, buffer.end)
+    return tensor.view.id, address, first, last - first, (line // CACHE_LINE + 61 * buffer.memory) % 0x10000
+
+
+def _use_cache(core: Core) -> None:
+    if not core.uses_cache:
+        core.uses_cache = True
+        core.launch.memories.open(core.id, GM)
+        core.at_exit.append(lambda: core.emit(S, SCALAR.pack(Op.CACHE_CLEAN, S, 0, AT_EXIT, *[0] * 9, b"", 0)))
+
+
+def read(core: Core, tensor: Tensor, offset: int) -> Word:
+    """Where nothing can have changed the element, there is no need to wait for earlier records to run."""
+    if type(offset) is not int:
+        offset = index(offset)
+    launch, key = core.launch, (tensor.view, tensor.address, offset)
+    launch.scheduler.polled(tensor.address + offset)
+    reads = launch.memories.unwritten.get(tensor.view.buffer.memory)
+    if reads and core.uses_cache and (known := reads.get(key)):
+        core.emit(S, known[0])
+        return known[1]
+    place, dtype = _place(core, tensor, offset), tensor.dtype
+    fields = SCALAR.pack(Op.SCALAR_READ, S, 0, 0, dtype.code, dtype.code, 0, 0, *place, b"", 0)
+    core.emit(S, fields)
+    _, start, line, line_length, _ = place
+    if reads is not None and line_length and (end := start + dtype.sizeof()) <= line + line_length:
+        if len(reads) == MOST_KNOWN_READS:
+            reads.clear()
+        held = launch.memories.storage[tensor.view.buffer.memory]["values"].data[start:end]
+        reads[key] = fields, Word(decode(int.from_bytes(held, "little"), dtype))
+        return reads[key][1]
+    launch.executor.flush()
+    result = launch.executor.last.view(SCALAR.dtype)
+    return Word(decode(int(result["scalar"]), dtype), int(result["origin"]))
+
+
+def read_address(core: Core, tensor: Tensor, offset: int) -> int:
+    """An element that steers the call, and so must be defined."""
+    value, origin = read(core, tensor, offset)
+    if origin:
+        core.fault("undefined.address", mention(core.site, "reads-undefined"), *core.launch.trace_undefined(origin))
+    return int(value)
+
+
+def write(core: Core, tensor: Tensor, offset: int, value: Number) -> None:
+    """In GM, it goes no further than the cache."""
+    (view, address, *line), code = _place(core, tensor, offset), tensor.dtype.code
+    bits = encode(core, value, tensor.dtype)
+    core.launch.memories.unwritten.pop(tensor.view.buffer.memory, None)
+    core.emit(S, SCALAR.pack(Op.SCALAR_WRITE, S, 0, 0, code, code, view, address, 0, 0, *line, *bits))
+
+
+def clean_cache(core: Core, tensor: Tensor, lines: CacheLine, cache: DcciDst | None = None) -> None:
+    """Write back and drop the line at `tensor`, or all lines."""
+    if tensor.space != GM or cache == DcciDst.CACHELINE_UB:
+        return
+    _use_cache(core)
+    view, address, *line = (0,) * 5 if lines == CacheLine.ENTIRE_DATA_CACHE else _place(core, tensor, 0)
+    code = tensor.dtype.code
+    core.emit(S, SCALAR.pack(Op.CACHE_CLEAN, S, 0, 0, code, code, view, address, 0, 0, *line, b"", 0))
+
+
+def l2_hint(bypass_l2: int, mode: CacheMode, accesses: CacheRwMode) -> int:
+    """A tensor's `bypass_l2` after a hint."""
+    return bypass_l2 & ~int(accesses) | (int(accesses) if mode == CacheMode.CACHE_MODE_DISABLE else 0)
+
+
+def _marked(core: Core, value: int, bit: int) -> int:
+    """A 1 wherever the 64-bit value has `bit`."""
+    if bit not in (0, 1):
+        core.fatal("argument.bit", bit=bit)
+    return (index(value) if bit else ~index(value)) & ALL_LANES
+
+
+def count_bits(core: Core, value: int, bit: int) -> int:
+    """How many of the 64 equal `bit`."""
+    return _marked(core, value, bit).bit_count()
+
+
+def first_bit(core: Core, value: int, bit: int) -> int:
+    """The lowest that equals `bit`, or -1."""
+    bits = _marked(core, value, bit)
+    return (bits & -bits).bit_length() - 1
+
+
+def leading_zeros(core: Core, value: int) -> int:
+    """Of 64 bits."""
+    return 64 - _marked(core, value, 1).bit_length()
+
+
+def sign_bits(core: Core, value: int) -> int:
+    """How many bits after the sign equal it; -1 if all do."""
+    others = _marked(core, value, 1 - (index(value) >> 63 & 1))
+    return 63 - others.bit_length() if others else -1
+
+
+def cast(core: Core, value: float, dtype: DataType, mode: RoundMode) -> float:
+    """A float32 as int32, or as float16 rounded to odd."""
+    if dtype is int32 and mode in ROUNDINGS:
+        return 0 if math.isnan(value) else ROUNDINGS[mode](min(max(value, int32.low), int32.high))
+    if dtype is not float16 or mode != RoundMode.CAST_ODD:
+        core.fatal("type.scalar-cast", dtype=dtype, mode=RoundMode(mode), modes=list(ROUNDINGS))
+    with np.errstate(over="ignore"):
+        nearest = np.float16(value)
+    if float(nearest) == value or math.isnan(value):
+        return value
+    towards_zero = int(nearest.view(np.uint16)) - (abs(float(nearest)) > abs(value))
+    return float(np.uint16(towards_zero | 1).view(np.float16))

@@ -1,0 +1,124 @@
+"""All that a core remembers from one call to the next, as plain data. The families of calls read and change it."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from npusim.isa.machine import SPACES, Pipe, Type
+from npusim.isa.records import Function
+from npusim.isa.stream import Buffer, View
+from npusim.lowering.enums import TPosition
+from npusim.lowering.issuer import Flag
+
+ALL_LANES = (1 << 64) - 1
+FREE, HELD, QUEUED = range(3)
+
+
+class FeatureMap(NamedTuple):
+    """What a 3D load unrolls: its padding (left, right, top, bottom), height and width."""
+
+    padding: tuple[int, ...]
+    height: int
+    width: int
+
+
+class Registers(NamedTuple):
+    """Settings that outlive the call that makes them. With its arguments, they decide what an instruction issues.
+
+    None stands for a register that nothing has defined.
+    """
+
+    mask_low: int = ALL_LANES
+    mask_high: int = ALL_LANES
+    mask_is_count: bool | None = None
+    """What the author meant the mask to be, where the call that set it tells."""
+    counter_mode: int = 0
+    """The site that turned counter mode on; 0 while it is off."""
+    atomic: Function = Function.MOVE
+    atomic_type: Type = Type.FLOAT32
+    atomic_site: int = 0
+    scalar_atomics: tuple[int, int] = (0, 0)
+    """The type and operation of the scalar unit's atomic store."""
+    pad_value: bytes | None = None
+    compare_mask_used: bool = False
+    deq_scale: bytes | int | tuple[View, int] | None = None
+    """The bits of a factor for int32 to float16, a word for cast_deq, or the view and address of 16 such words."""
+    hf32: bool = False
+    hf32_ties_to_zero: bool = False
+    quant_word: int = 0
+    feature_map: FeatureMap | None = None
+    map_padding: str = "0"
+    """As hexadecimal text, in which the two zeros differ and NaN equals itself."""
+    load_repeat: tuple[int, ...] = (1, 0, 0)
+    """Repeats of a 3D load, their stride, and whether they run along K."""
+
+    def with_default_modes(self) -> "Registers":
+        """The mask and the atomic mode as at the start."""
+        masks = self._replace(mask_low=ALL_LANES, mask_high=ALL_LANES, mask_is_count=None, counter_mode=0)
+        return masks._replace(atomic=Function.MOVE, atomic_type=Type.FLOAT32, atomic_site=0)
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """One buffer of a queue."""
+
+    buffer: Buffer
+    site: int
+    """Of the last call that handed it over."""
+    state: int = FREE
+    flag: Flag | None = None
+    """Set by that call, and not yet waited for."""
+
+
+@dataclass(slots=True, eq=False)
+class Queue:
+    """A TQue or TQueBind."""
+
+    position: TPosition
+    """Where its buffers lie."""
+    pipes: tuple[Pipe, Pipe]
+    """The one that fills a buffer, and the one that drains it."""
+    depth: int
+    site: int
+    live: bool
+    """False on the other kind of core, where the bookkeeping goes on but there are no such pipes to order."""
+    slots: dict[Buffer, Slot] = field(default_factory=dict)
+    ring: list[Slot] = field(default_factory=list)
+    queued: deque[Slot] = field(default_factory=deque)
+    last: int = -1
+    """The place in the ring of the buffer that was handed out last."""
+
+
+@dataclass(slots=True, eq=False)
+class Buf:
+    """A TBuf."""
+
+    position: TPosition
+    buffer: Buffer | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Pool:
+    """A TBufPool: the bytes from `base` to `end`, of which those below `next` are given out."""
+
+    position: TPosition
+    most: int
+    """Buffers."""
+    base: int = 0
+    next: int = 0
+    end: int = 0
+    count: int = 0
+    queues: list[Queue] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Layout:
+    """A TPipe."""
+
+    site: int
+    shared_top: int
+    """Buffers at TSCM are laid out downwards from the top of L1."""
+    next: list[int] = field(default_factory=lambda: [0] * SPACES)
+    count: int = 0
+    queues: list[Queue] = field(default_factory=list)
+    pools: list[Pool] = field(default_factory=list)

@@ -1,0 +1,55 @@
+"""Which core this is, the constants of its chip, and the settings that belong to no family."""
+
+from npusim.isa.machine import Pipe
+from npusim.lowering.core import Core
+from npusim.lowering.tensors import Tensor
+
+MESSAGE_BYTES = 128  # at the top of L1, which the vendor's library keeps for itself
+
+
+def usable_l1(core: Core) -> int:
+    """In bytes."""
+    return core.chip.memory["L1"] - MESSAGE_BYTES
+
+
+def task_ratio(core: Core) -> int:
+    """How many cores of this one's kind a block has."""
+    return 1 if core.cube else core.launch.grid.vectors_per_block
+
+
+def sub_block_index(core: Core) -> int:
+    """Which of those this is."""
+    return core.name.number % task_ratio(core)
+
+
+def system_cycle(core: Core) -> int:
+    """A stand-in that only grows: the records issued so far. Simulated time is worked out after the launch."""
+    core.note("portability.system-cycle")
+    return core.launch.executor.issued
+
+
+def init_soc_state(core: Core) -> None:
+    """Return the mask and the atomic mode to their defaults."""
+    core.load(core.registers.with_default_modes()._replace(pad_value=None))
+
+
+def set_sys_workspace(core: Core, workspace: Tensor) -> None:
+    """Only the first call counts."""
+    core.system_workspace = core.system_workspace or workspace
+
+
+def get_sys_workspace(core: Core) -> Tensor:
+    """What `set_sys_workspace` was given."""
+    if core.system_workspace is None:
+        core.fatal("undefined.system-workspace")
+    return core.system_workspace
+
+
+def data_sync_barrier(core: Core) -> None:
+    """Wait until all earlier accesses to memory have finished."""
+    core.flags.barrier(Pipe.ALL)
+
+
+def trap(core: Core) -> None:
+    """Stop the kernel with an exception."""
+    core.fatal("argument.trap")

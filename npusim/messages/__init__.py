@@ -1,0 +1,1 @@
+"""The words of findings and fixes, spelt in the language of the kernel."""
