@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-PYTHON = Path(__file__).resolve().parents[1] / ".venv-pyasc" / "bin" / "python"
+PYTHON = Path(__file__).resolve().parents[2] / ".venv-pyasc" / "bin" / "python"
 
 
 def pyasc_python():
