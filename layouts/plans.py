@@ -46,10 +46,12 @@ class CopyPlan:
 
     @property
     def data_bytes(self) -> int:
+        """Those of the tile's elements, without padding."""
         return self.rows * self.columns * self.dtype.itemsize
 
     @property
     def ub_bytes(self) -> int:
+        """What the tile takes in UB, with each row padded to its pitch."""
         return self.rows * self.ub_pitch * self.dtype.itemsize
 
     @property

@@ -77,6 +77,7 @@ class Occupancy:
 
     @cached_property
     def mean_live(self) -> float:
+        """Live bytes, averaged over time."""
         return float(np.diff(self.time) @ self.live[:-1] / ((self.time[-1] - self.time[0]) or 1))
 
 

@@ -71,6 +71,7 @@ def write_report(
 
 
 def notebook_html(run: Run) -> str:
+    """What Jupyter shows of a Run: its verdict, findings and occupancy plot, with no script."""
     picture = _uri(plot(run)._repr_png_())
     return _TEMPLATES.get_template("notebook.html").render(run=run, verdict=run.verdict, picture=picture)
 

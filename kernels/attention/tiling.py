@@ -50,6 +50,7 @@ class Tiling:
 
     @classmethod
     def of(cls, tile: "Tile") -> "Tiling":
+        """From any form that `tile=` takes, such as "128x512" or "rows=128,cols=512". None leaves all open."""
         if tile is None or isinstance(tile, Tiling):
             return tile or cls()
         if isinstance(tile, str):

@@ -35,4 +35,4 @@ def scalar_cast(value_in: float, dtype: DataType, round_mode: RoundMode) -> Any:
     """A float32 as int32, or as float16 rounded to odd."""
     number = scalars.boxed(scalars.number(value_in, float32))
     result = scalar.cast(here(), number.value, dtype, round_mode)
-    return scalars.number(scalars.Scalar(result, dtype, number.flaw), dtype)
+    return scalars.number(scalars.Scalar(result, dtype, number.taint), dtype)

@@ -21,7 +21,7 @@ def printf(desc: str, *params: Any) -> None:
 
 def _printable(value: Any) -> object:
     if isinstance(value, scalars.Scalar):
-        return printing.Typed(None if isinstance(value.flaw, scalars.Undefined) else value.value, value.dtype)
+        return printing.Typed(None if isinstance(value.taint, scalars.Undefined) else value.value, value.dtype)
     return printing.Address(value.address) if isinstance(value, GlobalAddress) else value
 
 

@@ -15,6 +15,8 @@ from npusim.runtime.arguments import Argument, as_argument, element_type, is_ten
 
 @dataclass(frozen=True, eq=False)
 class Recorded:
+    """One launch, with all that an export needs to repeat it on a card."""
+
     run: Run
     blocks: int
     arguments: dict[str, Any] = field(repr=False)

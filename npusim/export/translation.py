@@ -17,6 +17,8 @@ from npusim.export.recorder import Recorded
 
 @dataclass(frozen=True)
 class Translation:
+    """What the real pyasc made of a kernel."""
+
     source: str = ""
     """The Ascend C; empty if pyasc refused."""
     refusal: str = ""

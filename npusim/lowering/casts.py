@@ -153,4 +153,4 @@ def add_deq_relu(
         in_place = (count, low, 0, *extent[3:]), (dst_block, dst_block, 0, pitches[0], pitches[0], 0)
         vector.emit(core, (Op.VECTOR, Function.RELU, 0), out, out, None, in_place)
         if scratch.owner(core, sums.address, sums.end):
-            scratch.spoil(core, sums, count * REPEAT)
+            scratch.clobber(core, sums, count * REPEAT)

@@ -34,26 +34,33 @@ class DataType:
         return self.name
 
     def sizeof(self) -> int:
+        """In bytes. int4 has none, and raises ValueError."""
         if self.bitwidth % 8:
             raise ValueError(f"{self.name} is not a whole number of bytes")
         return self.bitwidth // 8
 
     def is_float(self) -> bool:
+        """True for bfloat16 too."""
         return self.code >= FIRST_FLOAT
 
     def is_int(self) -> bool:
+        """True for signed and unsigned integers alike."""
         return self.code < FIRST_FLOAT
 
     def is_numeric(self) -> bool:
+        """True for every type here."""
         return True
 
     def is_void(self) -> bool:
+        """False for every type here."""
         return False
 
     def is_signed(self) -> bool:
+        """Whether it is a signed integer: False for floats."""
         return self.low < 0
 
     def is_unsigned(self) -> bool:
+        """Whether it is an unsigned integer: False for floats."""
         return self.is_int() and self.low == 0
 
 

@@ -4,6 +4,12 @@ from enum import IntEnum
 
 
 class TPosition(IntEnum):
+    """A tensor's role, which decides its memory.
+
+    VECIN, VECOUT and VECCALC lie in UB; A1, B1, C1 and TSCM in L1; A2 in L0A, B2 in L0B, CO1 in L0C, C2 in the bias
+    table, C2PIPE2GM in Fixpipe's buffer, and CO2 in GM.
+    """
+
     GM = 0
     A1 = 1
     A2 = 2
@@ -23,6 +29,8 @@ class TPosition(IntEnum):
 
 
 class Hardware(IntEnum):
+    """The physical memories, of which TPosition names the roles."""
+
     GM = 0
     UB = 1
     L1 = 2
@@ -35,6 +43,8 @@ class Hardware(IntEnum):
 
 
 class HardEvent(IntEnum):
+    """The two pipes of a flag: with MTE2_V, MTE2 sets it and V waits for it."""
+
     MTE2_MTE1 = 0
     MTE1_MTE2 = 1
     MTE1_M = 2
@@ -73,6 +83,8 @@ class HardEvent(IntEnum):
 
 
 class PipeID(IntEnum):
+    """A core's pipes: scalar, vector, cube, L1 to L0, from GM, to GM, and Fixpipe. PIPE_ALL is for barriers."""
+
     PIPE_S = 0
     PIPE_V = 1
     PIPE_M = 2
@@ -87,6 +99,8 @@ class PipeID(IntEnum):
 
 
 class RoundMode(IntEnum):
+    """How a cast rounds: RINT takes ties to even and ROUND away from zero; ODD sets the last bit if inexact."""
+
     CAST_NONE = 0
     CAST_RINT = 1
     CAST_FLOOR = 2
@@ -97,6 +111,8 @@ class RoundMode(IntEnum):
 
 
 class CMPMODE(IntEnum):
+    """The relation of `src0` to `src1` that sets a lane's bit."""
+
     LT = 0
     GT = 1
     EQ = 2
@@ -106,17 +122,23 @@ class CMPMODE(IntEnum):
 
 
 class SelMode(IntEnum):
+    """Where Select finds its bits: the same ones for each repeat, or new ones, with a scalar or a tensor for 0."""
+
     VSEL_CMPMASK_SPR = 0
     VSEL_TENSOR_SCALAR_MODE = 1
     VSEL_TENSOR_TENSOR_MODE = 2
 
 
 class MaskMode(IntEnum):
+    """Whether the mask register has a bit for each lane, or counts elements over all repeats."""
+
     NORMAL = 0
     COUNTER = 1
 
 
 class ReduceOrder(IntEnum):
+    """Which of the extreme value and its lane a reduction stores, and in which order."""
+
     ORDER_VALUE_INDEX = 0
     ORDER_INDEX_VALUE = 1
     ORDER_ONLY_VALUE = 2
@@ -124,6 +146,8 @@ class ReduceOrder(IntEnum):
 
 
 class QuantModes(IntEnum):
+    """Fixpipe's conversion. A name that starts with V takes a scale for each column, not one for all."""
+
     NoQuant = 0
     F322F16 = 1
     F322BF16 = 2
@@ -136,17 +160,23 @@ class QuantModes(IntEnum):
 
 
 class CO2Layout(IntEnum):
+    """The order in which Fixpipe stores: NZ keeps the fractals of L0C."""
+
     NZ = 0
     ROW_MAJOR = 1
     COLUMN_MAJOR = 2
 
 
 class CacheLine(IntEnum):
+    """How much of the scalar unit's cache is cleaned: one line of 64 B, or all."""
+
     SINGLE_CACHE_LINE = 0
     ENTIRE_DATA_CACHE = 1
 
 
 class DcciDst(IntEnum):
+    """Which lines of the scalar unit's cache are cleaned; CACHELINE_OUT means those of GM."""
+
     CACHELINE_ALL = 0
     CACHELINE_UB = 1
     CACHELINE_OUT = 2
@@ -154,6 +184,8 @@ class DcciDst(IntEnum):
 
 
 class CacheMode(IntEnum):
+    """Whether a global tensor's transfers go through L2. It changes times, never values."""
+
     CACHE_MODE_NORMAL = 0
     CACHE_MODE_DISABLE = 1
     CACHE_MODE_LAST = 2
@@ -161,12 +193,16 @@ class CacheMode(IntEnum):
 
 
 class CacheRwMode(IntEnum):
+    """Whether an L2 hint holds for loads, for stores or for both."""
+
     READ = 1
     WRITE = 2
     RW = 3
 
 
 class DataFormat(IntEnum):
+    """The label in a tensor's ShapeInfo. It rearranges no bytes."""
+
     ND = 0
     NZ = 1
     NCHW = 2
@@ -175,6 +211,8 @@ class DataFormat(IntEnum):
 
 
 class MemDsbT(IntEnum):
+    """The memory whose accesses `data_sync_barrier` waits for; DDR is GM."""
+
     ALL = 0
     DDR = 1
     UB = 2
@@ -182,6 +220,8 @@ class MemDsbT(IntEnum):
 
 
 class AtomicDtype(IntEnum):
+    """The element type of the scalar unit's atomic store."""
+
     ATOMIC_NONE = 0
     ATOMIC_F32 = 1
     ATOMIC_F16 = 2
@@ -192,10 +232,14 @@ class AtomicDtype(IntEnum):
 
 
 class AtomicOp(IntEnum):
+    """The operation of the scalar unit's atomic store; the 910B can only add."""
+
     ATOMIC_SUM = 0
 
 
 class BlockMode(IntEnum):
+    """The shape of a block in DataCopyEnhancedParams, which the 910B ignores."""
+
     BLOCK_MODE_NORMAL = 0
     BLOCK_MODE_MATRIX = 1
     BLOCK_MODE_VECTOR = 2
@@ -204,6 +248,8 @@ class BlockMode(IntEnum):
 
 
 class DeqScale(IntEnum):
+    """The dequantisation in DataCopyEnhancedParams, which the 910B ignores."""
+
     DEQ_NONE = 0
     DEQ = 1
     VDEQ = 2
@@ -214,6 +260,8 @@ class DeqScale(IntEnum):
 
 
 class pad_t(IntEnum):
+    """The padding in DataCopyEnhancedParams, which the 910B ignores."""
+
     PAD_NONE = 0
     PAD_MODE1 = 1
     PAD_MODE2 = 2
@@ -226,10 +274,14 @@ class pad_t(IntEnum):
 
 
 class GatherMaskMode(IntEnum):
+    """The variant of GatherMask; pyasc has only one."""
+
     DEFAULT = 0
 
 
 class TransposeType(IntEnum):
+    """What `transpose` does with TransposeParamsExt: a 16 x 16 square, or NCHW to or from NHWC."""
+
     TRANSPOSE_TYPE_NONE = 0
     TRANSPOSE_NZ2ND_0213 = 1
     TRANSPOSE_NZ2NZ_0213 = 2
@@ -246,11 +298,15 @@ class TransposeType(IntEnum):
 
 
 class CubeFormat(IntEnum):
+    """How a Matmul's matrix is stored: row by row, or in fractals."""
+
     ND = 0
     NZ = 1
 
 
 class LayoutMode(IntEnum):
+    """The axes of a batched Matmul's operand: batch, sequence, heads, group and head size; NORMAL is [B, M, K]."""
+
     NONE = 0
     NORMAL = 1
     BSNGD = 2
@@ -259,6 +315,8 @@ class LayoutMode(IntEnum):
 
 
 class BatchMode(IntEnum):
+    """How a Matmul's batch compares with L1, by which the vendor picks a schedule."""
+
     NONE = 0
     BATCH_LESS_THAN_L1 = 1
     BATCH_LARGE_THAN_L1 = 2
@@ -266,12 +324,16 @@ class BatchMode(IntEnum):
 
 
 class BatchOutMode(IntEnum):
+    """Whether a batched Matmul stores its results one matrix at a time, or several."""
+
     SINGLE_BATCH = 0
     MULTI_BATCH = 1
     DYNAMIC = 2
 
 
 class IterateMode(IntEnum):
+    """Which `iterate` calls a kernel promises to keep to, so that the vendor can leave out the others' code."""
+
     ITERATE_MODE_NORMAL = 1
     ITERATE_MODE_ALL = 2
     ITERATE_MODE_BATCH = 4
@@ -280,17 +342,23 @@ class IterateMode(IntEnum):
 
 
 class IterateOrder(IntEnum):
+    """The axis of C along which a Matmul's tiles advance first."""
+
     ORDER_M = 0
     ORDER_N = 1
     UNDEF = 2
 
 
 class ScheduleType(IntEnum):
+    """The vendor's loop order inside a Matmul: along K first, or along M or N."""
+
     INNER_PRODUCT = 0
     OUTER_PRODUCT = 1
 
 
 class MatmulConfigMode(IntEnum):
+    """The vendor's template that `get_mm_config` starts from."""
+
     CONFIG_NORM = 1
     CONFIG_MDL = 2
     CONFIG_SPECIALMDL = 3
@@ -298,6 +366,8 @@ class MatmulConfigMode(IntEnum):
 
 
 class MatmulPolicy(IntEnum):
+    """Which tiles of C a Matmul works out, and with which buffering."""
+
     MatmulPolicy = 0
     TrianUpperMatmulPolicy = 1
     TrianLowerMatmulPolicy = 2

@@ -33,7 +33,7 @@ class Flags:
             core.error("event.set-twice", mention(pending[-1], "earlier-set"), flag=flag)
         pending.append(core.site)
         batch = core.pending  # as Issuer.emit does, without a call: most records are flags
-        batch += core.stamps[core.site], core.stamp, pack_flag(SET, source, target, number, step, view)
+        batch += core.site_bytes[core.site], core.id_bytes, pack_flag(SET, source, target, number, step, view)
         if len(batch) >= FULL:
             core.launch.executor.submit()
         if self.stalled and target in self.stalled and self.stalled[target].flag == flag:
@@ -47,7 +47,7 @@ class Flags:
         if pending := self.pending[flag]:
             del pending[0]
             batch = core.pending
-            batch += core.stamps[core.site], core.stamp, pack_flag(WAIT, target, source, number, step, view)
+            batch += core.site_bytes[core.site], core.id_bytes, pack_flag(WAIT, target, source, number, step, view)
             if len(batch) >= FULL:
                 core.launch.executor.submit()
             return

@@ -54,21 +54,21 @@ class Issuer:
         self.cube = self.name.cube
         self.site = 0
         """The number of the call that is being made. The front end sets it."""
-        self.stamp, self.stamps, self.pending = (
+        self.id_bytes, self.site_bytes, self.pending = (
             number.to_bytes(4, "little"),
             launch.stream.stamps,
             launch.executor.pending,
         )
         self.stalled: dict[int, Stall] = {}
         self.impurities = 0
-        """Counts the times that a call has leant on more than its arguments and the registers."""
+        """Counts the times that a call has depended on more than its arguments and the registers."""
 
     def emit(self, pipe: int, fields: bytes) -> None:
         """Issue a record: `fields` is what a Form packs."""
         if self.stalled and self.hold(pipe, self.emit, pipe, fields):
             return
         pending = self.pending
-        pending += self.stamps[self.site], self.stamp, fields
+        pending += self.site_bytes[self.site], self.id_bytes, fields
         if len(pending) >= FULL:
             self.launch.executor.submit()
 

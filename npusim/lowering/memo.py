@@ -22,8 +22,8 @@ from npusim.runtime.executor import PARTS
 P = ParamSpec("P")
 MOST_KNOWN = 1 << 16  # in one launch
 KEY = repeat("_key")  # tensors, parameter structs and boxed numbers have one; anything else is its own
-STAMP = records.ANY.offsets["op"]
-PIPE = records.ANY.offsets["pipe"] - STAMP
+HEADER = records.ANY.offsets["op"]
+PIPE = records.ANY.offsets["pipe"] - HEADER
 OPERAND, ADDRESS = struct.Struct("<iq"), struct.Struct("<q")
 ADDRESSES = records.ANY.offsets["dst"], records.ANY.offsets["src"]
 SIGNED = object()  # in place of an entry whose key holds a floating-point zero, since 0.0 equals -0.0
@@ -65,7 +65,7 @@ def _signs(key: tuple[Any, ...]) -> list[str]:
 
 
 def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], lower: Callable[[], None]) -> None:
-    """Make the call, and keep what it issues unless it had a fault or leant on any other state.
+    """Make the call, and keep what it issues unless it had a fault or depended on any other state.
 
     Kept are its records, the registers that it leaves, and for a last record that touches GM, which argument lies
     there and the bytes either side of its address.
@@ -80,7 +80,7 @@ def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], lower: Cal
         if isinstance(tensor, Tensor) and tensor.space is Space.GM and issued:
             last = issued.pop()
             at = last.find(OPERAND.pack(tensor.view.id, tensor.address)) + OPERAND.size - ADDRESS.size
-            if at + STAMP not in ADDRESSES or any(record[0] != Op.BARRIER for record in issued):
+            if at + HEADER not in ADDRESSES or any(record[0] != Op.BARRIER for record in issued):
                 return
             in_gm = which, last[:at], last[at + ADDRESS.size :]
     if cores.known_count == MOST_KNOWN:

@@ -53,6 +53,11 @@ def params(codes: str) -> Callable[[type[P]], type[P]]:
 
 @params("HHHH")
 class DataCopyParams(Params):
+    """`block_count` rows of `block_len` blocks of 32 B. The strides are gaps between rows, in blocks.
+
+    For `data_copy_pad`, the length and the gap in GM are in bytes.
+    """
+
     block_count: int = 1
     block_len: int = 0
     src_stride: int = 0
@@ -61,6 +66,8 @@ class DataCopyParams(Params):
 
 @params("HIII-")
 class DataCopyExtParams(Params):
+    """`block_count` rows of `block_len` bytes. The strides are gaps: in bytes in GM, in blocks of 32 B in UB."""
+
     block_count: int = 1
     block_len: int = 0
     src_stride: int = 0
@@ -104,6 +111,8 @@ class DataCopyPadParams(Params):
 
 @params("-?BB-")
 class DataCopyPadExtParams(Params):
+    """Elements to add left and right of each row, at most 32 B each; with `is_pad` they hold `padding_value`."""
+
     dtype: DataType
     is_pad: bool = False
     left_padding: int = 0
@@ -117,6 +126,12 @@ class DataCopyPadExtParams(Params):
 
 @params("HHHHHHHH")
 class Nd2NzParams(Params):
+    """`nd_num` matrices of `n_value` rows by `d_value` columns, from rows to fractals.
+
+    Strides run from start to start, in elements, but for `dst_nz_c0_stride` (between columns of blocks) and
+    `dst_nz_n_stride` (between rows), which are in blocks of 32 B. `src_d_value` is the source's row pitch.
+    """
+
     nd_num: int
     n_value: int
     d_value: int
@@ -129,6 +144,12 @@ class Nd2NzParams(Params):
 
 @params("HHHHHHH")
 class Nz2NdParamsFull(Params):
+    """`nd_num` matrices of `n_value` rows by `d_value` columns, from fractals to rows.
+
+    Strides run from start to start: the source's in 256 elements between matrices and 16 between columns of fractals,
+    the destination's in elements.
+    """
+
     nd_num: int
     n_value: int
     d_value: int
@@ -140,6 +161,8 @@ class Nz2NdParamsFull(Params):
 
 @params("HHBB")
 class UnaryRepeatParams(Params):
+    """Start to start, in blocks of 32 B: between the 8 blocks of a repeat, and between repeats."""
+
     dst_blk_stride: int = 1
     src_blk_stride: int = 1
     dst_rep_stride: int = 8
@@ -148,6 +171,8 @@ class UnaryRepeatParams(Params):
 
 @params("BBBBBB")
 class BinaryRepeatParams(Params):
+    """Start to start, in blocks of 32 B: between the 8 blocks of a repeat, and between repeats. At most 255."""
+
     dst_blk_stride: int = 1
     src0_blk_stride: int = 1
     src1_blk_stride: int = 1
@@ -158,12 +183,16 @@ class BinaryRepeatParams(Params):
 
 @params("HH")
 class BrcbRepeatParams(Params):
+    """Start to start, in blocks of 32 B: between the 8 blocks that a repeat fills, and between repeats."""
+
     dst_blk_stride: int = 1
     dst_rep_stride: int = 8
 
 
 @params("HHHH")
 class CopyRepeatParams(Params):
+    """Start to start, in blocks of 32 B: a `stride` is between blocks, and a `repeat_size` between repeats."""
+
     dst_stride: int = 0
     src_stride: int = 0
     dst_repeat_size: int = 0
@@ -172,12 +201,16 @@ class CopyRepeatParams(Params):
 
 @params("HH")
 class GatherRepeatParams(Params):
+    """Start to start, in blocks of 32 B: between the 8 blocks that a repeat fetches, and between repeats."""
+
     dst_blk_stride: int = 1
     dst_rep_stride: int = 8
 
 
 @params("BHHB")
 class GatherMaskParams(Params):
+    """Strides in blocks of 32 B. With a `src1_repeat_stride` of 0, every repeat has the same pattern."""
+
     src0_block_stride: int = 1
     repeat_times: int = 1
     src0_repeat_stride: int = 0
@@ -186,6 +219,8 @@ class GatherMaskParams(Params):
 
 @params("HHHH-")
 class TransposeParamsExt(Params):
+    """The sizes of an NCHW or NHWC tensor, in elements."""
+
     n_size: int = 0
     c_size: int = 0
     h_size: int = 0
@@ -195,6 +230,8 @@ class TransposeParamsExt(Params):
 
 @params("??BHH")
 class TransDataTo5HDParams(Params):
+    """Each repeat moves all 16 addresses on by a stride, in blocks. The halves matter for 8-bit types only."""
+
     dst_high_half: bool = False
     src_high_half: bool = False
     repeat_times: int = 1
@@ -204,6 +241,11 @@ class TransDataTo5HDParams(Params):
 
 @params("-?HB")
 class MrgSort4Info(Params):
+    """The entries in each of four lists, and in `valid_bit` a bit for each list that takes part.
+
+    With `if_exhausted_suspension`, the merge stops when the first list runs out.
+    """
+
     element_lengths: Sequence[int]
     if_exhausted_suspension: bool = False
     valid_bit: int = 15
@@ -221,6 +263,8 @@ class VdeqInfo:
 
 @params("HHH-")
 class InitConstValueParams(Params):
+    """`repeat_times` runs of `block_num` units, with gaps: a unit is 32 B in L1, and 512 B in L0A and L0B."""
+
     repeat_times: int = 0
     block_num: int = 0
     dst_gap: int = 0
@@ -229,6 +273,8 @@ class InitConstValueParams(Params):
 
 @params("HBH-H?B")
 class LoadData2DParams(Params):
+    """All in fractals of 512 B: `src_stride` is start to start, `dst_gap` end to start. `addr_mode` 1 counts down."""
+
     start_index: int = 0
     repeat_times: int = 1
     src_stride: int = 0
@@ -240,6 +286,11 @@ class LoadData2DParams(Params):
 
 @params("HBHHHB")
 class LoadData2dTransposeParams(Params):
+    """The source is counted in squares, and the destination's gaps in fractals of 512 B.
+
+    `dst_gap` is between the squares' first fractals, and `dst_frac_gap` between the fractals of one square.
+    """
+
     start_index: int = 0
     repeat_times: int = 1
     src_stride: int = 0
@@ -293,6 +344,8 @@ class LoadData3DParamsV2Pro(Params):
 
 @params("BHB")
 class LoadDataRepeatParam(Params):
+    """How often a 3D load repeats: along M with `repeat_mode` 0, and along K with 1."""
+
     repeat_time: int = 1
     repeat_stride: int = 0
     repeat_mode: int = 0
@@ -300,6 +353,8 @@ class LoadDataRepeatParam(Params):
 
 @params("HHH?----B???")
 class MmadParams(Params):
+    """Sizes in elements. C starts from 0, or without `cmatrix_init_val` from itself or (`cmatrix_source`) a bias."""
+
     m: int = 0
     n: int = 0
     k: int = 0
@@ -317,6 +372,11 @@ class MmadParams(Params):
 
 @params("HHHI-QHHH?B?")
 class FixpipeParamsV220(Params):
+    """`m_size` rows by `n_size` columns. `src_stride` is the rows in a column of fractals of L0C.
+
+    `dst_stride` is the row pitch in elements, or for NZ the pitch of the fractals' columns in blocks of 32 B.
+    """
+
     n_size: int
     m_size: int
     src_stride: int
@@ -333,6 +393,8 @@ class FixpipeParamsV220(Params):
 
 @dataclass(slots=True)
 class DataCopyCO12DstParams:
+    """Fixpipe as a `data_copy` from L0C: the units are FixpipeParamsV220's, and `nz2nd_en` stores rows."""
+
     n_size: int
     m_size: int
     dst_stride: int
@@ -345,12 +407,16 @@ class DataCopyCO12DstParams:
 
 @dataclass(frozen=True)
 class FixpipeConfig:
+    """The layout of Fixpipe's destination."""
+
     layout: CO2Layout
 
     @classmethod
     def cfg_nz(cls) -> "FixpipeConfig":
+        """The result stays in fractals."""
         return cls(CO2Layout.NZ)
 
     @classmethod
     def cfg_row_major(cls) -> "FixpipeConfig":
+        """The result is stored row by row."""
         return cls(CO2Layout.ROW_MAJOR)

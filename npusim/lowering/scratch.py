@@ -67,7 +67,7 @@ def spanning(core: Core, pieces: Sequence[tuple[Tensor, int]]) -> Tensor:
     return whole
 
 
-def spoil(core: Core, tensor: Tensor, length: int) -> None:
+def clobber(core: Core, tensor: Tensor, length: int) -> None:
     """The library leaves these bytes holding its own working, which no kernel may rely on."""
     code, shape = tensor.dtype.code, (0, 1, 0, 0, 0, 0, length, Fill.UNDEFINED, b"")
     core.flags.barrier(Pipe.V)

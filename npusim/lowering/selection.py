@@ -106,7 +106,7 @@ def select(
         if not reused and core.ub_end > scratch.scratch_start(core):
             _use_scratch(core, *((uint32, encode(core, bits.address, uint32)) if second else (dtype, value)))
         if core.registers.compare_mask_used:  # the library passes its own operand through it
-            scratch.spoil(core, _register(core, uint8), REGISTER_BYTES)
+            scratch.clobber(core, _register(core, uint8), REGISTER_BYTES)
             core.set(compare_mask_used=False)
         core.flags.barrier(Pipe.V)
     vector.emit(core, REUSING if reused else ADVANCING, dst, src0, second, shape, value, bits)
@@ -120,7 +120,7 @@ def _use_scratch(core: Core, dtype: DataType, value: Immediate) -> None:
         core.flags.barrier(Pipe.V)
         shape = (1, (1 << 32) - 1, 0, 0, 0), (1, 0, 0, 8, 0, 0)
         vector.emit(core, (Op.VECTOR, Function.DUPLICATE, 0), taken, None, None, shape, value)
-        scratch.spoil(core, taken, length)
+        scratch.clobber(core, taken, length)
 
 
 def select_scalar_in_register(

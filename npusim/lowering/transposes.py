@@ -37,7 +37,7 @@ def transpose(
         core.fault("granularity.transpose", length=pixels * size)
     if _emit(core, dst, src, images, *((channels, pixels) if to_nhwc else (pixels, channels))):
         stripes = channels + 2 if to_nhwc else 2 * channels + 1
-        scratch.spoil(core, work, stripes * (32 if size == 1 else 16) * BLOCK)
+        scratch.clobber(core, work, stripes * (32 if size == 1 else 16) * BLOCK)
 
 
 def _emit(core: Core, dst: Tensor, src: Tensor, *shape: int) -> bool:

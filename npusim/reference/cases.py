@@ -45,6 +45,7 @@ class Case:
 
 
 def load_case(path: str | os.PathLike[str]) -> Case:
+    """Reads a case file (.npz, never a pickle). One that is missing or malformed raises InputError."""
     try:
         if not zipfile.is_zipfile(path):
             raise ValueError("it is not a .npz file" if os.path.exists(path) else "there is no such file")

@@ -37,6 +37,7 @@ class Comparison:
 
     @property
     def passed(self) -> bool:
+        """Whether every element is within its bound."""
         return not self.wrong
 
     def __bool__(self) -> bool:
@@ -53,6 +54,8 @@ class Comparison:
         return f"{self.wrong:,} of {self.size:,} elements outside {bound}; {figures}; {first}"
 
     def to_json(self) -> dict[str, Any]:
+        """The `comparison` of a results file. An error that is not finite becomes None."""
+
         def finite(x: float | None) -> float | None:
             return x if x is not None and math.isfinite(x) else None
 

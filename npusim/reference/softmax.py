@@ -22,6 +22,7 @@ class Place(NamedTuple):
 
     @property
     def rows(self) -> slice:
+        """The block's queries, as a slice of the sequence."""
         return slice(self.i[0, 0], self.i[-1, 0] + 1)
 
     @property

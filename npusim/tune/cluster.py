@@ -10,8 +10,8 @@ from queue import Empty, SimpleQueue
 from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, get_worker
 
 from npusim.errors import InputError
+from npusim.tune.pickling import Payload, pack
 from npusim.tune.processes import Pool
-from npusim.tune.shipping import Parcel, pack
 from npusim.tune.trials import Request, Trial
 
 CONNECT_SECONDS = 10
@@ -21,7 +21,7 @@ IDLE_SECONDS = 120  # how long a cluster may be without workers
 class _Job(WorkerPlugin):
     """Brings the function to every Dask worker, also to those that join later."""
 
-    def __init__(self, function: Parcel) -> None:
+    def __init__(self, function: Payload) -> None:
         self.function = function
 
     def setup(self, worker: Worker) -> None:
@@ -31,14 +31,14 @@ class _Job(WorkerPlugin):
         self.pool.close()
 
 
-def _attempt(job: str, request: Parcel, timeout: float) -> Trial:
+def _attempt(job: str, request: Payload, timeout: float) -> Trial:
     plugin = get_worker().plugins[job]
     assert isinstance(plugin, _Job)
     return plugin.pool.attempt(request, timeout)
 
 
 class Cluster:
-    def __init__(self, function: Parcel, address: str) -> None:
+    def __init__(self, function: Payload, address: str) -> None:
         try:
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

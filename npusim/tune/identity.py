@@ -24,7 +24,7 @@ from npusim.asc.python.compiler import JITFunction
 from npusim.asc.python.sites import source_lines
 from npusim.errors import InputError
 from npusim.tensors import as_array, is_torch
-from npusim.tune.shipping import is_installed, is_users, travels
+from npusim.tune.pickling import is_installed, is_pickled_by_value, is_users
 
 _PLAIN = type(None), bool, int, float, complex, str, range, type(...)
 _COMPILED = ".nbi", ".nbc"
@@ -96,7 +96,7 @@ class _Digests:
         if isinstance(thing, ModuleType):
             return [thing.__name__, *(_members(thing) if is_users(thing) else ())]
         if isinstance(thing, type):
-            return [thing.__qualname__, *((thing.__bases__, *_members(thing)) if travels(thing) else ())]
+            return [thing.__qualname__, *((thing.__bases__, *_members(thing)) if is_pickled_by_value(thing) else ())]
         if isinstance(thing, property | functools.cached_property):
             return [thing.fget if isinstance(thing, property) else thing.func]
         return _object_parts(thing)
@@ -127,7 +127,7 @@ def _function_parts(function: FunctionType) -> list[Any]:
         with suppress(ValueError):  # it is still empty
             parts.append(cell.cell_contents)
     file, names = function.__code__.co_filename, function.__globals__
-    if not travels(function) or _is_library(file):
+    if not is_pickled_by_value(function) or _is_library(file):
         return parts
     parts += ["".join(source_lines(function.__code__)), vars(function)]  # a comment can silence a finding
     codes = [function.__code__]

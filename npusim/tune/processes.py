@@ -17,7 +17,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from npusim.errors import InputError
-from npusim.tune.shipping import Parcel, pack
+from npusim.tune.pickling import Payload, pack
 from npusim.tune.trials import Request, Trial
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
@@ -31,7 +31,7 @@ class Signal(Enum):
 
 
 class _Worker:
-    def __init__(self, setup: Sequence[Parcel]) -> None:
+    def __init__(self, setup: Sequence[Payload]) -> None:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "npusim.tune.worker"],
             stdin=subprocess.PIPE,
@@ -50,11 +50,11 @@ class _Worker:
                 self._messages.put(pickle.load(answers))
         self._messages.put(None)
 
-    def ask(self, request: Parcel, timeout: float) -> Trial:
+    def ask(self, request: Payload, timeout: float) -> Trial:
         assert self.process.stdin
         with suppress(OSError, ValueError):  # if it has died, the answer says so
-            for parcel in (*self._unsent, request):
-                pickle.dump(parcel, self.process.stdin)
+            for payload in (*self._unsent, request):
+                pickle.dump(payload, self.process.stdin)
             self.process.stdin.flush()
         self._unsent, left, running = [], timeout, False
         while True:
@@ -83,12 +83,12 @@ class _Worker:
 class Pool:
     """As many workers for one function as there are threads that call `attempt` at once."""
 
-    def __init__(self, function: Parcel) -> None:
+    def __init__(self, function: Payload) -> None:
         self._setup = pack([os.path.abspath(folder) for folder in sys.path]), function
         self._all, self._idle = set[_Worker](), list[_Worker]()
         self._lock, self._closed = threading.Lock(), False
 
-    def attempt(self, request: Parcel, timeout: float) -> Trial:
+    def attempt(self, request: Payload, timeout: float) -> Trial:
         with self._lock:
             if self._closed:
                 return Trial({}, "lost", reason="the job was stopped")
@@ -113,7 +113,7 @@ class Pool:
 class Processes:
     """Runs trials on this machine."""
 
-    def __init__(self, function: Parcel, jobs: int) -> None:
+    def __init__(self, function: Payload, jobs: int) -> None:
         self._pool, self._threads = Pool(function), ThreadPoolExecutor(jobs)
 
     def run(self, requests: Sequence[Request], timeout: float) -> Iterator[tuple[int, Trial]]:

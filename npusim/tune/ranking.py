@@ -27,10 +27,12 @@ class Ranking:
 
     @property
     def dropped(self) -> list[Trial]:
+        """The candidates that failed, in the order of the search."""
         return [trial for trial in self.trials if not trial.ok]
 
     @property
     def default(self) -> Trial | None:
+        """The trial of the function's own defaults, if the search had one."""
         return self.trials[0] if self.has_default else None
 
     @property
@@ -51,6 +53,7 @@ class Ranking:
         return Verdict(unchecked=(self.best.unchecked,) * bool(self.best.unchecked))
 
     def to_json(self) -> dict[str, Any]:
+        """What `npusim tune --json` writes. Times are in microseconds."""
         front = {id(trial) for trial in self.trade_offs}
         return {
             "schema": 1,

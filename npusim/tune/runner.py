@@ -13,8 +13,8 @@ from npusim.host import usable_cores
 from npusim.runtime import Device
 from npusim.tune.identity import spelling
 from npusim.tune.journal import Journal
+from npusim.tune.pickling import pack
 from npusim.tune.processes import Processes
-from npusim.tune.shipping import pack
 from npusim.tune.trials import Function, Params, Request, Trial, run_trial
 
 Space = Mapping[str, Any]

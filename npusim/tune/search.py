@@ -28,6 +28,7 @@ class Tuning(Ranking):
         return draw(self)
 
     def table(self, rows: int = 10) -> str:
+        """The ranking as text, with the `rows` fastest candidates."""
         return tables.tuning_text(self, rows)
 
     def __str__(self) -> str:

@@ -29,6 +29,8 @@ TIMEOUT_COST = 50  # of those, for a trial that waits out the timeout
 
 @dataclass(frozen=True)
 class Sweep:
+    """What `sweep` found: a trial for each shape, and the failures after shrinking. True if it passed."""
+
     trials: list[Trial]
     failures: list[Trial]
     """The smallest that was found of each kind."""
@@ -46,12 +48,14 @@ class Sweep:
 
     @property
     def passed(self) -> bool:
+        """False after a failure, and also if any shape went unchecked."""
         return self.verdict.outcome == "passed"
 
     def __bool__(self) -> bool:
         return self.passed
 
     def to_json(self) -> dict[str, Any]:
+        """What `npusim sweep --json` writes; each failure has the command that repeats it."""
         failures = [vars(trial) | {"command": self.command(trial.params)} for trial in self.failures]
         outcome = {"passed": self.passed, "verdict": self.verdict.to_json()}
         return {"schema": 1, **outcome, "failures": failures, "shapes": list(map(vars, self.trials))}

@@ -61,18 +61,22 @@ class Trial:
 
     @property
     def ok(self) -> bool:
+        """Whether nothing went wrong. A trial that was only timed can be ok."""
         return self.status == "ok"
 
     @property
     def buffer_bytes(self) -> int:
+        """The sum of the on-chip memories' peaks."""
         return sum(self.peak_bytes.values())
 
     @property
     def label(self) -> str:
+        """The parameters as `name=value` words."""
         return " ".join(f"{name}={value}" for name, value in self.params.items()) or "the defaults"
 
     @property
     def verdict(self) -> str:
+        """The status, with the kind of fault in brackets if it has one."""
         return f"{self.status}[{self.kind}]" if self.kind else self.status
 
 

@@ -11,8 +11,8 @@ from typing import IO, Any
 
 from npusim.jit.internals import event
 from npusim.sandbox import install
+from npusim.tune.pickling import Payload, unpack
 from npusim.tune.processes import Signal
-from npusim.tune.shipping import Parcel, unpack
 from npusim.tune.trials import run_trial
 
 
@@ -33,11 +33,11 @@ class _Compilation(event.Listener):
             self.send(Signal.RESUME)
 
 
-def _listen(channel: IO[bytes], parcels: SimpleQueue[Parcel]) -> None:
+def _listen(channel: IO[bytes], payloads: SimpleQueue[Payload]) -> None:
     """Has its own thread, so that a candidate that never ends cannot outlive the process that asked for it."""
     try:
         while True:
-            parcels.put(pickle.load(channel))
+            payloads.put(pickle.load(channel))
     finally:
         os._exit(0)
 
@@ -51,18 +51,18 @@ def main() -> None:
         pickle.dump(message, answers)
         answers.flush()
 
-    parcels = SimpleQueue[Parcel]()
-    threading.Thread(target=_listen, args=(requests, parcels), daemon=True).start()
+    payloads = SimpleQueue[Payload]()
+    threading.Thread(target=_listen, args=(requests, payloads), daemon=True).start()
     install()  # the function may come from a file that says `import asc`
     try:
-        sys.path += unpack(parcels.get())
-        function = unpack(parcels.get())
+        sys.path += unpack(payloads.get())
+        function = unpack(payloads.get())
     except Exception as error:
         send(f"{type(error).__name__}: {error}")
         return
     event.register("numba:compiler_lock", _Compilation(send))
     while True:
-        request = unpack(parcels.get())
+        request = unpack(payloads.get())
         send(Signal.RESUME)
         send(replace(run_trial(function, request), params={}))
 

@@ -11,8 +11,7 @@ from typing import Any
 
 from npusim import chips
 from npusim.asc.adv.tiling import TCubeTiling
-from npusim.asc.lib import cutting
-from npusim.asc.lib.cutting import SIDE, Axis
+from npusim.asc.lib import partition
 from npusim.asc.lib.kinds import (
     FACTOR_BITS,
     CubeFormat,
@@ -24,6 +23,7 @@ from npusim.asc.lib.kinds import (
     ScheduleType,
     TPosition,
 )
+from npusim.asc.lib.partition import SIDE, Axis
 from npusim.runtime import current_device
 
 __all__ = [
@@ -46,16 +46,22 @@ __all__ = [
 
 @dataclass(frozen=True)
 class PlatformAscendC:
+    """A chip, whose memory sizes bound a tiler's tiles."""
+
     _chip: chips.Chip
 
 
 class PlatformAscendCManager:
+    """Hands out platforms, as in the vendor's host library."""
+
     @staticmethod
     def get_instance(soc_version: str | None = None) -> PlatformAscendC:
+        """For the chip of that name, or else that of the current Device."""
         return PlatformAscendC(chips.load(soc_version) if soc_version else current_device().chip)
 
 
 def get_ascendc_platform() -> PlatformAscendC:
+    """For the chip of the current Device."""
     return PlatformAscendCManager.get_instance()
 
 
@@ -79,6 +85,7 @@ class MatmulApiTiling:
         self._last = TCubeTiling()
 
     def set_a_type(self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool = False) -> int:
+        """Only `data_type` changes the cut: it decides how many elements fit a tile."""
         self._factor = data_type
         return 0
 
@@ -87,6 +94,7 @@ class MatmulApiTiling:
         return 0
 
     def set_c_type(self, pos: TPosition, type: CubeFormat, data_type: DataType) -> int:
+        """Outside GM, a tile of C must fit UB too."""
         self._to_ub = pos != TPosition.GM
         return 0
 
@@ -95,6 +103,7 @@ class MatmulApiTiling:
         return 0
 
     def enable_bias(self, is_bias_in: bool = False) -> int:
+        """Sets the tiling's `is_bias`; called with no argument, it turns the bias off."""
         return self._set(is_bias=bool(is_bias_in))
 
     def _set(self, **fields: int) -> int:
@@ -121,18 +130,22 @@ class MatmulApiTiling:
         return self._set(m=org_m_in, n=org_n_in, k_a=k, k_b=k if org_kb_in is None else org_kb_in)
 
     def set_a_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
+        """For a batch: A's batch, sequence, heads, group and head size, in elements."""
         return self._set_layout("a", b=b, s=s, n=n, g=g, d=d)
 
     def set_b_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
+        """For a batch: B's batch, sequence, heads, group and head size, in elements."""
         return self._set_layout("b", b=b, s=s, n=n, g=g, d=d)
 
     def set_c_layout(self, b: int, s: int, n: int, g: int, d: int) -> int:
+        """For a batch: C's batch, rows, heads, group and columns, in elements."""
         return self._set_layout("c", b=b, s1=s, n=n, g=g, s2=d)
 
     def _set_layout(self, operand: str, **sizes: int) -> int:
         return self._set(**{f"{operand}_layout_info_{axis}": size for axis, size in sizes.items()})
 
     def set_batch_info_for_normal(self, batch_a: int, batch_b: int, m: int, n: int, k: int) -> int:
+        """Sets all three layouts for matrices that lie end to end. C has the larger of the two batches."""
         if min(batch_a, batch_b, m, n, k) <= 0:
             return _refuse("a batch needs sizes above 0")
         self.set_a_layout(batch_a, m, 1, 1, k)
@@ -140,9 +153,11 @@ class MatmulApiTiling:
         return self.set_c_layout(max(batch_a, batch_b), m, 1, 1, n)
 
     def set_batch_num(self, batch: int) -> int:
+        """The most matrices that one `iterate_batch` multiplies."""
         return self._set(batch_num=batch) if batch > 0 else _refuse(f"a batch cannot have {batch} matrices")
 
     def set_fix_split(self, base_m_in: int = -1, base_n_in: int = -1, base_k_in: int = -1) -> int:
+        """Fixes a tile's sides, in elements: multiples of 16, and of 32 B along K. -1 leaves one as it is."""
         units = SIDE, SIDE, 256 // FACTOR_BITS.get(self._factor, 32)
         for axis, name, base, unit in zip(self._axes, "mnk", (base_m_in, base_n_in, base_k_in), units, strict=True):
             if base != -1 and (base <= 0 or base % unit):
@@ -151,12 +166,15 @@ class MatmulApiTiling:
         return 0
 
     def get_base_m(self) -> int:
+        """A tile's rows, as fixed or as `get_tiling` chose them; -1 before either."""
         return max(self._axes[0].base, self._last.base_m or -1)
 
     def get_base_n(self) -> int:
+        """A tile's columns, as fixed or as `get_tiling` chose them; -1 before either."""
         return max(self._axes[1].base, self._last.base_n or -1)
 
     def get_base_k(self) -> int:
+        """A tile's depth, as fixed or as `get_tiling` chose it; -1 before either."""
         return max(self._axes[2].base, self._last.base_k or -1)
 
     def set_split_range(
@@ -168,12 +186,14 @@ class MatmulApiTiling:
         min_base_n: int = -1,
         min_base_k: int = -1,
     ) -> int:
+        """Bounds on a tile's sides, in elements; -1 for none."""
         limits = (min_base_m, max_base_m), (min_base_n, max_base_n), (min_base_k, max_base_k)
         for axis, (least, most) in zip(self._axes, limits, strict=True):
             axis.bases = _range(least // SIDE * SIDE, most)
         return 0
 
     def set_buffer_space(self, l1_size: int = -1, l0_c_size: int = -1, ub_size: int = -1, bt_size: int = -1) -> int:
+        """The bytes of each memory that the product may use; -1 leaves one as it is."""
         sizes = {"L1": l1_size, "L0C": l0_c_size, "UB": ub_size, "BT": bt_size}
         for name, size in sizes.items():
             if not -1 <= size <= self._memory[name]:
@@ -182,6 +202,7 @@ class MatmulApiTiling:
         return 0
 
     def set_traverse(self, traverse: MatrixTraverse) -> int:
+        """The axis along which tiles advance first, which becomes the tiling's `iterate_order`."""
         return self._set(iterate_order=traverse == MatrixTraverse.FIRSTN)
 
     def set_matmul_config_params(self, *args: Any, **named: Any) -> None:
@@ -191,6 +212,7 @@ class MatmulApiTiling:
         self.set_traverse((given[0] if whole else MatmulConfigParams(*args, **named)).traverse)
 
     def set_mad_type(self, mad_type: MatrixMadType) -> int:
+        """It does not change the cut. MX formats are refused."""
         return _refuse("the 910B has no MX formats") if mad_type == MatrixMadType.MXMODE else 0
 
     def set_dequant_type(self, dequant_type: DequantType) -> int:
@@ -208,6 +230,7 @@ class MatmulApiTiling:
         return 0
 
     def get_tiling(self, tiling: TCubeTiling) -> int:
+        """Works out the cut and overwrites every field of `tiling`, which a refusal leaves as it was."""
         axes, bits = self._axes, FACTOR_BITS.get(self._factor)
         for axis, name in zip(axes, ("m", "n", "k_a"), strict=True):
             axis.size = self._fields.get(name, 0) if axis.size == -1 else axis.size
@@ -219,13 +242,13 @@ class MatmulApiTiling:
         singles: tuple[int, ...] | None = tuple(axis.single if axis.single > 0 else axis.size for axis in axes)
         cores = self._cores
         if all(axis.single <= 0 for axis in axes):
-            if self._fields.get("batch_num") and not self._split_k and cutting.is_one_tile(axes):
+            if self._fields.get("batch_num") and not self._split_k and partition.is_one_tile(axes):
                 cores = 1
-            if (singles := cutting.between_cores(axes, cores, 256 // bits, self._split_k)) is None:
+            if (singles := partition.between_cores(axes, cores, 256 // bits, self._split_k)) is None:
                 return _refuse(f"no cut of {sizes} between {cores} cores keeps to set_single_range")
             cores = math.prod(-(-size // single) for size, single in zip(sizes, singles, strict=True))
         assert singles is not None
-        if (bases := cutting.into_tiles(axes, singles, bits, self._memory, self._to_ub)) is None:
+        if (bases := partition.into_tiles(axes, singles, bits, self._memory, self._to_ub)) is None:
             return _refuse("no tile of the sizes asked for fits L0A, L0B and L0C")
         fields = {f"single_core_{name}": size for name, size in zip("mnk", singles, strict=True)}
         fields |= self._buffers(*bases, singles[2], bits) | self._fields
@@ -252,6 +275,8 @@ class MatmulApiTiling:
 
 
 class MultiCoreMatmulTiling(MatmulApiTiling):
+    """Cuts one product between cores, and each core's part into tiles."""
+
     def set_dim(self, dim: int) -> int:
         """The most cores to use: vector cores for a mixed kernel, and cube cores for one without."""
         if not 0 < index(dim) <= 0xFFFF:
@@ -260,6 +285,7 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
         return 0
 
     def enable_multi_core_split_k(self, flag: bool) -> None:
+        """Lets K be cut between cores too. The kernel must then add their results atomically."""
         self._split_k = bool(flag)
 
     def set_single_shape(self, single_m_in: int = -1, single_n_in: int = -1, single_k_in: int = -1) -> int:
@@ -271,16 +297,19 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
     def set_single_range(
         self, max_m: int = -1, max_n: int = -1, max_k: int = -1, min_m: int = -1, min_n: int = -1, min_k: int = -1
     ) -> int:
+        """Bounds on one core's part, in elements; -1 for none."""
         for axis, limits in zip(self._axes, ((min_m, max_m), (min_n, max_n), (min_k, max_k)), strict=True):
             axis.singles = _range(*limits)
         return 0
 
     def set_align_split(self, align_m: int, align_n: int, align_k: int) -> int:
+        """One core's part is a multiple of so many elements along each axis; -1 leaves one as it is."""
         for axis, align in zip(self._axes, (align_m, align_n, align_k), strict=True):
             axis.align = index(align) if align > 0 else axis.align
         return 0
 
     def get_single_shape(self) -> tuple[int, int, int]:
+        """M, N and K of one core's part, from the last `get_tiling`."""
         return self._last.single_core_m, self._last.single_core_n, self._last.single_core_k
 
     def get_core_num(self) -> tuple[int, ...]:
@@ -289,6 +318,8 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
 
 
 class BatchMatmulTiling(MatmulApiTiling):
+    """For a batch of products on one core."""
+
     def get_core_num(self) -> tuple[int, ...]:
         """The cores in all, along M and along N, then along the two batch axes, which are never cut."""
         return *self._parts(), 1, 1

@@ -244,9 +244,14 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 
 def ceildiv(x: Any, y: Any) -> Any:
+    """`(x + y - 1)
+
+    y`, as on the device, so it rounds up only for positive numbers.
+    """
     return (x + y - 1) // y
 
 
 def static_assert(test: Any, message: str | None = None) -> None:
+    """Raises AssertionError unless `test` holds. For pyasc, `test` must be a compile-time constant."""
     if not test:
         raise AssertionError(message or "a static assertion failed")

@@ -23,6 +23,8 @@ BLOCKS: dict[KernelType, tuple[int, int, bool]] = {
 
 @dataclass
 class CodegenOptions:
+    """Settings of pyasc's translator. They change nothing here."""
+
     capture_exceptions: bool = True
     ir_multithreading: bool = True
 
@@ -48,6 +50,8 @@ class CompileOptions:
 
 @dataclass(frozen=True)
 class LaunchOptions:
+    """What the brackets of `kernel[core_num, stream]` hold. The stream changes nothing here."""
+
     core_num: int = 0
     stream: Any = None
 

@@ -1,7 +1,7 @@
 """Run-time numbers, which behave as on the device.
 
 In a run-time expression a plain `int` is an int32 and a plain `float` a float32, so the usual case costs little. Any
-other type, and any number with a flaw, is a Scalar. A result has the type of its left run-time operand, as in pyasc.
+other type, and any number with a taint, is a Scalar. A result has the type of its left run-time operand, as in pyasc.
 """
 
 import math
@@ -50,7 +50,7 @@ class Undefined:
     origin: int = 0
 
 
-Flaw = Wrapped | Undefined
+Taint = Wrapped | Undefined
 
 
 def in_kernel() -> bool:
@@ -65,19 +65,19 @@ def _site() -> int:
 
 
 class Scalar:
-    __slots__ = ("dtype", "flaw", "value")
+    __slots__ = ("dtype", "taint", "value")
 
-    def __init__(self, value: Any, dtype: DataType, flaw: Flaw | None = None) -> None:
-        self.value, self.dtype, self.flaw = value, dtype, flaw
+    def __init__(self, value: Any, dtype: DataType, taint: Taint | None = None) -> None:
+        self.value, self.dtype, self.taint = value, dtype, taint
 
     def __index__(self) -> int:
-        if self.flaw:
-            report(self.flaw, ADDRESS)
+        if self.taint:
+            report(self.taint, ADDRESS)
         return operator.index(self.value)
 
     def __bool__(self) -> bool:
-        if self.flaw:
-            report(self.flaw, BRANCH)
+        if self.taint:
+            report(self.taint, BRANCH)
         return bool(self.value)
 
     def __int__(self) -> int:
@@ -87,15 +87,15 @@ class Scalar:
         return float(self.value)
 
     def __hash__(self) -> int:
-        return hash(self.flaw or self.value)
+        return hash(self.taint or self.value)
 
     @property
     def _key(self) -> Any:
-        """A flawed number stands for no other, so that each use of it is seen. Nor does a float stand for an int."""
-        return self.flaw or (self.value if type(self.value) is int else repr(self.value))
+        """A tainted number stands for no other, so that each use of it is seen. Nor does a float stand for an int."""
+        return self.taint or (self.value if type(self.value) is int else repr(self.value))
 
     def __repr__(self) -> str:
-        return "undefined" if isinstance(self.flaw, Undefined) else repr(self.value)
+        return "undefined" if isinstance(self.taint, Undefined) else repr(self.value)
 
     def __format__(self, spec: str) -> str:
         return format(self.value, spec) if spec else repr(self)
@@ -113,11 +113,11 @@ class Scalar:
         return operate("xor", self, self.dtype.high - (self.dtype.high + 1) * self.dtype.is_signed(), False)
 
     def word(self) -> Word:
-        """As the scalar of an instruction, which can carry only the flaw of an undefined element."""
-        if isinstance(self.flaw, Undefined) and self.flaw.origin:
-            return Word(self.value, self.flaw.origin)
-        if isinstance(self.flaw, Undefined) or (self.flaw and self.flaw.signed):
-            report(self.flaw, VALUE)
+        """As the scalar of an instruction, which can carry only the taint of an undefined element."""
+        if isinstance(self.taint, Undefined) and self.taint.origin:
+            return Word(self.value, self.taint.origin)
+        if isinstance(self.taint, Undefined) or (self.taint and self.taint.signed):
+            report(self.taint, VALUE)
         return Word(self.value)
 
     def cast(self, dtype: DataType) -> Any:
@@ -133,66 +133,66 @@ class Scalar:
         return logical(True, self, other)
 
 
-def report(flaw: Flaw, use: Phrase) -> None:
-    """A flawed number has reached a place where it matters."""
+def report(taint: Taint, use: Phrase) -> None:
+    """A tainted number has reached a place where it matters."""
     core, site = running(), _site()
-    if isinstance(flaw, Undefined):
-        core.site, fix = site, Phrase(f"{flaw.story.name}-fix")
-        traced = core.launch.trace_undefined(flaw.origin)
-        core.fault("undefined.scalar", Mention(flaw.site, flaw.story), *traced, use=use, fix=fix)
+    if isinstance(taint, Undefined):
+        core.site, fix = site, Phrase(f"{taint.story.name}-fix")
+        traced = core.launch.trace_undefined(taint.origin)
+        core.fault("undefined.scalar", Mention(taint.site, taint.story), *traced, use=use, fix=fix)
         return
-    core.site, previous = flaw.site, core.site
-    fields = {"name": flaw.name, "in_struct": flaw.in_struct, "below_zero": not flaw.signed and flaw.exact < 0}
+    core.site, previous = taint.site, core.site
+    fields = {"name": taint.name, "in_struct": taint.in_struct, "below_zero": not taint.signed and taint.exact < 0}
     tell = core.fault if use is ADDRESS else core.warn  # hashes and counters may mean it
-    tell("integer-width.scalar", mention(site, "uses-it", use=use), story=flaw.story, **fields)
+    tell("integer-width.scalar", mention(site, "uses-it", use=use), story=taint.story, **fields)
     core.site = previous
 
 
-def _make(value: Any, dtype: DataType, flaw: Flaw | None) -> Any:
-    return value if flaw is None and (dtype is int32 or dtype is float32) else Scalar(value, dtype, flaw)
+def _make(value: Any, dtype: DataType, taint: Taint | None) -> Any:
+    return value if taint is None and (dtype is int32 or dtype is float32) else Scalar(value, dtype, taint)
 
 
-def _parts(value: Any) -> tuple[Any, DataType, Flaw | None] | None:
+def _parts(value: Any) -> tuple[Any, DataType, Taint | None] | None:
     if type(value) is Scalar:
-        return value.value, value.dtype, value.flaw
+        return value.value, value.dtype, value.taint
     if isinstance(value, _INTEGERS):
         return int(value), int32, None
     return (float(value), float32, None) if isinstance(value, _NUMBERS) else None
 
 
-def _convert(value: Any, dtype: DataType, flaw: Flaw | None) -> tuple[Any, Flaw | None]:
+def _convert(value: Any, dtype: DataType, taint: Taint | None) -> tuple[Any, Taint | None]:
     if dtype.is_float():
-        return rounded(float(value), dtype), flaw if isinstance(flaw, Undefined) else None
+        return rounded(float(value), dtype), taint if isinstance(taint, Undefined) else None
     if not math.isfinite(value):
-        return 0, flaw or Undefined(_site(), Phrase("converts", {"value": str(value), "dtype": dtype}))
+        return 0, taint or Undefined(_site(), Phrase("converts", {"value": str(value), "dtype": dtype}))
     value = int(value)
     if dtype.low <= value <= dtype.high:
-        return value, None if isinstance(flaw, Wrapped) and flaw.exact == value else flaw
+        return value, None if isinstance(taint, Wrapped) and taint.exact == value else taint
     wrapped = numbers.wrapped(value, dtype)
-    if isinstance(flaw, Wrapped) and flaw.exact == wrapped:
+    if isinstance(taint, Wrapped) and taint.exact == wrapped:
         return wrapped, None
-    if flaw or not in_kernel():
-        return wrapped, flaw
+    if taint or not in_kernel():
+        return wrapped, taint
     story = Phrase("does-not-fit", {"value": value, "dtype": dtype, "result": wrapped})
     return wrapped, Wrapped(value, _site(), story, dtype.is_signed())
 
 
 def number(value: Any, dtype: DataType) -> Any:
     """`value` as a run-time number of this type."""
-    plain = value.value if type(value) is Scalar and value.flaw is None else value
+    plain = value.value if type(value) is Scalar and value.taint is None else value
     if type(plain) is int and dtype.low <= plain <= dtype.high and (dtype is int32 or dtype.is_int()):
         return plain if dtype is int32 else Scalar(plain, dtype)
     if (parts := _parts(value)) is None:
         raise TypeError(f"expected a number, not {type(value).__name__}")
-    converted, flaw = _convert(parts[0], dtype, parts[2])
-    return _make(converted, dtype, flaw)
+    converted, taint = _convert(parts[0], dtype, parts[2])
+    return _make(converted, dtype, taint)
 
 
 def argument(name: str, value: Any, dtype: DataType, in_struct: bool = False) -> Any:
     """The number that a launch argument or a struct's field holds."""
     result = number(value, dtype)
-    if type(result) is Scalar and isinstance(flaw := result.flaw, Wrapped) and type(value) is not Scalar:
-        result.flaw = replace(flaw, name=name, in_struct=in_struct)
+    if type(result) is Scalar and isinstance(taint := result.taint, Wrapped) and type(value) is not Scalar:
+        result.taint = replace(taint, name=name, in_struct=in_struct)
     return result
 
 
@@ -258,9 +258,9 @@ _EXACT_IF_POSITIVE = {name: _PYTHON[name] for name in ("floordiv", "mod")}
 def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     """A binary operation of a kernel that is not two small int32. Wide offsets come first, since they are common."""
     a, b, dtype = left, right, int32
-    if type(b) is Scalar and b.flaw is None:
+    if type(b) is Scalar and b.taint is None:
         b, dtype = b.value, b.dtype if left_is_constant else int32
-    if type(a) is Scalar and a.flaw is None:
+    if type(a) is Scalar and a.taint is None:
         a, dtype = a.value, a.dtype
     if type(a) is int is type(b) and dtype.low <= a <= dtype.high and dtype.low <= b <= dtype.high:
         if name in _COMPARISONS:
@@ -274,37 +274,37 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     if first is None or second is None:
         return _PYTHON[name](left, right)
     dtype = second[1] if left_is_constant and type(left) is not Scalar else first[1]
-    a, a_flaw = _convert(first[0], dtype, first[2])
-    b, b_flaw = _convert(second[0], dtype, second[2])
+    a, a_taint = _convert(first[0], dtype, first[2])
+    b, b_taint = _convert(second[0], dtype, second[2])
     if dtype.is_int() and any(isinstance(v, float) and v % 1 for v in (first[0], second[0])) and in_kernel():
         _report_truncation(dtype)
-    flaw = a_flaw if isinstance(a_flaw, Undefined) or not b_flaw else b_flaw
+    taint = a_taint if isinstance(a_taint, Undefined) or not b_taint else b_taint
     if name in _COMPARISONS:
         result = _PYTHON[name](a, b)
-        if isinstance(flaw, Wrapped) and result == _PYTHON[name](_exact(a, a_flaw), _exact(b, b_flaw)):
-            flaw = None
-        return result if flaw is None else Scalar(int(result), int32, flaw)
+        if isinstance(taint, Wrapped) and result == _PYTHON[name](_exact(a, a_taint), _exact(b, b_taint)):
+            taint = None
+        return result if taint is None else Scalar(int(result), int32, taint)
     if dtype.is_float():
         function = _FLOAT_DIVISIONS.get(name) or _PYTHON[name]
-        return _make(rounded(function(a, b), dtype), dtype, flaw)
+        return _make(rounded(function(a, b), dtype), dtype, taint)
     if (name in _DIVISIONS and b == 0) or (name.endswith("shift") and not 0 <= b < max(dtype.bitwidth, 32)):
         story = Phrase("divides-by-zero" if name in _DIVISIONS else "shifts-too-far", {"dtype": dtype, "by": b})
-        return Scalar(0, dtype, flaw or Undefined(_site(), story))
+        return Scalar(0, dtype, taint or Undefined(_site(), story))
     function = _DIVISIONS.get(name) or _PYTHON[name]
     exact = int(function(a, b))
-    if flaw is None and dtype.low <= exact <= dtype.high:
+    if taint is None and dtype.low <= exact <= dtype.high:
         return exact if dtype is int32 else Scalar(exact, dtype)
     result = numbers.wrapped(exact, dtype)
-    if flaw is None and in_kernel():
+    if taint is None and in_kernel():
         story = Phrase(
             "overflows", {"a": a, "operation": name, "b": b, "exact": exact, "dtype": dtype, "result": result}
         )
-        flaw = Wrapped(exact, _site(), story, dtype.is_signed())
-    elif isinstance(flaw, Wrapped):
+        taint = Wrapped(exact, _site(), story, dtype.is_signed())
+    elif isinstance(taint, Wrapped):
         # Without bounds on its right operand, an exact shift or division might never end.
-        exact = int(function(_exact(a, a_flaw), _exact(b, b_flaw) if name in ("add", "sub", "mul") else b))
-        flaw = None if exact == result else replace(flaw, exact=_wrap_far(exact))
-    return _make(result, dtype, flaw)
+        exact = int(function(_exact(a, a_taint), _exact(b, b_taint) if name in ("add", "sub", "mul") else b))
+        taint = None if exact == result else replace(taint, exact=_wrap_far(exact))
+    return _make(result, dtype, taint)
 
 
 def update(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
@@ -319,8 +319,8 @@ def _wrap_far(exact: int) -> int:
     return exact if abs(exact) < 1 << 256 else exact % (1 << 128) + (1 << 255)
 
 
-def _exact(value: int, flaw: Flaw | None) -> int:
-    return flaw.exact if isinstance(flaw, Wrapped) else value
+def _exact(value: int, taint: Taint | None) -> int:
+    return taint.exact if isinstance(taint, Wrapped) else value
 
 
 def _report_truncation(dtype: DataType) -> None:
@@ -347,10 +347,10 @@ def logical(deciding: bool, left: Any, right: Any) -> Any:
     first, second = _parts(left), _parts(right)
     if first is None or second is None:
         return left if bool(left) == deciding else right
-    if any(flaw is None and bool(value) == deciding for value, _, flaw in (first, second)):
+    if any(taint is None and bool(value) == deciding for value, _, taint in (first, second)):
         return deciding
-    result, flaw = (any if deciding else all)((first[0], second[0])), first[2] or second[2]
-    return result if flaw is None else Scalar(int(result), int32, flaw)
+    result, taint = (any if deciding else all)((first[0], second[0])), first[2] or second[2]
+    return result if taint is None else Scalar(int(result), int32, taint)
 
 
 def _add_operators() -> None:

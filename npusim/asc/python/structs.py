@@ -64,7 +64,7 @@ class Struct:
         own = vars(self)
         for name, field in self.struct_fields.items():
             value = values.get(name, field.default)
-            plain = value.value if type(value) is Scalar and value.flaw is None else value
+            plain = value.value if type(value) is Scalar and value.taint is None else value
             if type(plain) is int and field.dtype is int32 and -SMALL <= plain <= SMALL:
                 own[name] = plain
                 continue
@@ -84,6 +84,7 @@ class Struct:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self.struct_fields)})"
 
     def create_local(self) -> Self:
+        """A copy that the kernel may change without touching the original."""
         local = object.__new__(type(self))
         values = vars(local)
         values |= vars(self)
@@ -122,6 +123,7 @@ class Array:
 
 
 def array(dtype: DataType, length_or_values: int | Iterable[Any], fill_value: Any = None) -> Array:
+    """A small array of the scalar unit. Given a length and no `fill_value`, its elements are undefined."""
     if not isinstance(length_or_values, int):
         return Array(dtype, length_or_values)
     if fill_value is None:

@@ -8,11 +8,15 @@ __all__ = ["Backend", "KernelType", "Platform", "set_platform"]
 
 
 class Backend(Enum):
+    """pyasc's choice between the vendor's simulator and a card. Both run here."""
+
     Model = "Model"
     NPU = "NPU"
 
 
 class Platform(Enum):
+    """The chips that pyasc knows. `npusim chips` prints their figures."""
+
     Ascend910B1 = "Ascend910B1"
     Ascend910B2 = "Ascend910B2"
     Ascend910B2C = "Ascend910B2C"
@@ -28,6 +32,11 @@ class Platform(Enum):
 
 
 class KernelType(Enum):
+    """The cores of a block: AIC is a cube core and AIV a vector core, so 1_2 has one and two.
+
+    Cross-core flags work only in the MIX types.
+    """
+
     AIV_ONLY = 0
     AIC_ONLY = 1
     MIX_AIV_HARD_SYNC = 2

@@ -13,7 +13,7 @@ from npusim.lowering.dtypes import DataType, uint8
 from npusim.lowering.elementwise import instruction
 from npusim.lowering.enums import CMPMODE, RoundMode, SelMode
 from npusim.lowering.fills import fill
-from npusim.lowering.library import working
+from npusim.lowering.library import temporaries
 from npusim.lowering.selection import compare, select
 from npusim.lowering.tensors import Tensor, size_of
 
@@ -142,12 +142,12 @@ class Call:
         slots, lanes = max(program.slots.values()) + 1, REPEAT // dtype.sizeof()
         operands = [(tensor, self.count) for tensor in (self.dst, *self.sources)]
         wanted = slots * _whole_repeats(self.count, dtype)
-        work = working.memory(self.core, self.name, self.temp, operands, dtype, slots * lanes, wanted)
+        work = temporaries.memory(self.core, self.name, self.temp, operands, dtype, slots * lanes, wanted)
         piece = max(min(size_of(work), wanted) // slots // lanes, 1) * lanes
         places = [work[slot * piece :] for slot in range(slots)]
         for start in range(0, self.count, piece):
             self._piece(program, places, start, min(piece, self.count - start))
-        working.leave(self.core, self.temp, slots * piece * dtype.sizeof())
+        temporaries.leave(self.core, self.temp, slots * piece * dtype.sizeof())
 
     def _piece(self, program: Program, places: list[Tensor], start: int, count: int) -> None:
         dst, dtype = self.dst[start:], places[0].dtype

@@ -7,7 +7,7 @@ from npusim.lowering import vector
 from npusim.lowering.core import Core
 from npusim.lowering.dtypes import FLOATS, DataType, float16, float32, int8, int16, int32, uint16
 from npusim.lowering.fields import converted, narrow
-from npusim.lowering.library import series, working
+from npusim.lowering.library import series, temporaries
 from npusim.lowering.library.formulas import Call
 from npusim.lowering.numbers import Number, word_of
 from npusim.lowering.tensors import Tensor, size_of
@@ -18,7 +18,7 @@ IN_PLACE = ("round", "trunc", "quant")  # the vendor lets these, and no others, 
 def _call(core: Core, name: str, dst: Tensor, sources: list[Tensor], count: int | None, work: Tensor | None) -> Call:
     count = size_of(sources[0]) if count is None else narrow(core, "count", count, 31)
     for source in sources * (name not in IN_PLACE and not core.cube):
-        working.keep_apart(core, name, (dst, count), (source, count), "overlap.library-result")
+        temporaries.keep_apart(core, name, (dst, count), (source, count), "overlap.library-result")
     return Call(core, name, dst, sources, count, work)
 
 

@@ -15,7 +15,7 @@ from npusim.lowering.dtypes import FLOATS, float16, float32
 from npusim.lowering.elementwise import instruction
 from npusim.lowering.fields import converted
 from npusim.lowering.fills import brcb
-from npusim.lowering.library import working
+from npusim.lowering.library import temporaries
 from npusim.lowering.library.formulas import convert, duplicate, issue
 from npusim.lowering.numbers import Number
 from npusim.lowering.params import BinaryRepeatParams, BrcbRepeatParams, UnaryRepeatParams
@@ -92,7 +92,7 @@ class Rows:
 
 
 def _groups(
-    core: Core, name: str, shape: tuple[int, int], copies: int, temp: Tensor | None, operands: list[working.Span]
+    core: Core, name: str, shape: tuple[int, int], copies: int, temp: Tensor | None, operands: list[temporaries.Span]
 ) -> Iterator[tuple[int, Rows]]:
     """As many rows at a time as there is room for, given so many spare `copies` of each; and the first's number."""
     (height, pitch), dtype = shape, operands[0][0].dtype
@@ -100,12 +100,12 @@ def _groups(
         core.fatal("alignment.library-rows", call=name, pitch=pitch, dtype=dtype, length=pitch * dtype.sizeof())
     most = min(height, MOST if pitch <= MOST * PER_BLOCK else 1)
     needs = [Rows.needs(count) + copies * count * pitch for count in range(1, most + 1)]
-    work = working.memory(core, name, temp, operands, float32, needs[0], needs[-1])
+    work = temporaries.memory(core, name, temp, operands, float32, needs[0], needs[-1])
     step = max(1, sum(need <= size_of(work) for need in needs))
     masks.set_mask_norm(core)
     for first in range(0, height, step):
         yield first, Rows(core, min(step, height - first), pitch, work)
-    working.leave(core, temp, 4 * needs[step - 1])
+    temporaries.leave(core, temp, 4 * needs[step - 1])
     masks.reset_mask(core)
 
 
@@ -187,7 +187,7 @@ def rmsnorm(
         core.fatal("argument.rmsnorm-tiling", height=height, width=width, pitch=pitch)
     if not core.has(Pipe.V, Space.UB):
         return
-    working.keep_apart(core, "rmsnorm", (dst, height * pitch), (gamma, pitch), "overlap.library-gamma")
+    temporaries.keep_apart(core, "rmsnorm", (dst, height * pitch), (gamma, pitch), "overlap.library-gamma")
     operands = [(src, height * pitch), (dst, height * pitch), (gamma, pitch)]
     for first, rows in _groups(core, "rmsnorm", (height, pitch), 1 + (dtype is float16), temp_buffer, operands):
         count, x, y, out = rows.count * pitch, src[first * pitch :], rows.spare, dst[first * pitch :]

@@ -25,7 +25,7 @@ def memory(
 ) -> Tensor:
     """From `least` to about `wanted` elements: the author's `temp`, or else UB that no buffer has.
 
-    Our working is not the vendor's, so a `temp` that is enough for theirs may be too small. It is then only spoilt.
+    Our method is not the vendor's, so a `temp` that is enough for theirs may be too small. It is then only clobbered.
     """
     size = dtype.sizeof()
     if temp is not None:
@@ -34,7 +34,7 @@ def memory(
             keep_apart(core, name, (temp, size_of(temp)), operand, "overlap.library-work")
         if length >= least * size:
             return reinterpret(core, temp, dtype)
-        scratch.spoil(core, temp, length)
+        scratch.clobber(core, temp, length)
     # From the top, as far as can be from buffers that are yet to be placed. The last block is the compare mask.
     end = core.chip.memory["UB"] - REPEAT
     free = end - max((buffer.end for buffer in core.buffers if buffer.space == Space.UB), default=0)
@@ -47,4 +47,4 @@ def memory(
 def leave(core: Core, temp: Tensor | None, used: int) -> None:
     """What the vendor's library leaves in `temp` is not what ours does, so no kernel may rely on it."""
     if temp is not None and (length := min(used, size_of(temp) * temp.dtype.bitwidth // 8)):
-        scratch.spoil(core, temp, length)
+        scratch.clobber(core, temp, length)

@@ -17,13 +17,13 @@ from npusim.asc.python.sites import source_lines
 from npusim.errors import InputError
 
 
-class Parcel(NamedTuple):
+class Payload(NamedTuple):
     contents: bytes
     sources: dict[str, list[str]]
     """The lines of the user's files, which `jit` and the findings need."""
 
 
-def pack(thing: Any) -> Parcel:
+def pack(thing: Any) -> Payload:
     registered = cloudpickle.list_registry_pickle_by_value()
     modules = [module for name, module in sys.modules.copy().items() if is_users(module) and name not in registered]
     for module in modules:
@@ -36,13 +36,13 @@ def pack(thing: Any) -> Parcel:
     finally:
         for module in {module.__name__: module for module in modules}.values():
             cloudpickle.unregister_pickle_by_value(module)
-    return Parcel(file.getvalue(), pickler.sources)
+    return Payload(file.getvalue(), pickler.sources)
 
 
-def unpack(parcel: Parcel) -> Any:
-    for name, lines in parcel.sources.items():
+def unpack(payload: Payload) -> Any:
+    for name, lines in payload.sources.items():
         linecache.cache[name] = sum(map(len, lines)), None, lines, name
-    return pickle.loads(parcel.contents)
+    return pickle.loads(payload.contents)
 
 
 def is_users(module: ModuleType | None) -> bool:
@@ -60,7 +60,7 @@ def is_installed(file: str) -> bool:
     return bool({"site-packages", "dist-packages"} & set(Path(file).parts))
 
 
-def travels(function: FunctionType | type) -> bool:
+def is_pickled_by_value(function: FunctionType | type) -> bool:
     """Whether it is sent whole, since a worker could not import it."""
     module = sys.modules.get(function.__module__)
     return module is None or function.__module__ == "__main__" or is_users(module) or "<" in function.__qualname__
@@ -77,13 +77,13 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, JITFunction):
-            if not travels(thing.fn):
+            if not is_pickled_by_value(thing.fn):
                 return thing.fn.__qualname__
             # Only a kernel keeps its file as it was at the import, so its lines win.
             self.sources[thing.fn.__code__.co_filename] = source_lines(thing.fn.__code__)
             return _kernel, (thing.fn, thing.options)
         if isinstance(thing, CodeType):  # cloudpickle drops its file name, by which `jit` and findings get the source
             return marshal.loads, (marshal.dumps(thing),)
-        if isinstance(thing, FunctionType) and travels(thing):
+        if isinstance(thing, FunctionType) and is_pickled_by_value(thing):
             self.sources.setdefault(thing.__code__.co_filename, source_lines(thing.__code__))
         return super().reducer_override(thing)
