@@ -11,6 +11,7 @@ from npusim.errors import InputError
 from npusim.isa.machine import Pipe
 from npusim.isa.records import FLAG, Function, Op, Step
 from npusim.isa.stream import Location, Stream
+from npusim.isa.traits import IS_SYNC
 from npusim.runtime import Run
 
 Window = tuple[float, float]
@@ -33,7 +34,7 @@ def parse_cores(cores: int | str) -> list[tuple[str, int]]:
 def choose_cores(run: Run, cores: Cores) -> list[int]:
     """Places in the stream's list of cores. A block stands for its cube core and its busier vector core."""
     names, records = run._stream.cores, run._stream.records()
-    work = np.bincount(records["core"][records["op"] < Op.SET_FLAG], minlength=len(names)).astype(float)
+    work = np.bincount(records["core"][~IS_SYNC[records["op"]]], minlength=len(names)).astype(float)
     if timeline := run._timeline:  # of cores with much the same work, that on the critical path tells most
         work *= 1 + np.bincount(records["core"], timeline.critical, len(names)) / (timeline.total or 1)
     if cores is None:
@@ -64,7 +65,7 @@ class Activity:
         self.core, self.op, self.site = (self.records[field][self.number] for field in ("core", "op", "site"))
         pipe = self.records["pipe"][self.number]
         self.pipe = np.where(pipe == Pipe.ALL, Pipe.S, pipe)  # a barrier of all pipes holds up the scalar unit
-        self.is_instruction = self.op < Op.SET_FLAG
+        self.is_instruction = ~IS_SYNC[self.op]
         self.is_wait = np.isin(self.op, (Op.WAIT_FLAG, Op.CROSS_WAIT)) | (pipe == Pipe.ALL)
         self.timed = run._timeline is not None
         if timeline := run._timeline:

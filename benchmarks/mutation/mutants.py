@@ -11,6 +11,7 @@ from npusim.isa import records
 from npusim.isa.machine import BITS, BLOCK
 from npusim.isa.records import Op, Step
 from npusim.isa.stream import Stream
+from npusim.isa.traits import IS_BULK
 
 LENGTHS = {
     Op.COPY: (records.COPY, "length"),
@@ -40,9 +41,9 @@ def _place(stream: Stream, site: int) -> str:
 
 def _without(original: np.ndarray, removed: np.ndarray) -> np.ndarray:
     """A queue still hands its buffer over, but orders nothing."""
-    changed = taken(original)
-    changed.view(records.FLAG.dtype)["step"][removed & (original["op"] >= Op.CROSS_SET)] = Step.NONE
-    changed.view(records.FLAG.dtype)["buffer_view"][removed & (original["op"] >= Op.CROSS_SET)] = 0
+    changed, crossing = taken(original), np.isin(original["op"], (Op.CROSS_SET, Op.CROSS_WAIT))
+    changed.view(records.FLAG.dtype)["step"][removed & crossing] = Step.NONE
+    changed.view(records.FLAG.dtype)["buffer_view"][removed & crossing] = 0
     changed.view(records.FLAG.dtype)[["peer", "event_id"]][removed] = 0, 0
     changed["op"][removed] = Op.MARK
     return changed
@@ -94,7 +95,7 @@ def _lengthen(changed: np.ndarray, chosen: np.ndarray, op: Op, elements: int, si
 def shifts(stream: Stream) -> Iterator[Mutant]:
     """Each call's offsets and length move by one element and by one block, either way."""
     original = stream.records()
-    working = original[original["op"] < Op.SCALAR_READ]
+    working = original[IS_BULK[original["op"]]]
     for site, op, dtype in np.unique(working[["site", "op", "dtype"]]).tolist():
         chosen, size = (original["site"] == site) & (original["op"] == op), max(int(BITS[dtype]) // 8, 1)
         for unit, step in (("element", 1), ("element", -1), ("block", BLOCK // size), ("block", -BLOCK // size)):

@@ -12,6 +12,7 @@ import numpy as np
 from npusim.isa import records
 from npusim.isa.machine import Pipe
 from npusim.isa.records import Op
+from npusim.isa.traits import IS_SYNC
 
 Priority = Callable[[int, int, int], tuple[int, ...]]
 """Of a record's number, core and pipe. Among those that are free to run, the least goes first."""
@@ -47,7 +48,7 @@ def prerequisites(stream: np.ndarray) -> list[list[int]]:
     for number, (owner, op, pipe, peer, event) in enumerate(flags):
         core = cores[owner]
         before = core.gates[Pipe.S] + core.gates[pipe]
-        if op < Op.SET_FLAG:
+        if not IS_SYNC[op]:
             before += core.chains["large products"] * (op == Op.MMAD)
             for chain in _chains(stream[number]):
                 before += core.chains[chain]
@@ -72,7 +73,7 @@ def prerequisites(stream: np.ndarray) -> list[list[int]]:
 
 def priorities(stream: np.ndarray) -> Iterator[Priority]:
     """Each pipe in turn is starved and rushed, with earlier and with later records and cores preferred."""
-    for chosen in np.unique(stream["pipe"][stream["op"] < Op.SET_FLAG]).tolist():
+    for chosen in np.unique(stream["pipe"][~IS_SYNC[stream["op"]]]).tolist():
         for starved in (1, -1):
             for direction in (1, -1):
                 yield lambda number, core, pipe, c=chosen, s=starved, d=direction: (s * (pipe == c), d * number)

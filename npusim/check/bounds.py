@@ -11,6 +11,7 @@ from npusim.isa import records
 from npusim.isa.machine import BITS, BLOCK
 from npusim.isa.records import OPERANDS, Function, Op
 from npusim.isa.stream import Buffer, Stream, View
+from npusim.isa.traits import IS_MOVE
 
 
 class Operand:
@@ -99,7 +100,8 @@ def local_overrun(operand: Operand, others: Iterable[Buffer], capacity: int) -> 
     fix = "check the offset, count and strides"
     if operand.start >= buffer.start and operand.end - buffer.start <= capacity:
         fix = f"give `{buffer.name}` {operand.end - buffer.start:,} B, or reduce the offset, count or stride"
-    kind = "capacity" if operand.end - operand.start > capacity and operand.record["op"] <= Op.MMAD else "local-overrun"
+    whole_tile = IS_MOVE[operand.record["op"]] or operand.record["op"] == Op.MMAD
+    kind = "capacity" if operand.end - operand.start > capacity and whole_tile else "local-overrun"
     return Fault(kind, message + _why_so_long(operand), fix, mentions, buffer.name)
 
 

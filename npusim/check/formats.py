@@ -9,6 +9,7 @@ from npusim.isa import records
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Space, Type
 from npusim.isa.records import AUX, DST, SRC, Function, Op, Reduction
 from npusim.isa.tables import view_at
+from npusim.isa.traits import COMPUTES
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import struct_at
 
@@ -23,7 +24,7 @@ def _computes(record: Any) -> bool:
     moves = (
         record.function == Function.MOVE or record.function == Function.DUPLICATE or record.function == Function.SELECT
     )
-    return Op.MMAD <= record.op <= Op.REDUCE and not (record.op == Op.VECTOR and moves)
+    return COMPUTES[record.op] and not (record.op == Op.VECTOR and moves)
 
 
 @inline
@@ -36,7 +37,11 @@ def describe(state: Any, address: int, entry: Any) -> None:
         converts = record.function == Function.CAST or record.op != Op.VECTOR
         if record.op != Op.COMPARE and not indexed and (record.dtype >= Type.FLOAT16 or converts):
             entry.dtype = record.dtype  # other integer results may be a float's bits, made on purpose
-    elif record.op <= Op.ND2NZ and record.src_view and view_at(state.views, record.src_view).space == Space.GM:
+    elif (
+        (record.op == Op.COPY or record.op == Op.ND2NZ)
+        and record.src_view
+        and view_at(state.views, record.src_view).space == Space.GM
+    ):
         entry.dtype = record.dtype
     if record.op == Op.ND2NZ:
         nd = struct_at(address, ND2NZ)

@@ -19,7 +19,7 @@ from npusim.jit.compiling import inline, internal
 from npusim.jit.native import address_of, move, pointer, struct_at
 
 # Kinds of access. An atomic write has the kind of its Function, which lies between these.
-READ, WRITE, WRITE_BACK = 64, int(Function.MOVE), 65
+READ, WRITE, WRITE_BACK = 254, int(Function.MOVE), 255
 # Traits of an access.
 AUTOMATIC = 1  # auto_sync can see it
 UNIT_FLAG = 2

@@ -30,6 +30,7 @@ from npusim.isa.footprint import access_at, operand_view
 from npusim.isa.machine import Space
 from npusim.isa.records import DST, Op, Step
 from npusim.isa.tables import memory_at, memory_row, view_at
+from npusim.isa.traits import IS_ACCESS, IS_SCALAR, IS_SYNC
 from npusim.jit.compiling import inline
 from npusim.jit.native import address_of, call, pointer, struct_at
 
@@ -128,12 +129,12 @@ def before(state_address: int, address: int, number: int, count: int) -> int:
         return Part.OUT_OF_MEMORY.value
     if record.op == Op.CROSS_SET or record.op == Op.CROSS_WAIT:
         synchronise_cores(state, struct_at(address, CROSS))
-    elif record.op >= Op.SET_FLAG:
+    elif IS_SYNC[record.op]:
         if record.op != Op.MARK:
             synchronise(state, struct_at(address, FLAG))
         _take_step(state, struct_at(address, FLAG))
     else:
-        cached = record.op == Op.CACHE_CLEAN or (record.op >= Op.SCALAR_READ and struct_at(address, SCALAR).line_length)
+        cached = record.op == Op.CACHE_CLEAN or (IS_SCALAR[record.op] and struct_at(address, SCALAR).line_length)
         overlaps = count and may_overlap(state, address, count)
         if cached and not state.cache:
             return Part.CACHE.value
@@ -151,7 +152,7 @@ def before(state_address: int, address: int, number: int, count: int) -> int:
         _judge_accesses(state, address, count, small)
         if cached:
             call(state.cache, (state_address, address))
-        state.scalar_accesses += Op.SCALAR_READ <= record.op <= Op.SCALAR_WRITE
+        state.scalar_accesses += IS_SCALAR[record.op] and IS_ACCESS[record.op]
         report_conflicts(state, struct_at(state.entry, NODE))
     return 0
 

@@ -12,6 +12,7 @@ from npusim.isa import footprint, records
 from npusim.isa.machine import CACHE_LINE
 from npusim.isa.records import DST, Op
 from npusim.isa.stream import Stream
+from npusim.isa.traits import IS_BULK
 
 
 class Incident:
@@ -37,7 +38,7 @@ class Incident:
             (scalars["op"] == Op.SCALAR_WRITE) & (scalars["core"] == scalars[-1]["core"]) & (scalars["line_length"] > 0)
         )
         found = np.flatnonzero(writes & (scalars["line"] // CACHE_LINE == self.address // CACHE_LINE))
-        return int(found[-1]) if scalars[-1]["op"] >= Op.SCALAR_READ and len(found) else number
+        return int(found[-1]) if not IS_BULK[scalars[-1]["op"]] and len(found) else number
 
     def _operands(self, number: int) -> dict[int, Operand]:
         stream = self.stream.records()

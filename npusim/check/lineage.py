@@ -9,6 +9,7 @@ from npusim.isa import records
 from npusim.isa.footprint import square_fractals
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, REPEAT
 from npusim.isa.records import AUX, DST, SRC, SRC1, Function, Initial, Op, Reduction, Selection
+from npusim.isa.traits import READS_DESTINATION
 
 PADDING = -1  # in place of an operand: these bytes of the result come from no source
 Sources = dict[int, np.ndarray]
@@ -142,7 +143,7 @@ def _vector(record: Any, addresses: np.ndarray) -> Sources:
     }
     if f["aux_view"]:
         sources[AUX] = f["aux"] + (repeat * lanes * (f["mode"] == Selection.ADVANCING) + lane) // 8
-    return sources | ({DST: addresses} if f["function"] >= Function.MUL_ADD_DST else {})
+    return sources | ({DST: addresses} if READS_DESTINATION[f["function"]] else {})
 
 
 def _brcb(record: Any, addresses: np.ndarray) -> Sources:

@@ -8,6 +8,7 @@ from npusim.check.state import Pool, make_room, pool_at
 from npusim.isa.footprint import access_at
 from npusim.isa.machine import BITS, Space, Type
 from npusim.isa.records import Op
+from npusim.isa.traits import IS_BULK
 from npusim.jit.compiling import inline
 from npusim.jit.native import pointer
 
@@ -20,7 +21,7 @@ MOST_BYTES = 1 << 25
 @inline
 def is_watched(op: int, dtype: int, space: int) -> bool:
     """Other records only move what was watched on its way in."""
-    typed = Type.FLOAT16 <= dtype <= Type.FLOAT32 and op != Op.COMPARE and op < Op.SCALAR_READ
+    typed = Type.FLOAT16 <= dtype <= Type.FLOAT32 and op != Op.COMPARE and IS_BULK[op]
     return typed and space != Space.L0A and space != Space.L0B
 
 

@@ -13,6 +13,7 @@ from npusim.isa import footprint, records
 from npusim.isa.machine import BITS, Pipe, Space, Type
 from npusim.isa.records import SRC, Fill, Function, Op
 from npusim.isa.stream import Stream, View
+from npusim.isa.traits import COMPUTES, IS_ACCESS, IS_MOVE, IS_SYNC
 
 MOST_STEPS = 6  # lines shown between a finding and its origin
 
@@ -32,7 +33,7 @@ def _steps(stream: Stream, links: Iterable[Link]) -> list[Mention]:
     steps = {link.mention(stream)[0]: link for link in links}
     ordered = sorted(steps.values(), key=lambda link: -link.number)
     for link in ordered[1:-1]:
-        if len(ordered) > MOST_STEPS and link.record["op"] < Op.MMAD:
+        if len(ordered) > MOST_STEPS and IS_MOVE[link.record["op"]]:
             ordered = [kept for kept in ordered if kept is not link]
     return [link.mention(stream) for link in ordered[:1] + ordered[1:][-MOST_STEPS:]]
 
@@ -59,7 +60,7 @@ def undefined_origin(
     """Why some of these bytes were undefined before a record. `tainted` marks the records that wrote any such."""
     walk = Walk(stream, view, core, addresses, before)
     for link in walk:
-        if link.record["op"] >= Op.SET_FLAG:
+        if IS_SYNC[link.record["op"]]:
             fresh = (stream.sites[link.record["site"]], "allocates it: whatever it held before is undefined")
             return _never_written(stream, Wanted(link.view, link.addresses, link.reader), link.number, fresh)
         if link.number < len(tainted) and tainted[link.number]:
@@ -118,7 +119,7 @@ def _never_written(stream: Stream, wanted: Wanted, since: int, source: Mention) 
 def _how_to_leave_out(reader: Any, line: str) -> str:
     if reader["op"] == Op.REDUCE:
         return f"on {line}, reduce over the valid lanes only, with a mask; or fill the rest first"
-    if (reader["op"] < Op.MMAD and reader["pipe"] == Pipe.MTE1) or reader["op"] == Op.MMAD:
+    if (IS_MOVE[reader["op"]] and reader["pipe"] == Pipe.MTE1) or reader["op"] == Op.MMAD:
         return "clear the padding of both operands, or use the true k: zero times garbage can be NaN"
     return f"write those elements before {line}, or use only the ones that were written"
 
@@ -129,9 +130,7 @@ def _short_write(stream: Stream, view: View, address: int, since: int, reader: L
     views = [other.id for other in stream.views if other.buffer is view.buffer]
     start = max(since, reader.number - (1 << 16))
     window = earlier[start:]
-    mine = (
-        (window["core"] == reader.record["core"]) & (window["op"] < Op.CACHE_CLEAN) & np.isin(window["dst_view"], views)
-    )
+    mine = (window["core"] == reader.record["core"]) & IS_ACCESS[window["op"]] & np.isin(window["dst_view"], views)
     best: tuple[int, Mention] | None = None
     for number in start + np.flatnonzero(mine & (window["dst"] <= address))[-32:]:
         accesses, record = footprint.accesses(stream.records(), number), earlier[number]
@@ -180,7 +179,7 @@ class NonFinite:
         walk, bad = Walk(self.stream, view, 0, np.array([address]), len(self.stream)), []
         for link in walk:
             record = link.record
-            if record["op"] >= Op.SET_FLAG:
+            if IS_SYNC[record["op"]]:
                 continue
             if not is_watched.py_func(record["op"], record["dtype"], link.view.buffer.space):
                 walk.follow(link, link.reader)
@@ -199,7 +198,7 @@ class NonFinite:
 def may_overflow(record: Any, made: int) -> bool:
     """Whether a record computes, and is not just handing on a constant."""
     if record["op"] != Op.VECTOR:
-        return bool(Op.MMAD <= record["op"] <= Op.REDUCE or (record["op"] == Op.COPY and record["function"]))
+        return bool(COMPUTES[record["op"]] or (record["op"] == Op.COPY and record["function"]))
     if record["function"] in (Function.MOVE, Function.DUPLICATE, Function.SELECT):
         return False
     if record["src1_view"] or record["src_dtype"] not in (Type.FLOAT16, Type.FLOAT32):

@@ -11,7 +11,8 @@ from npusim.check.origins import NonFinite, may_overflow
 from npusim.check.provenance import Link, Walk
 from npusim.isa import footprint
 from npusim.isa.machine import BITS, Space, Type
-from npusim.isa.records import DST, Op
+from npusim.isa.records import DST
+from npusim.isa.traits import IS_SYNC
 
 MOST_RECORDS, MOST_LANES = 2, 3  # that are traced, for each line
 
@@ -65,7 +66,7 @@ def _has_finite_sources(log: NonFinite, lane: Link) -> bool:
     walk.follow(lane)
     for link in walk:
         record = link.record
-        if record["op"] >= Op.SET_FLAG:
+        if IS_SYNC[record["op"]]:
             return False
         if is_watched.py_func(record["op"], record["dtype"], link.view.buffer.space):
             if log.classes(link).any():

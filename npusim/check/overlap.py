@@ -12,6 +12,7 @@ from npusim.isa.lanes import lane_limit, lanes_of, leading_lanes, reduction_shap
 from npusim.isa.machine import BITS, BLOCK, Type
 from npusim.isa.records import AUX, DST, SRC, SRC1, Function, Gathering, Op, Reduction, Selection
 from npusim.isa.tables import view_at
+from npusim.isa.traits import READS_DESTINATION
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import pointer, struct_at
 
@@ -169,7 +170,7 @@ def find_overlap(state_address: int, address: int, count: int) -> int:
         typed = record.dtype == record.src_dtype and record.dtype != Type.INT16
         sums = op == Op.VECTOR and typed and ACCUMULATES >> record.function & 1 != 0
         sums &= record.src1_view != 0 and (record.src1_repeat == 0 or record.dst_repeat == 0)
-        accumulates = record.function >= Function.MUL_ADD_DST or record.dst == record.src or record.dst == record.src1
+        accumulates = READS_DESTINATION[record.function] or record.dst == record.src or record.dst == record.src1
         for repeat in range(record.repeats):
             _write_repeat(state, record, repeat, accumulates)
             for operand in range(SRC, AUX + 1):

@@ -9,8 +9,8 @@ from npusim.check import wording
 from npusim.check.findings import Related, listing, with_callers
 from npusim.check.provenance import Link, Walk
 from npusim.isa.machine import BITS, Space
-from npusim.isa.records import Op
 from npusim.isa.stream import Stream, View
+from npusim.isa.traits import IS_SYNC
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def trace(stream: Stream, view: View, element: int) -> Producers:
     latest: dict[int, Link] = {}
     counts: Counter[int] = Counter()
     for link in walk:
-        if link.record["op"] < Op.SET_FLAG:
+        if not IS_SYNC[link.record["op"]]:
             walk.follow(link)
             latest.setdefault(int(link.record["site"]), link)
             counts[int(link.record["site"])] += 1

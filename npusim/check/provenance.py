@@ -14,6 +14,7 @@ from npusim.isa.machine import SPACES
 from npusim.isa.records import DST, Op, Step
 from npusim.isa.stream import Buffer, Stream, View
 from npusim.isa.tables import int64_struct
+from npusim.isa.traits import IS_SYNC
 from npusim.jit.compiling import inline, routine
 from npusim.jit.native import call, pointer, struct_at
 
@@ -70,7 +71,7 @@ def _previous_writer(search_address: int, before: int) -> int:
         address = search.records + number * SIZE
         record, flag = struct_at(address, ANY), struct_at(address, FLAG)
         allocates = (record.op == Op.MARK or record.op == Op.WAIT_FLAG) and flag.step == Step.ALLOC
-        if record.op >= Op.SET_FLAG and not allocates:
+        if IS_SYNC[record.op] and not allocates:
             continue
         place = pointer(search.places + 32 * (flag.buffer_view if allocates else record.dst_view), np.int64)
         wanted = pointer(
@@ -136,7 +137,7 @@ class Walk:
 
     def _claim(self, number: int) -> Link:
         record = self._records[number]
-        allocates = record["op"] >= Op.SET_FLAG
+        allocates = IS_SYNC[record["op"]]
         view = (
             self.stream.views[record.view(FLAG)["buffer_view"]]
             if allocates

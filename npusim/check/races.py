@@ -44,9 +44,7 @@ class Flags:
     def __init__(self, incident: Incident) -> None:
         start = max(incident.other - NEARBY, incident.number - 8 * NEARBY, 0)
         window = incident.stream.records()[start : incident.number + NEARBY].view(records.FLAG.dtype)
-        mine = (
-            (window["core"] == incident.record["core"]) & (window["op"] >= Op.SET_FLAG) & (window["op"] <= Op.WAIT_FLAG)
-        )
+        mine = (window["core"] == incident.record["core"]) & np.isin(window["op"], (Op.SET_FLAG, Op.WAIT_FLAG))
         self.flags, numbers = window[mine], start + np.flatnonzero(mine)
         self.sites = incident.stream.sites
         self.before, self.between = numbers < incident.other, (incident.other < numbers) & (numbers < incident.number)

@@ -135,7 +135,7 @@ def follow_undefined(state: Any, address: int, count: int) -> bool:
         return True
     action = CLEAR
     if undefined or _makes_undefined(address):
-        row = pointer(state.shadow_index, np.uint16)[kind_key(record)]
+        row = pointer(state.shadow_index, np.int32)[kind_key(record)]
         if not row:
             return False
         routines, frame = pointer(state.shadow_routines + 24 * row, np.int64), struct_at(state.shadow_frame, FRAME)

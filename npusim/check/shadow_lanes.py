@@ -11,6 +11,7 @@ from npusim.engine.routines import Kind, Routines
 from npusim.isa import records
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Type
 from npusim.isa.records import Function, Initial, Op
+from npusim.isa.traits import READS_DESTINATION
 from npusim.jit.compiling import inline, routine
 from npusim.jit.native import pointer, struct_at
 
@@ -120,7 +121,7 @@ def _vector_lanes(function: Function, dtype: Type, source: Type) -> int:
     if function == Function.INDEX:
         return arithmetic.elementwise(Function.DUPLICATE, dtype, source)
     bitwise = function in (Function.AND, Function.OR, Function.NOT)  # exact, for the bits that a Compare makes
-    return _elementwise(dtype, source, 3 if function >= Function.MUL_ADD_DST else 2, bitwise)
+    return _elementwise(dtype, source, 3 if READS_DESTINATION[function] else 2, bitwise)
 
 
 def _build(kind: Kind) -> Routines:

@@ -14,6 +14,7 @@ from npusim.isa import records
 from npusim.isa.machine import BITS, BLOCK, PIPES, Space, Type
 from npusim.isa.records import Function, Op
 from npusim.isa.tables import int64_struct, memory_at, view_at
+from npusim.isa.traits import IS_SCALAR
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import move, pointer, set_bytes, struct_at
 
@@ -33,7 +34,7 @@ def is_small(state: Any, address: int) -> bool:
     """Whether a record's access to GM, if it has one, may raise or poll a flag."""
     record = struct_at(address, COPY)
     if state.width <= PIPES or record.op != Op.COPY:
-        return state.width > PIPES and record.op >= Op.SCALAR_READ
+        return state.width > PIPES and IS_SCALAR[record.op]
     integer, source = Type.INT32 <= record.dtype <= Type.UINT64, view_at(state.views, record.src_view).space
     target = view_at(state.views, record.dst_view).space
     if not (record.src_view and (integer or state.values)):

@@ -10,6 +10,7 @@ from npusim.isa import footprint, records
 from npusim.isa.machine import BITS, Space
 from npusim.isa.records import Op
 from npusim.isa.stream import Stream
+from npusim.isa.traits import IS_ACCESS
 
 Turn = tuple[tuple[int, int, int, int], ...]
 """The site, op, destination and source of each record of a core, from one fetch of a flag to the next."""
@@ -27,7 +28,7 @@ def turn_of(part: np.ndarray) -> Turn:
 
 def is_idle(stream: Stream, turn: np.ndarray) -> bool:
     """Whether these records give the scalar unit something to branch on, and do nothing that others could see."""
-    targets = np.unique(turn["dst_view"][turn["op"] < Op.CACHE_CLEAN]).tolist()
+    targets = np.unique(turn["dst_view"][IS_ACCESS[turn["op"]]]).tolist()
     stores = any(view and stream.views[view].buffer.space == Space.GM for view in targets)
     return not stores and (turn["op"] == Op.SCALAR_READ).any() and not (turn["op"] == Op.CROSS_SET).any()
 
@@ -44,7 +45,8 @@ def bytes_read(stream: Stream, window: Window, numbers: np.ndarray) -> dict[int,
             if views[view].buffer.memory == window.row:
                 looks[site][address - window.start :][: BITS[views[view].dtype] // 8] = True
         return dict(looks)
-    for number in numbers[1:][issued["op"][numbers[1:]] < Op.SCALAR_WRITE].tolist():
+    later = issued["op"][numbers[1:]]
+    for number in numbers[1:][IS_ACCESS[later] & (later != Op.SCALAR_WRITE)].tolist():
         for access in footprint.accesses(issued, number):
             view = views[issued[number][f"{records.OPERANDS[access['operand']]}_view"]]
             if not access["write"] and view.buffer.space == Space.UB:

@@ -17,6 +17,7 @@ from npusim.check.turns import bytes_read, is_idle, issued_by, turn_of
 from npusim.check.visibility import Series, Store, Window
 from npusim.isa.machine import Pipe
 from npusim.isa.records import Function, Op
+from npusim.isa.traits import IS_BULK
 
 LOOKAHEAD = 64  # stores of one series that are searched for one that takes a flag down again
 
@@ -93,7 +94,7 @@ class Waits:
         (poll, number, looked), after = reveal.polls[0], self.stream.records()[numbers]
         if after["op"][0] != Op.COPY:
             return
-        overwrites = np.flatnonzero((after["op"] < Op.SCALAR_READ) & (after["dst"] == after["dst"][0]))[1:2]
+        overwrites = np.flatnonzero(IS_BULK[after["op"]] & (after["dst"] == after["dst"][0]))[1:2]
         end = int(overwrites[0]) if len(overwrites) else len(after)
         if end < len(after) and after["site"][end] == poll.site and is_idle(self.stream, after[:end]):
             return  # it has only moved on to another flag

@@ -13,6 +13,7 @@ from npusim.engine import numerics
 from npusim.engine.elements import converter, is_float, reader, rounder, unchanged, writer
 from npusim.isa.machine import BITS, Type
 from npusim.isa.records import Comparison, Function
+from npusim.isa.traits import READS_DESTINATION
 from npusim.jit.compiling import inline, routine
 from npusim.jit.host_cpu import use_widest_vectors
 from npusim.jit.native import pointer
@@ -35,7 +36,7 @@ def _formula(function: Function, dtype: Type, source: Type) -> Callable[..., Any
     floating = is_float(source)
     larger, smaller = (numerics.maximum, numerics.minimum) if floating else (_larger, _smaller)
     zero: Any = ZERO if floating else 0
-    rounded = rounder(dtype if function >= Function.MUL_ADD_DST else source)
+    rounded = rounder(dtype if READS_DESTINATION[function] else source)
     width = int(BITS[source])
     sign = -(1 << width - 1) if source in (Type.INT16, Type.INT32) else 0
     formulas: dict[Function, Callable[..., Any]] = {

@@ -7,8 +7,11 @@ import numpy as np
 
 from npusim.engine import arithmetic, cube, movement, reduction, scalar, sorting, vector
 from npusim.isa.machine import Type
-from npusim.isa.records import Comparison, Function, Op, Quant
+from npusim.isa.records import MODES, Comparison, Function, Op, Quant
 from npusim.jit.compiling import inline, routine
+
+FUNCTIONS, TYPES = len(Function), len(Type)
+KINDS = len(Op) * FUNCTIONS * MODES * TYPES * TYPES
 
 
 class Kind(NamedTuple):
@@ -30,8 +33,8 @@ class Table:
 
     def __init__(self, build: Callable[[Kind], Routines]) -> None:
         self.build = build
-        self.index = np.zeros(32 * 32 * 8 * 16 * 16, np.uint16)
-        self.rows = np.zeros((1 << 16, len(Routines._fields)), np.int64)
+        self.index = np.zeros(KINDS, np.int32)  # the host gives both pages as they are touched
+        self.rows = np.zeros((KINDS + 1, len(Routines._fields)), np.int64)
         self.count = 1
 
     def add(self, record: Any) -> None:
@@ -43,7 +46,7 @@ class Table:
 
 @inline
 def _key(op: int, function: int, mode: int, dtype: int, source: int) -> int:
-    return op << 16 | function << 11 | mode << 8 | dtype << 4 | source
+    return (((op * FUNCTIONS + function) * MODES + mode) * TYPES + dtype) * TYPES + source
 
 
 @inline

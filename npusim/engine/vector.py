@@ -13,6 +13,7 @@ from npusim.isa.footprint import half_block_offset
 from npusim.isa.lanes import lane_limit, lane_offset, lanes_of, leading_lanes, unmasked
 from npusim.isa.machine import BITS, BLOCK, REPEAT
 from npusim.isa.records import Function, Op, Selection
+from npusim.isa.traits import READS_DESTINATION
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import call, move, pointer, set_bytes, struct_at
 
@@ -92,7 +93,7 @@ def _plan(record: Any, frame: Any) -> tuple[int, bool]:
     blocks = (used * lanes_of(record) * BITS[record.dtype] + 2047) // 2048
     apart = record.dst_repeat > (blocks - 1) * record.dst_block
     apart |= 0 < record.dst_repeat * record.repeats <= record.dst_block
-    near = record.function >= Function.MUL_ADD_DST
+    near = READS_DESTINATION[record.function]
     safe = apart or not near
     for view, src, block_stride, repeat_stride in (
         (record.src_view, frame.src, record.src_block, record.src_repeat),
@@ -139,7 +140,7 @@ def vector(address: int, frame_address: int) -> int:
             b = dense(b, start, n, src_blocks, np.int64(record.src1_block), np.int64(record.src1_repeat), eighths)
         if record.function == Function.SELECT:
             c = frame.aux + (first * lanes // 8 if record.mode == Selection.ADVANCING else 0)
-        elif record.function >= Function.MUL_ADD_DST:
+        elif READS_DESTINATION[record.function]:
             c = dense(c, dst, n, blocks, np.int64(record.dst_block), np.int64(record.dst_repeat), eighths)
         direct = full and not near and record.op == Op.VECTOR and record.dst_block == 1 and record.dst_repeat == blocks
         call(frame.lanes, (dst if direct else out_area, a, b, c, n * lanes, first * lanes))

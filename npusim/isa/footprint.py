@@ -9,6 +9,7 @@ from npusim.isa import records
 from npusim.isa.lanes import lane_limit, lane_offset, lanes_of, leading_lanes, reduction_shape, unmasked
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, REPEAT, Pipe
 from npusim.isa.records import AUX, DST, SRC, SRC1, Arrangement, Function, Gathering, Initial, Op, Reduction, Selection
+from npusim.isa.traits import IS_VECTOR, READS_DESTINATION
 from npusim.jit.compiling import inline, internal, routine
 from npusim.jit.native import address_of, pointer, struct_at
 
@@ -147,7 +148,7 @@ def _vector(out: int, record: Any) -> int:
         needed = (record.repeats - 1) * lanes + last
         out = _add(out, AUX, record.aux, ((min(needed, lanes) if record.mode == Selection.REUSED else needed) + 7) >> 3)
     block, repeat = np.int64(record.dst_block), np.int64(record.dst_repeat)
-    if record.function >= Function.MUL_ADD_DST:
+    if READS_DESTINATION[record.function]:
         out = _lanes(out, record, np.int64(READ_DST), bits, block, repeat)
     return _lanes(out, record, np.int64(DST), bits, block, repeat)
 
@@ -363,7 +364,7 @@ def _footprint(address: int, first: int) -> int:
         out = _add(out, SRC, record.src, BITS[record.dtype] // 8)
     elif record.op == Op.SCALAR_WRITE:
         out = _add(out, DST, record.dst, BITS[record.dtype] // 8)
-    elif record.op <= Op.GATHER:
+    elif IS_VECTOR[record.op]:
         out = _vector(out, struct_at(address, VECTOR))
     return (out - first) // ACCESS_SIZE
 

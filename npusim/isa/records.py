@@ -6,78 +6,78 @@ already resolved into its fields. Lengths, pitches and addresses are in bytes un
 
 import struct
 from collections.abc import Callable
-from enum import IntEnum
+from enum import IntEnum, auto
 
 import numpy as np
 
 SIZE = 128
+MODES = 8  # no record's `mode` is as high
 
 
 class Op(IntEnum):
+    """The kinds of record. Their numbers mean nothing: `isa.traits` says what each is."""
+
     COPY = 0
-    ND2NZ = 1
-    LOAD_TRANSPOSED = 2
-    LOAD_WINDOW = 3
-    MMAD = 4
-    FIXPIPE = 5
-    # From here to GATHER, the vector unit works in UB.
-    VECTOR = 6
-    COMPARE = 7
-    REDUCE = 8
-    BRCB = 9
-    DEQUANTISE = 10
-    SORT = 11
-    MERGE = 12
-    TRANSPOSE = 13
-    TRANSPOSE_BLOCKS = 14
-    GATHER = 15
-    SCALAR_READ = 16
-    SCALAR_WRITE = 17
-    CACHE_CLEAN = 18
-    # Those from here on touch no bytes.
-    SET_FLAG = 26
-    WAIT_FLAG = 27
-    BARRIER = 28
-    CROSS_SET = 29
-    CROSS_WAIT = 30
-    MARK = 31  # no instruction: only a step in the life of a buffer or a core
+    ND2NZ = auto()
+    LOAD_TRANSPOSED = auto()
+    LOAD_WINDOW = auto()
+    MMAD = auto()
+    FIXPIPE = auto()
+    VECTOR = auto()
+    COMPARE = auto()
+    REDUCE = auto()
+    BRCB = auto()
+    DEQUANTISE = auto()
+    SORT = auto()
+    MERGE = auto()
+    TRANSPOSE = auto()
+    TRANSPOSE_BLOCKS = auto()
+    GATHER = auto()
+    SCALAR_READ = auto()
+    SCALAR_WRITE = auto()
+    CACHE_CLEAN = auto()
+    SET_FLAG = auto()
+    WAIT_FLAG = auto()
+    BARRIER = auto()
+    CROSS_SET = auto()
+    CROSS_WAIT = auto()
+    MARK = auto()  # no instruction: only a step in the life of a buffer or a core
 
 
 class Function(IntEnum):
     """What is done to each element. Where the second source is absent, the record's scalar stands in."""
 
     MOVE = 0
-    ADD = 1
-    SUB = 2
-    MUL = 3
-    DIV = 4
-    MAX = 5
-    MIN = 6
-    AND = 7
-    OR = 8
-    ADD_RELU = 9
-    SUB_RELU = 10
-    LEAKY_RELU = 11
-    SHIFT_LEFT = 12
-    SHIFT_RIGHT = 13
-    SHIFT_RIGHT_ROUNDED = 14
-    EXP = 15
-    LN = 16
-    SQRT = 17
-    RSQRT = 18
-    RECIPROCAL = 19
-    ABS = 20
-    RELU = 21
-    NOT = 22
-    CAST = 23
-    CAST_SCALED = 24
-    DUPLICATE = 25
-    INDEX = 26
-    SELECT = 27
-    # Those from here on read the destination too.
-    MUL_ADD_DST = 29
-    FUSED_MUL_ADD = 30
-    FUSED_MUL_ADD_RELU = 31
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    DIV = auto()
+    MAX = auto()
+    MIN = auto()
+    AND = auto()
+    OR = auto()
+    ADD_RELU = auto()
+    SUB_RELU = auto()
+    LEAKY_RELU = auto()
+    SHIFT_LEFT = auto()
+    SHIFT_RIGHT = auto()
+    SHIFT_RIGHT_ROUNDED = auto()
+    EXP = auto()
+    LN = auto()
+    SQRT = auto()
+    RSQRT = auto()
+    RECIPROCAL = auto()
+    ABS = auto()
+    RELU = auto()
+    NOT = auto()
+    CAST = auto()
+    CAST_SCALED = auto()
+    DUPLICATE = auto()
+    INDEX = auto()
+    SELECT = auto()
+    MUL_ADD_DST = auto()
+    FUSED_MUL_ADD = auto()
+    FUSED_MUL_ADD_RELU = auto()
 
 
 class Rounding(IntEnum):

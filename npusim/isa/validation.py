@@ -20,14 +20,15 @@ from npusim.isa.footprint import (
 )
 from npusim.isa.lanes import lanes_of
 from npusim.isa.machine import BITS, CACHE_LINE, CROSS_FLAGS, EVENT_IDS, PIPES, Type
-from npusim.isa.records import Arrangement, Fill, Function, Gathering, Initial, Op, Quant, Reduction
+from npusim.isa.records import MODES, Arrangement, Fill, Function, Gathering, Initial, Op, Quant, Reduction
+from npusim.isa.traits import IS_SCALAR, IS_SYNC, IS_VECTOR, PIPE_BITS
 from npusim.jit.compiling import inline, routine
 from npusim.jit.native import struct_at
 
 ANY, SCALAR, FLAG, CROSS = records.ANY.dtype, records.SCALAR.dtype, records.FLAG.dtype, records.CROSS.dtype
 FAR = 1 << 60  # no address is further from 0, so that sums cannot wrap
 WIDE = 1 << 40  # nor any pitch
-TYPES = len(Type)
+TYPES, FUNCTIONS = len(Type), len(Function)
 
 
 def validation_routine() -> int:
@@ -108,7 +109,8 @@ def _scalar(scalar: Any) -> bool:
 
 def _well_formed(address: int, views: int, cores: int) -> int:
     record = struct_at(address, ANY)
-    fits = 0 <= record.core < cores and record.pipe < PIPES and record.function < 32 and record.mode < 8
+    fits = 0 <= record.core < cores and record.function < FUNCTIONS and record.mode < MODES
+    fits &= record.pipe < PIPES and PIPE_BITS[record.op] >> record.pipe & 1 != 0
     for operand in range(4):
         fits &= 0 <= operand_view(record, operand) < views and -FAR <= operand_address(record, operand) <= FAR
     if not fits or record.dtype >= TYPES or record.src_dtype >= TYPES:
@@ -136,13 +138,13 @@ def _well_formed(address: int, views: int, cores: int) -> int:
         return _mmad(struct_at(address, MMAD))
     if record.op == Op.FIXPIPE:
         return _fixpipe(struct_at(address, FIXPIPE))
-    if record.op <= Op.GATHER:
+    if IS_VECTOR[record.op]:
         return _vector(struct_at(address, VECTOR))
-    if record.op <= Op.CACHE_CLEAN:
+    if IS_SCALAR[record.op]:
         return _scalar(struct_at(address, SCALAR))
     if record.op == Op.CROSS_SET or record.op == Op.CROSS_WAIT:
         cross = struct_at(address, CROSS)
         return cross.flag_id <= CROSS_FLAGS and 0 <= cross.slot < 1 << 20
     flag = struct_at(address, FLAG)
-    known = Op.SET_FLAG <= flag.op <= Op.MARK and flag.peer < PIPES and flag.event_id < EVENT_IDS
+    known = IS_SYNC[flag.op] and flag.peer < PIPES and flag.event_id < EVENT_IDS
     return known and 0 <= flag.buffer_view < views

@@ -12,6 +12,7 @@ from npusim.isa.footprint import access_at, alignment, operand_address, operand_
 from npusim.isa.machine import ALIGNMENT, PIPES, SPACES, Space, Type
 from npusim.isa.records import DST, SRC, SRC1, Op
 from npusim.isa.tables import int64_struct, memory_at, memory_row, view_at
+from npusim.isa.traits import IS_ROUTED, IS_SCALAR, IS_SYNC, IS_VECTOR
 from npusim.jit.compiling import inline
 from npusim.jit.native import call, pointer, struct_at
 
@@ -50,8 +51,7 @@ def _place(machine: Any, record: Any, count: int) -> Any:
         number = operand_view(record, access.operand)
         view, address = view_at(machine.views, number), operand_address(record, access.operand)
         memory = memory_at(machine.memories, memory_row(view, record.core))
-        vector = Op.VECTOR <= record.op <= Op.GATHER
-        if not number or not memory.values or (vector and view.space != Space.UB):
+        if not number or not memory.values or (IS_VECTOR[record.op] and view.space != Space.UB):
             return Stop.WRONG_MEMORY
         if record.op == Op.MMAD and view.space == Space.GM:
             return Stop.WRONG_MEMORY
@@ -74,7 +74,7 @@ def _count(machine: Any, record: Any, count: int) -> None:
     """`counts` holds the instructions of each pipe, then the bytes of each route."""
     counts = pointer(machine.counts, np.int64)
     counts[record.pipe] += 1
-    if record.op <= Op.FIXPIPE and record.op != Op.MMAD and record.src_view:
+    if IS_ROUTED[record.op] and record.src_view:
         source, target = view_at(machine.views, record.src_view).space, view_at(machine.views, record.dst_view).space
         for i in range(count):
             access = access_at(machine.accesses, i)
@@ -88,14 +88,14 @@ def _step(machine: Any, address: int) -> Any:
         return Stop.MALFORMED
     record, frame = struct_at(address, ANY), struct_at(machine.frame, FRAME)
     count, driver = 0, 0
-    if record.op < Op.SET_FLAG:
+    if not IS_SYNC[record.op]:
         count = call(machine.footprint, (address, machine.accesses))
         stop = _place(machine, record, count)
         if stop != Stop.DONE:
             return stop
         integer = Type.INT16 <= record.dtype <= Type.UINT64 and record.op != Op.MMAD and record.op != Op.FIXPIPE
-        if (machine.values or integer or record.op >= Op.SCALAR_READ) and (count or record.op == Op.CACHE_CLEAN):
-            row = pointer(machine.routine_index, np.uint16)[kind_key(record)]
+        if (machine.values or integer or IS_SCALAR[record.op]) and (count or record.op == Op.CACHE_CLEAN):
+            row = pointer(machine.routine_index, np.int32)[kind_key(record)]
             if not row:
                 return Stop.UNCOMPILED
             routines = pointer(machine.routines + 24 * row, np.int64)
@@ -107,7 +107,7 @@ def _step(machine: Any, address: int) -> Any:
             stop = _place(machine, record, count)
             if stop != Stop.DONE:
                 return stop
-        if record.op >= Op.SCALAR_READ and not _find_cache(machine, struct_at(address, SCALAR), frame):
+        if IS_SCALAR[record.op] and not _find_cache(machine, struct_at(address, SCALAR), frame):
             return Stop.MALFORMED
     number = machine.next
     if machine.sanitizer:

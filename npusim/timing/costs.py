@@ -9,6 +9,7 @@ from npusim.isa.footprint import access_at
 from npusim.isa.lanes import lanes_of, leading_lanes
 from npusim.isa.machine import BITS, REPEAT, SPACES, Pipe, Space, Type
 from npusim.isa.records import DST, Function, Gathering, Op, Reduction
+from npusim.isa.traits import IS_BANKED, IS_SCALAR, IS_VECTOR, READS_DESTINATION
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import pointer, struct_at
 from npusim.timing.banks import access_cycles
@@ -66,7 +67,7 @@ def _mmad(model: Any, record: Any, task: Any) -> None:
 
 def _units() -> np.ndarray:
     units = np.full(256, Unit.OTHER, np.int64)
-    units[Function.MUL_ADD_DST :] = Unit.FUSED
+    units[READS_DESTINATION] = Unit.FUSED
     for unit, functions in {
         Unit.MUL: [Function.MUL],
         Unit.MAX: [Function.MAX, Function.MIN],
@@ -105,7 +106,7 @@ def _vector(model: Any, record: Any, task: Any, accesses: int) -> None:
         work = cycles * _written(model, accesses) / REPEAT
     else:
         work = cycles * record.repeats
-    if Op.VECTOR <= record.op <= Op.BRCB:
+    if IS_BANKED[record.op]:
         lanes, leading = lanes_of(record), leading_lanes(record)
         if leading >= 0:
             idle = float(lanes - leading) * record.repeats + (max(leading - record.tail, 0) if record.tail else 0)
@@ -135,12 +136,12 @@ def price(model: Any, address: int, task: Any, accesses: int) -> None:
     """Fill in the costs of an instruction, whose footprint is in `model.accesses`."""
     record = struct_at(address, ANY)
     task.issue = model.issue_vector if record.pipe == Pipe.V else model.issue_other
-    if record.op >= Op.SCALAR_READ:
+    if IS_SCALAR[record.op]:
         task.issue = 0
         _scalar(model, struct_at(address, SCALAR), task)
     elif record.op == Op.MMAD:
         _mmad(model, struct_at(address, MMAD), task)
-    elif record.op >= Op.VECTOR:
+    elif IS_VECTOR[record.op]:
         _vector(model, struct_at(address, VECTOR), task, accesses)
     else:
         _move(model, address, task, accesses)

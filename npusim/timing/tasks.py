@@ -8,6 +8,7 @@ from npusim.isa import records
 from npusim.isa.footprint import access_at, operand_view
 from npusim.isa.machine import EVENT_IDS, PIPES, Pipe
 from npusim.isa.records import Op, Step
+from npusim.isa.traits import IS_SYNC
 from npusim.jit.compiling import entry, inline
 from npusim.jit.native import call, pointer, struct_at
 from npusim.timing.costs import price
@@ -139,7 +140,7 @@ def prepare(address: int) -> None:
         index, fence, model.seen_count = core_at(model, number).first, NONE, 0
         while index != NONE:
             record, task = struct_at(record_address(model, index), ANY), task_at(model, index)
-            if record.op < Op.SET_FLAG:
+            if not IS_SYNC[record.op]:
                 accesses = call(model.footprint, (record_address(model, index), model.accesses))
                 price(model, record_address(model, index), task, accesses)
                 _dependencies(model, index, accesses, fence)

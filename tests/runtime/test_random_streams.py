@@ -12,6 +12,7 @@ from twins import POS, TYPES, E, gm
 import npusim
 from npusim import asc
 from npusim.isa import records
+from npusim.isa.traits import IS_BULK
 
 GUARD = 4096
 POSITIONS = [POS.VECIN] * 4 + [POS.A1, POS.A2, POS.B2, POS.CO1]
@@ -86,7 +87,7 @@ def test_records_with_damaged_fields(subject):
     with npusim.Device() as device:
         SUBJECTS[subject](), SUBJECTS[subject]()
     original, generator, reported = device.runs[1]._stream.records(), np.random.default_rng(0), 0
-    instructions = np.flatnonzero(original["op"] < records.Op.SCALAR_READ)
+    instructions = np.flatnonzero(IS_BULK[original["op"]])
     for _ in range(100):
         damaged = taken(original)
         rows, places = generator.choice(instructions, 6), generator.integers(records.ANY.offsets["dst_view"], 110, 6)

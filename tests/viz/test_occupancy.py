@@ -7,7 +7,7 @@ from viz_kernels import in_gm, launch_stream, launched, ones
 import npusim
 from npusim import asc, viz
 from npusim.isa.machine import Pipe
-from npusim.isa.records import Op
+from npusim.isa.traits import IS_SYNC
 from npusim.kernels import flash_attention
 from npusim.viz import State
 
@@ -28,7 +28,7 @@ def history(memory, name):
 
 def instruction_times(run, pipe):
     records = run._stream.records()
-    chosen = (records["pipe"] == pipe) & (records["op"] < Op.SET_FLAG)
+    chosen = (records["pipe"] == pipe) & ~IS_SYNC[records["op"]]
     return run._timeline.start[chosen], run._timeline.end[chosen]
 
 

@@ -14,8 +14,8 @@ from npusim.asc.python.core import CURRENT, PythonCore, running
 from npusim.check import provenance, wording
 from npusim.errors import InputError
 from npusim.isa.machine import Pipe, Space
-from npusim.isa.records import Op
 from npusim.isa.stream import Location
+from npusim.isa.traits import IS_SYNC
 from npusim.lowering import contents
 from npusim.lowering.printing import UNDEFINED
 from npusim.lowering.tensors import Tensor
@@ -158,7 +158,7 @@ def last_writer(tensor: Tensor, own: tuple[int, ...], place: Sequence[int]) -> W
     if link is None:
         return Writer(f"{element} has not been written {'by this launch' if tensor.space == Space.GM else 'yet'}")
     site = stream.sites[link.record["site"]]
-    if link.record["op"] >= Op.SET_FLAG:
+    if IS_SYNC[link.record["op"]]:
         return Writer(f"{element} has not been written since its buffer was allocated, at {wording.line_of(site)}")
     writer = f"{Pipe(link.record['pipe']).name} of {stream.cores[link.record['core']]}"
     return Writer(f"{element} was last written by {writer}", site.locations)

@@ -10,6 +10,7 @@ from npusim.check.provenance import Link
 from npusim.isa import footprint, records
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Space
 from npusim.isa.records import SRC, Arrangement, Op
+from npusim.isa.traits import IS_SYNC
 from npusim.lowering import contents
 from npusim.lowering.tensors import Tensor
 
@@ -42,7 +43,7 @@ def tile_of(core: PythonCore, tensor: Tensor) -> Tile | None:
         return None
     stream, end = core.launch.stream, tensor.address + contents.size(tensor) * tensor.dtype.bitwidth // 8
     walk = provenance.Walk(stream, tensor.view, core.id, np.arange(tensor.address, end, BLOCK), len(stream))
-    links = [link for link in walk if link.record["op"] < Op.SET_FLAG]
+    links = [link for link in walk if not IS_SYNC[link.record["op"]]]
     if not links:
         return None
     tile = _stacked(tensor, links) if ORDERS[tensor.space] == "NZ" else _loaded(core, tensor, links)

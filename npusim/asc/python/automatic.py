@@ -14,8 +14,8 @@ from npusim.asc.python.core import PythonCore, here
 from npusim.asc.tensors import LocalTensor
 from npusim.isa import records
 from npusim.isa.machine import Pipe, Space
-from npusim.isa.records import Op
 from npusim.isa.stream import Buffer
+from npusim.isa.traits import IS_SYNC
 from npusim.lowering.dtypes import DataType
 
 
@@ -64,7 +64,7 @@ class _Inserter:
     def __call__(self, pipe: int, fields: bytes) -> None:
         self.core.impurities += 1  # what it adds depends on earlier calls
         record: Any = np.frombuffer(bytes(records.SIZE - len(fields)) + fields, records.ANY.dtype)[0]
-        if record["op"] >= Op.SET_FLAG:
+        if IS_SYNC[record["op"]]:
             return self.issue(pipe, fields)
         flags, views = self.core.flags, self.core.launch.stream.views
         for name in records.OPERANDS:
