@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim import asc
-from npusim.check.findings import Finding
 from npusim.isa.machine import BLOCK
 from npusim.isa.records import COPY, Fill, Op
 from npusim.kernels.arithmetic import align
 from npusim.kernels.binding import bind
+from npusim.messages.findings import Finding
 from npusim.runtime import Device, Run, output, placeholder, workspace
 
 _FIRST_ROWS = 4  # shown, with the last and the first to leave its buffer

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 from npusim.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from npusim.check.findings import Finding, KernelError
     from npusim.errors import InputError
+    from npusim.messages.findings import Finding, KernelError
     from npusim.runtime import Device, Run, output, placeholder, workspace
 
 __all__ = ["Device", "Finding", "InputError", "KernelError", "Run", "output", "placeholder", "workspace"]
 
 _HOMES = dict.fromkeys(__all__, "runtime") | {
-    "Finding": "check.findings",
+    "Finding": "messages.findings",
     "InputError": "errors",
-    "KernelError": "check.findings",
+    "KernelError": "messages.findings",
 }
 
 

@@ -11,7 +11,7 @@ import pytest
 from command_line import in_process_of_its_own
 
 import npusim
-from npusim.check.findings import KINDS
+from npusim.check.faults import KINDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from npusim.check import wording
 from npusim.errors import InputError
 from npusim.isa.machine import Pipe
 from npusim.isa.records import FLAG, Function, Op, Step
 from npusim.isa.stream import Location, Stream
 from npusim.isa.traits import IS_SYNC
+from npusim.messages import phrases
 from npusim.runtime import Run
 
 Window = tuple[float, float]
@@ -49,7 +49,7 @@ def choose_cores(run: Run, cores: Cores) -> list[int]:
             found += sorted(fits, key=lambda i: -work[i])[:1]
         if not found:
             wanted = f"{kind} core" if kind else "block"
-            raise InputError(f"{run.kernel} has no {wanted} {number}: it ran on {wording.cores(names)}")
+            raise InputError(f"{run.kernel} has no {wanted} {number}: it ran on {phrases.cores(names)}")
         chosen += found
     return list(dict.fromkeys(chosen))
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rich.text import Text
 
-from npusim.check.findings import Finding
 from npusim.isa.machine import BLOCK
 from npusim.kernels.explanations import Explanation, Role, Side, Span
+from npusim.messages.findings import Finding
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

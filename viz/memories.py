@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npusim.check import wording
 from npusim.errors import InputError
 from npusim.isa.machine import Pipe, Space
 from npusim.isa.records import FLAG, Op, Step
 from npusim.isa.stream import Buffer
+from npusim.messages import phrases
 from npusim.runtime import Run
 from npusim.viz.activity import Activity, Cores, choose_cores
 from npusim.viz.spans import follow
@@ -88,7 +88,7 @@ def occupancy(run: Run, memory: str = "UB", core: Cores = None) -> Occupancy:
     owners = [number for number in cores if names[number].cube == (space != Space.UB)]
     if len(owners) != 1:
         problem = "more than one" if owners else "no"
-        raise InputError(f"there is {problem} {space.name} in {wording.cores(names[number] for number in cores)}")
+        raise InputError(f"there is {problem} {space.name} in {phrases.cores(names[number] for number in cores)}")
     return occupancies(Activity(run, owners), owners[0], [space])[0]
 
 

@@ -12,9 +12,9 @@ import jinja2
 import numpy as np
 from matplotlib.image import imsave
 
-from npusim.check.findings import Finding, Related
-from npusim.check.wording import counted
 from npusim.files import replacing
+from npusim.messages.findings import Finding, Related
+from npusim.messages.phrases import counted
 from npusim.runtime import Run
 from npusim.runtime.verdict import Verdict
 from npusim.timing.diagnosis import CUBE_COLUMNS, VECTOR_COLUMNS, Diagnosis, LineTime

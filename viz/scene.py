@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npusim.check import wording
 from npusim.errors import InputError
 from npusim.isa.machine import Pipe
+from npusim.messages import phrases
 from npusim.runtime import Run
 from npusim.viz.activity import Activity, Cores, Window, choose_cores
 from npusim.viz.lanes import Lanes, shorten
@@ -47,7 +47,7 @@ class Scene:
             wanted = [space_named(name).name for name in ([memories] if isinstance(memories, str) else memories)]
             found = [memory for memory in found if memory.memory in wanted]
             if absent := [name for name in wanted if all(memory.memory != name for memory in found)]:
-                where = wording.cores(self.names[number] for number in self.activity.cores)
+                where = phrases.cores(self.names[number] for number in self.activity.cores)
                 raise InputError(f"nothing is reserved in {absent[0]} on {where}")
         self.memories = [(memory, Lanes(memory)) for memory in sorted(found, key=lambda memory: memory.memory != "UB")]
         self.pipes = self.activity.pipes()
@@ -64,8 +64,8 @@ class Scene:
     def subtitle(self) -> str:
         run = self.run
         kinds = Counter("cube core" if name.cube else "vector core" for name in self.names)
-        cores = " and ".join(wording.counted(count, kind) for kind, count in kinds.items())
-        parts = [run.chip.name, cores, wording.counted(sum(run.instructions.values()), "instruction")]
+        cores = " and ".join(phrases.counted(count, kind) for kind, count in kinds.items())
+        parts = [run.chip.name, cores, phrases.counted(sum(run.instructions.values()), "instruction")]
         return " · ".join(parts + ([] if run.time_us is None else [f"{self.moment(run.time_us)} simulated"]))
 
     def moment(self, time: float) -> str:

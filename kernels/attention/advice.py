@@ -6,8 +6,8 @@ import warnings
 
 import numpy as np
 
-from npusim.check.findings import Finding, KernelError
 from npusim.kernels.attention.problem import Problem
+from npusim.messages.findings import Finding, KernelError
 from npusim.runtime import Run, current_device
 from npusim.runtime.arguments import Argument
 

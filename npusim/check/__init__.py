@@ -1,1 +1,1 @@
-"""The sanitizer, and the wording of its findings."""
+"""The sanitizer. What it notices leaves it as faults, which are data."""

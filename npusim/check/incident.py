@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from npusim.check import wording
 from npusim.check.bounds import Operand, operands
 from npusim.check.events import Event
 from npusim.isa import footprint, records
@@ -28,7 +27,7 @@ class Incident:
         if self.other >= 0 and stream.records()[self.other]["op"] == Op.CACHE_CLEAN:
             self.other = self._cached(self.other)
         self.record, self.other_record = stream.records()[self.number], stream.records()[self.other]
-        self.site, self.other_site = stream.sites[self.record["site"]], stream.sites[self.other_record["site"]]
+        self.site, self.other_site = int(self.record["site"]), int(self.other_record["site"])
         self.core, self.other_core = stream.cores[self.record["core"]], stream.cores[self.other_record["core"]]
 
     def _cached(self, number: int) -> int:
@@ -67,7 +66,3 @@ class Incident:
         self.record, self.other_record = self.other_record, self.record
         self.site, self.other_site = self.other_site, self.site
         self.core, self.other_core = self.other_core, self.core
-
-    @property
-    def other_line(self) -> str:
-        return wording.line_of(self.other_site, self.site)

@@ -1,24 +1,22 @@
 """What is checked in the arguments once the kernel has ended: unwritten, undefined and non-finite elements."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import ml_dtypes
 import numpy as np
 
-from npusim.check import wording
-from npusim.check.findings import Fault
+from npusim.check import naming
+from npusim.check.faults import Fault, Mention, Phrase, fault, mention
 from npusim.check.history import READ
 from npusim.check.non_finite import NAN
-from npusim.check.origins import NonFinite, undefined_origin
+from npusim.check.origins import undefined_origin
+from npusim.check.overflows import NonFinite
 from npusim.check.provenance import Link, last_writer
 from npusim.check.state import Pool
+from npusim.check.tables import Tables
 from npusim.isa.machine import BITS, BLOCK, Type
 from npusim.isa.records import Function, Op
 from npusim.isa.stream import View
-
-if TYPE_CHECKING:
-    from npusim.check.sanitizer import Sanitizer
 
 FLOATS = {Type.FLOAT16: np.float16, Type.BFLOAT16: ml_dtypes.bfloat16, Type.FLOAT32: np.float32}
 MOST_STORES = 8  # lines that are traced back, for each argument
@@ -27,15 +25,15 @@ MOST_STORES = 8  # lines that are traced back, for each argument
 class Contents:
     """An argument at the end of a launch. Masks have a word for each block that it touches, and a bit for each byte."""
 
-    def __init__(self, sanitizer: "Sanitizer", view: View, planes: dict[str, np.ndarray]) -> None:
-        self.sanitizer, self.stream, self.view, self.planes = sanitizer, sanitizer.stream, view, planes
-        self.buffer, self.usage = view.buffer, sanitizer.usage_of(view.buffer)
+    def __init__(self, tables: Tables, view: View, planes: dict[str, np.ndarray]) -> None:
+        self.tables, self.stream, self.view, self.planes = tables, tables.stream, view, planes
+        self.buffer, self.usage = view.buffer, tables.usage_of(view.buffer)
         self.start, self.end = max(self.buffer.start, self.usage["low"]), min(self.buffer.end, self.usage["high"])
         self.size = int(BITS[view.dtype]) // 8
 
     def _writes(self, blocks: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
         """For each block: the mask of its written bytes, and the site of one such write."""
-        cells, nodes = self.planes["history"][blocks], self.sanitizer.nodes()
+        cells, nodes = self.planes["history"][blocks], self.tables.nodes()
         starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
         heads, masks, sites = cells[starts], np.zeros(len(starts), np.uint32), np.zeros(len(starts), np.int32)
         while heads.any():
@@ -45,8 +43,8 @@ class Contents:
         lengths = np.diff(starts, append=len(cells))
         return np.repeat(masks, lengths), np.repeat(sites, lengths)
 
-    def _elements(self, addresses: np.ndarray) -> str:
-        return wording.indices(self.buffer.name, np.unique((addresses - self.buffer.start) // self.size))
+    def _elements(self, addresses: np.ndarray) -> Phrase:
+        return naming.indices(self.buffer.name, np.unique((addresses - self.buffer.start) // self.size))
 
     def _gaps(self) -> np.ndarray:
         """The start and end of each range of bytes that nothing wrote."""
@@ -75,21 +73,24 @@ class Contents:
         if not (missing := int((gaps[:, 1] - gaps[:, 0]).sum())):
             return
         elements = np.stack([gaps[:, 0] - buffer.start, gaps[:, 1] - buffer.start + self.size - 1], 1) // self.size
-        where, gap = wording.spans(buffer.name, elements), int(gaps[0, 0])
-        message = f"{missing:,} B of the {size:,} B of `{buffer.name}` are never written: {where}"
-        mentions = []
+        mentions, gap = [], int(gaps[0, 0])
         if self.start < self.end:
             beside = gap - 1 if gap > self.start else self.start
             link = last_writer(self.stream, self.view, 0, min(beside, self.end - 1))
-            mentions = [(link.mention(self.stream)[0], "writes next to the gap")] if link else []
-        fix = "check how the work is split, and its last piece: round counts up, and give the remainder to a core"
-        if declared:
-            yield Fault("unwritten-output", message, fix, mentions, buffer.id)
-            return
+            mentions = [mention(link.record["site"], "writes-beside-gap")] if link else []
         # A kernel that indexes by data, or writes little of the argument, most likely means to.
-        likely = 2 * missing <= size and not self.sanitizer.state.scalar_accesses
-        fix += "; pass it as npusim.output(...) to make this an error"
-        yield Fault("unwritten-output", message, fix, mentions, buffer.id, "warning" if likely else "note")
+        likely = 2 * missing <= size and not self.tables.state.scalar_accesses
+        yield fault(
+            "unwritten-output.gaps",
+            *mentions,
+            variety=buffer.id,
+            severity="error" if declared else "warning" if likely else "note",
+            missing=missing,
+            size=size,
+            buffer=buffer,
+            elements=naming.spans(buffer.name, elements),
+            declared=declared,
+        )
 
     def undefined(self) -> Iterator[Fault]:
         first = self.start // BLOCK
@@ -108,11 +109,16 @@ class Contents:
             if len(addresses := addresses[(self.start <= addresses) & (addresses < self.end)]):
                 run = addresses[:256][addresses[:256] == addresses[0] + np.arange(len(addresses[:256]))]
                 origin = undefined_origin(
-                    self.stream, self.sanitizer.pool(Pool.TAINTED), self.view, 0, run, len(self.stream)
+                    self.stream, self.tables.pool(Pool.TAINTED), self.view, 0, run, len(self.stream)
                 )
-                message = f"undefined bytes reach {self._elements(addresses)}\n{origin.story}".rstrip()
-                mentions = origin.mentions or [(self.stream.sites[site], "")]
-                yield Fault("undefined", message, origin.fix, mentions, self.buffer.id)
+                yield fault(
+                    "undefined.output",
+                    *(origin.mentions or [mention(site)]),
+                    variety=self.buffer.id,
+                    elements=self._elements(addresses),
+                    origin=origin.story,
+                    remedy=origin.fix,
+                )
 
     def non_finite(self, log: NonFinite) -> Iterator[Fault]:
         if self.view.dtype not in FLOATS or self.start >= self.end:
@@ -122,21 +128,20 @@ class Contents:
         values = self.planes["values"][start:end].view(FLOATS[self.view.dtype])
         with np.errstate(invalid="ignore"):
             nan, infinite = np.isnan(values), np.isinf(values)
-        for name, found in (("NaN", nan), ("infinite", infinite)):
+        for found in (nan, infinite):
             addresses = start + np.flatnonzero(found) * self.size
             addresses = addresses[self.planes["shadow"][addresses] == 0]
             for address in np.unique(addresses[np.linspace(0, len(addresses) - 1, min(4, len(addresses)), dtype=int)]):
                 if steps := log.makers(self.view, int(address)):
                     *makers, (store, _) = steps
-                    mentions = [(link.mention(self.stream)[0], _made(link, made)) for link, made in makers]
-                    message = f"finite inputs give an output that is {name}: {self._elements(addresses)}"
-                    fix = "clamp the operand, subtract the maximum before exp, guard the divisor, or use a wider type"
-                    yield Fault("non-finite", message, fix, [*mentions, store.mention(self.stream)], None, "warning")
+                    mentions = *(_made(link, made) for link, made in makers), store.mention
+                    elements = self._elements(addresses)
+                    yield fault("non-finite.output", *mentions, severity="warning", nan=found is nan, elements=elements)
                     break
 
 
-def _made(link: Link, made: int) -> str:
+def _made(link: Link, made: int) -> Mention:
     record = link.record
     name = Function(record["function"]).name if record["op"] == Op.VECTOR else Op(record["op"]).name
-    element = wording.elements(link.view, int(link.addresses[0]), int(link.addresses[0]) + 1)
-    return f"{name.lower()} makes {'a NaN' if made == NAN else 'an infinity'} in {element}"
+    element = naming.elements(link.view, link.addresses[0], link.addresses[0] + 1)
+    return mention(record["site"], "makes-non-finite", call=name.lower(), nan=made == NAN, elements=element)

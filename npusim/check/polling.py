@@ -8,7 +8,7 @@ for. `waits` judges the loops once the launch has ended.
 import ctypes
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,11 @@ from npusim.check.clocks import SEEN
 from npusim.check.events import Event
 from npusim.check.history import READ
 from npusim.check.state import Pool
+from npusim.check.tables import Tables
 from npusim.check.turns import Turn, bytes_read, is_idle, issued_by, turn_of
 from npusim.check.visibility import Store, Stores, Window
 from npusim.isa.machine import PIPES, Pipe
 from npusim.isa.records import Function
-
-if TYPE_CHECKING:
-    from npusim.check.sanitizer import Sanitizer
 
 PATIENCE = 37  # equal turns before a line is first shown anything, so that a loop of a few reads is no wait
 MOST_BUSY_TURNS = 200  # after which a loop that is not idle sees the true bytes, so that it ends and its race is told
@@ -78,8 +76,8 @@ class Waiter:
 
 
 class Polling:
-    def __init__(self, sanitizer: "Sanitizer") -> None:
-        self.sanitizer, self.stream = sanitizer, sanitizer.stream
+    def __init__(self, tables: Tables) -> None:
+        self.tables, self.stream = tables, tables.stream
         self.revealed = 0
         """How many stores have been shown so far: a loop that is being shown some is getting somewhere."""
         self.stores = Stores(len(self.stream.cores))
@@ -89,15 +87,15 @@ class Polling:
 
     def refresh(self) -> None:
         """Take in the stores that have run."""
-        self.stores.update(self.sanitizer.pool(Pool.STORES), self.sanitizer.pool(Pool.STORE_DATA))
+        self.stores.update(self.tables.pool(Pool.STORES), self.tables.pool(Pool.STORE_DATA))
 
     def fetch(self, record: Any) -> None:
         """Put into GM what this read is to see. The sanitizer puts the true bytes back once it has run."""
-        fields, core = self.sanitizer.state, int(record["core"])
+        fields, core = self.tables.state, int(record["core"])
         waiter, key = self.waiters[core], (int(record["site"]), fields.poll_row, fields.poll_start, fields.poll_length)
         poll = waiter.polls.get(key) or waiter.polls.setdefault(key, Poll(Window(core, *key[1:]), key[0]))
         previous, poll.number = poll.number, fields.number
-        clock = self.sanitizer.tables(core)[state.REMOTE :].reshape(-1, PIPES)
+        clock = self.tables.of_core(core)[state.REMOTE :].reshape(-1, PIPES)
         self.refresh()
         poll.window.update(self.stores, clock)
         if self._repeats(poll, previous) and (not waiter.reveals or waiter.reveals[-1].number <= previous):
@@ -156,14 +154,14 @@ class Polling:
                 self.note(Event.UNDEFINED_FLAG, poll, poll.number, store)
 
     def _reveal(self, waiter: Waiter, poll: Poll, store: Store, clock: np.ndarray) -> None:
-        core, nodes = poll.window.core, self.sanitizer.nodes()
+        core, nodes = poll.window.core, self.tables.nodes()
         np.maximum(clock, store.clock, out=clock)
         clock[store.core, Pipe.ALL] = max(clock[store.core, Pipe.ALL], store.number + 1)
-        tables = self.sanitizer.tables(core)
+        tables = self.tables.of_core(core)
         issuer, tables[state.SNAPSHOT] = tables[state.CLOCKS + Pipe.S * PIPES :][:PIPES], 0
         np.maximum(issuer, clock[core], out=issuer)
         if not store.seen:  # one record may write back several lines, and only this one has been seen
-            for index in self.sanitizer.histories(poll.window.row, store.start, len(store.new)):
+            for index in self.tables.histories(poll.window.row, store.start, len(store.new)):
                 while index:
                     if nodes["number"][index] == store.number and nodes["kind"][index] != READ:
                         nodes["traits"][index] |= SEEN

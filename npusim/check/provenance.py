@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.check import lineage, wording
-from npusim.check.findings import Mention
+from npusim.check import lineage, naming
+from npusim.check.faults import Mention
 from npusim.isa import footprint, records
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, access_at
 from npusim.isa.machine import SPACES
@@ -33,9 +33,11 @@ class Link(NamedTuple):
     reader: "Link | None"
     """A later link that used them."""
 
-    def mention(self, stream: Stream) -> Mention:
+    @property
+    def mention(self) -> Mention:
+        """Its call, noted with what it writes."""
         span = int(self.addresses[0]), int(self.addresses[-1]) + 1
-        return stream.sites[self.record["site"]], wording.touches(self.record, self.view, *span, True)
+        return naming.touches(self.record, self.view, *span, True)
 
     def chain(self) -> Iterator["Link"]:
         """From this link to the one where the walk began."""
@@ -117,7 +119,7 @@ class Walk:
         sources = lineage.sources(link.record, footprint.accesses(self._records, link.number), link.addresses)
         for operand, addresses in sources.items():
             if operand != lineage.PADDING:
-                view = wording.view_of(self.stream, link.record, operand)
+                view = naming.view_of(self.stream, link.record, operand)
                 self.want(view, int(link.record["core"]), addresses, reader or link)
         return sources
 
@@ -141,7 +143,7 @@ class Walk:
         view = (
             self.stream.views[record.view(FLAG)["buffer_view"]]
             if allocates
-            else wording.view_of(self.stream, record, DST)
+            else naming.view_of(self.stream, record, DST)
         )
         row = row_of(view.buffer, int(record["core"]))
         addresses = self._sorted[row]

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from npusim.check import wording
-from npusim.check.findings import Fault
+from npusim.check import naming
+from npusim.check.faults import Fault, fault, mention
 from npusim.isa import records
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, access_at, footprint_routine, operand_view
 from npusim.isa.machine import BLOCK, SPACES, Space
@@ -120,19 +120,16 @@ def losses(stream: Stream, largest_memory: int) -> Iterator[tuple[int, Fault]]:
 def _fault(stream: Stream, view: View, loss: Any) -> Fault:
     rival, issued = stream.views[loss["rival"]], stream.records()
     (space, start, end, *_), (_, other_start, other_end, *_) = _place(view), _place(rival)
-    message = (
-        f"`{view.name}` is read after `{rival.name}` has overwritten it\n"
-        f"They share {Space(space).name} bytes {max(start, other_start):,} to {min(end, other_end):,}."
+    read, overwritten, written = issued["site"][[loss["number"] - 1, loss["overwritten"], loss["written"]]]
+    return fault(
+        "overlap.tensors",
+        mention(read, "reads-elements", elements=naming.elements(view, loss["address"], loss["address"] + BLOCK)),
+        mention(overwritten, "writes-there", tensor=rival),
+        mention(written, "had-written", tensor=view),
+        tensor=view,
+        other=rival,
+        space=Space(space),
+        start=max(start, other_start),
+        end=min(end, other_end),
+        pools=view.buffer is not rival.buffer and view.buffer.generation >= 0,
     )
-    read, overwritten, written = (
-        stream.sites[issued[number]["site"]] for number in (loss["number"] - 1, loss["overwritten"], loss["written"])
-    )
-    mentions = [
-        (read, f"reads {wording.elements(view, loss['address'], loss['address'] + BLOCK)}"),
-        (overwritten, f"writes `{rival.name}` there"),
-        (written, f"had written `{view.name}`"),
-    ]
-    fix = "give the two bytes of their own: an offset or address counts bytes, not elements"
-    if view.buffer is not rival.buffer and view.buffer.generation >= 0:
-        fix = f"finish with `{view.name}` before another pool uses its bytes, or keep it outside the pools"
-    return Fault("overlap", message, fix, mentions)

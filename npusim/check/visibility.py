@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.check import wording
+from npusim.check import naming
 from npusim.check.small_stores import CLOCK_SIZE, STORE
 from npusim.isa.machine import CACHE_LINE, PIPES, Pipe
 from npusim.isa.records import Function
@@ -82,7 +82,7 @@ class Stores:
             clock = self._data[remote : remote + CLOCK_SIZE * self._cores].view(np.int32).reshape(-1, PIPES).copy()
             clock[core] = np.maximum(clock[core], self._data[at : at + CLOCK_SIZE].view(np.int32))
             old, new = self._data[at + CLOCK_SIZE :][: 2 * length].reshape(2, length).copy()
-            element = np.dtype(wording.type_name(dtype) if function in COMBINE else np.uint8)
+            element = np.dtype(naming.type_name(dtype) if function in COMBINE else np.uint8)
             self._made[index] = Store(number, core, pipe, start, function, element, undefined, old, new, clock)
         return self._made[index]
 

@@ -112,7 +112,7 @@ class Waits:
             return earlier["op"] == Op.SCALAR_READ and later["op"] == Op.COPY and later["site"] in self._sites
         if event["kind"] not in (Event.CROSS_RACE, Event.NOT_FLUSHED, Event.STALE_LINE):
             return False
-        small = self.polling.sanitizer.pool(Pool.STORES).view(STORE)["number"]
+        small = self.polling.tables.pool(Pool.STORES).view(STORE)["number"]
         return later["core"] != earlier["core"] and any(
             read["site"] in self._sites and (write["pipe"] == Pipe.S or number in small)
             for read, write, number in ((later, earlier, event["other"]), (earlier, later, event["number"]))

@@ -91,8 +91,8 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
     """
     _check(options, other_files)
     from npusim.asc.python.tracebacks import describe
-    from npusim.check.findings import KernelError
     from npusim.cli.terminal import Terminal
+    from npusim.messages.findings import KernelError
     from npusim.runtime import Device
     from npusim.runtime.first_run import compiling_ahead
     from npusim.runtime.verdict import LaunchLog

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from npusim.check import wording
-from npusim.check.findings import Finding
+from npusim.messages import phrases
+from npusim.messages.findings import Finding
 from npusim.runtime import Run
 from npusim.runtime.verdict import tally
 from npusim.viz.units import byte_size, duration, percent
@@ -75,7 +75,7 @@ def summary(runs: Sequence[Run], chosen: int) -> str:
     for kernel, launches in sorted(kernels.items(), key=lambda item: -_time(item[1]))[:MOST_KERNELS]:
         lines.append(f"  {len(launches):>6,} x {kernel}: {_outcome(launches)}")
     if len(kernels) > MOST_KERNELS:
-        lines.append(f"  and {wording.counted(len(kernels) - MOST_KERNELS, 'other kernel')}")
+        lines.append(f"  and {phrases.counted(len(kernels) - MOST_KERNELS, 'other kernel')}")
     return "\n".join([*lines, f"launch {chosen}: {_in_full(runs[chosen])}"])
 
 
@@ -86,7 +86,7 @@ def _in_full(run: Run) -> str:
         "bytes moved": [f"{route} {byte_size(count)}" for route, count in run.bytes_moved.items()],
         "peak memory": [f"{name} {byte_size(n)} ({percent(n, size[name])})" for name, n in run.peak_bytes.items()],
     }
-    lines = [f"{run.kernel} on {run.chip.name}, {wording.cores(run._stream.cores)}: {_outcome([run])}"]
+    lines = [f"{run.kernel} on {run.chip.name}, {phrases.cores(run._stream.cores)}: {_outcome([run])}"]
     lines += [f"  {title:14}{', '.join(cells)}" for title, cells in rows.items() if cells]
     if run.diagnosis:
         lines.append(textwrap.indent(str(run.diagnosis), "  "))

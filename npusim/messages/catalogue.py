@@ -10,7 +10,7 @@ class Catalogue(NamedTuple):
     """Each file of `words/` adds to these tables."""
 
     rules: dict[str, dict[str, str]]
-    """The `message` and `fix` of each rule."""
+    """The `message` and `fix` of each rule. In a file, `same_as` takes both from another rule."""
     phrases: dict[str, str]
     """Notes beside source lines, and other parts of messages."""
     terms: dict[str, str]
@@ -28,4 +28,6 @@ def catalogue() -> Catalogue:
             if twice := tables[name].keys() & table.keys():
                 raise ValueError(f"{path.name} words {min(twice)!r} a second time")
             tables[name] |= table
+    rules = tables["rules"]
+    rules |= {name: rules[rule["same_as"]] for name, rule in rules.items() if "same_as" in rule}
     return Catalogue(**tables)

@@ -5,7 +5,6 @@ Besides its fields, a template has `fn`, `arg` and `code`, which spell the API (
 """
 
 import functools
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -38,15 +37,6 @@ class _Names:
         return self._spell(name) if term is None else fill(term, {}, self._language)
 
 
-def _line(site: int, sites: Sequence[Site], seen_from: int) -> str:
-    """ "line 28", with the file if it is not that of the finding."""
-    if not sites[site].locations:
-        return "the call"
-    file, line, _ = sites[site].locations[0]
-    elsewhere = any(location.file != file for location in sites[seen_from].locations[:1])
-    return f"line {line}" + (f" of {os.path.basename(file)}" if elsewhere else "")
-
-
 @functools.cache
 def environment(language: str) -> "jinja2.Environment":
     """Made for the first finding, so that a clean launch does not import Jinja."""
@@ -56,13 +46,23 @@ def environment(language: str) -> "jinja2.Environment":
     def finalize(context: Any, value: Any) -> Any:
         return say(value, language, context["_sites"], context["_site"]) if isinstance(value, Phrase) else value
 
+    @jinja2.pass_context
+    def line(context: Any, site: int) -> str:
+        return phrases.line_of(context["_sites"][site], context["_sites"][context["_site"]])
+
+    @jinja2.pass_context
+    def below(context: Any, phrase: Phrase) -> str:
+        """On a line of its own, unless it is empty."""
+        return phrase.name and f"\n{finalize(context, phrase)}"
+
     spelt = spelling(language)
     jinja = jinja2.Environment(undefined=jinja2.StrictUndefined, finalize=finalize)
     jinja.filters |= phrases.FILTERS | {
         "type": spelt.type,
         "types": lambda names: ", ".join(map(spelt.type, names)),
         "either": lambda names: " or ".join(map(spelt.type, [names] if isinstance(names, str) else names)),
-        "line": jinja2.pass_context(lambda context, site: _line(site, context["_sites"], context["_site"])),
+        "line": line,
+        "below": below,
         "fill": lambda template: fill(template, {}, language),
     }
     jinja.globals |= {"fn": _Names(spelt.function, language), "arg": _Names(spelt.argument, language)}
@@ -88,6 +88,7 @@ def say(phrase: Phrase, language: str, sites: Sequence[Site] = (), site: int = 0
 
 def word(fault: Fault, language: str, sites: Sequence[Site]) -> Words:
     """All that is said of a fault."""
-    rule, site = catalogue().rules[fault.rule], fault.mentions[0].site if fault.mentions else 0
+    rule = catalogue().rules[fault.rule] if "." in fault.rule else {"message": "{{ message }}", "fix": "{{ fix }}"}
+    site = fault.mentions[0].site if fault.mentions else 0
     message, fix = (fill(rule[part], fault.fields, language, sites, site) for part in ("message", "fix"))
     return Words(message, fix, [say(mention.note, language, sites, site) for mention in fault.mentions])

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from npusim.check import wording
+from npusim.check import faults, naming
 from npusim.check.findings import Fault, Mention
 from npusim.check.outputs import Contents
 from npusim.check.sanitizer import Sanitizer
 from npusim.check.state import Pool
 from npusim.isa.machine import Space, Type
 from npusim.isa.stream import Buffer, View
+from npusim.messages import phrases
 from npusim.runtime.allocation import Allocation, lazy_zeros, owner_of
 from npusim.runtime.arguments import Argument, element_type, is_workspace
 from npusim.runtime.host_lines import HostSite, host_line
@@ -119,7 +120,7 @@ class Binding:
                 )
                 yield Fault("argument", message, fix, _launch_line(), name)
 
-    def inspect(self, sanitizer: Sanitizer) -> Iterator[Fault]:
+    def inspect(self, sanitizer: Sanitizer) -> Iterator[Fault | faults.Fault]:
         """What is wrong with the arguments once the kernel has ended."""
         for name, tensor in self.tensors.items():
             if not is_workspace(name, tensor) and (tensor.array is not None or tensor.nbytes <= LARGEST_INSPECTED):
@@ -131,7 +132,7 @@ class Binding:
             written = Contents(sanitizer, view, self.memories.storage[view.buffer.memory]).written().clip(start, end)
             if len(lost := written[written[:, 0] < written[:, 1]]):
                 size = self.tensors[earlier].dtype.itemsize
-                where = wording.spans(earlier, (lost + np.array([0, size - 1])) // size)
+                where = phrases.spans(**naming.spans(earlier, (lost + np.array([0, size - 1])) // size).fields)
                 message = (
                     f"what the kernel writes to {where} is lost, since `{later}` is the same memory of the host's\n"
                     f"pyasc gives each a copy of its own, and copies `{later}` back last."

@@ -8,8 +8,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from npusim import chips
-from npusim.check.findings import Fault, Finding, Findings, KernelError, known_kinds
+from npusim.check.findings import Fault
 from npusim.errors import RefusedLaunch
+from npusim.messages.collector import Findings, known_kinds
+from npusim.messages.findings import Finding, KernelError
 from npusim.runtime.global_memory import GlobalMemory
 from npusim.runtime.run import Run
 from npusim.runtime.verdict import LaunchLog, Verdict
@@ -103,7 +105,7 @@ class Device:
 
     def _report(self, fault: Fault) -> None:
         """A fault of the host's. Raises KernelError, unless the Device keeps going."""
-        if not (self.check and self.values and (finding := Findings(self.ignore).add(fault, 0, "", 1, True))):
+        if not (self.check and self.values and (finding := Findings(self.ignore).add(*fault.as_data([]), "pyasc"))):
             return
         if self._entries:
             self.faults.append(finding)

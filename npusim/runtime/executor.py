@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numba
 import numpy as np
 
-from npusim.check import bounds
+from npusim.check import bounds, faults
 from npusim.check.findings import Fault
 from npusim.engine import routines
 from npusim.engine.frame import FRAME, scratch_bytes
@@ -203,7 +203,7 @@ class Executor:
                 fault = Fault("undefined", message, "write every offset, or gather fewer elements", [offsets.mention])
                 self._report(record, fault, Effect.FATAL)
 
-    def _report(self, record: Any, fault: Fault, effect: Effect) -> None:
+    def _report(self, record: Any, fault: Fault | faults.Fault, effect: Effect) -> None:
         self.launch.report(fault, effect, self.stream.cores[record["core"]], self.machine.next)
 
     def _overrun(self, record: Any) -> None:
@@ -234,9 +234,7 @@ class Executor:
         if operand.end - operand.start > LARGEST_WINDOW:
             self._report(record, fault, Effect.FATAL)
         elif rounded_up and not operand.write and record["op"] != Op.SCALAR_READ:
-            # The excess is undefined, so it is an error only if it is used.
-            fix = "use data_copy_pad, which reads just the bytes that it is asked for"
-            self._report(record, fault._replace(fix=fix, severity="warning"), Effect.NONE)
+            self._report(record, bounds.global_overrun(operand, fault.fields["iteration"], True), Effect.NONE)
         else:
             self._report(record, fault, Effect.STOPS)
 

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from npusim.check import faults, rivals
-from npusim.check.findings import Fault, Findings, KernelError, Mention, Severity
+from npusim.check.faults import Severity
+from npusim.check.findings import Fault, Mention
 from npusim.check.sanitizer import PLANES, Sanitizer
 from npusim.isa.machine import Space
 from npusim.isa.stream import Buffer, CoreName, Stream
-from npusim.messages.writer import word
+from npusim.messages.collector import Findings
+from npusim.messages.findings import KernelError
 from npusim.runtime.arguments import Argument
 from npusim.runtime.binding import Binding
 from npusim.runtime.device import Device
@@ -167,16 +169,15 @@ class Launch:
         """`position` is the number of the record that has the fault; by default, of the next to be issued."""
         if not self.device.check and effect in (Effect.NONE, Effect.MISBEHAVES):
             return
-        if isinstance(fault, faults.Fault):
-            message, fix, notes = word(fault, self.stream.language, self.stream.sites)
-            mentions = [(self.stream.sites[m.site], note) for m, note in zip(fault.mentions, notes, strict=True)]
-            fault = Fault(fault.kind, message, fix, mentions, fault.variety, fault.severity)
+        sites = self.stream.sites
+        if not isinstance(fault, faults.Fault):
+            fault, sites = fault.as_data(sites)
         fatal = effect == Effect.FATAL
-        if not any(site and site.locations for site, _ in fault.mentions):
-            fault = fault._replace(mentions=[(self.stream.sites[1], "")])
+        if not any(sites[mention.site].locations for mention in fault.mentions):
+            fault = fault._replace(mentions=[faults.mention(1)])
         if position is None:
             position = self.executor.issued
-        finding = self.findings.add(fault, position, core, count, not fatal)
+        finding = self.findings.add(fault, sites, self.stream.language, position, core, count, not fatal)
         if fatal or (finding and effect != Effect.NONE and not self.device.keep_going):
             raise Halt
 
@@ -186,16 +187,15 @@ class Launch:
                 self.report(fault, core=incident.core, position=incident.number, count=int(incident.event["count"]))
             for number, fault in rivals.losses(self.stream, max(self.device.chip.memory.values())):
                 self.report(fault, core=self.stream.cores[self.stream.records()[number]["core"]], position=number)
-            for fault in self.binding.inspect(sanitizer) if finished else ():
-                self.report(fault)
+            for found in self.binding.inspect(sanitizer) if finished else ():
+                self.report(found)
         finally:
             sanitizer.release()
 
     def trace_undefined(self, origin: int) -> list[faults.Mention]:
         """The lines behind an undefined scalar. `origin` is one more than the number of the record that read it."""
         self.executor.flush()  # the helper thread must leave the sanitizer's tables alone
-        traced = self.sanitizer.trace_scalar(origin - 1) if self.sanitizer and origin else []
-        return [faults.mention(site.id if site else 0, "text", text=text) for site, text in traced]
+        return self.sanitizer.trace_scalar(origin - 1) if self.sanitizer and origin else []
 
     @functools.cached_property
     def _kinds(self) -> dict[bool, tuple[int, ...]]:

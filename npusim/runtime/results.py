@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from npusim.check import wording
-from npusim.check.producers import Producers, contrast, trace
 from npusim.errors import InputError
 from npusim.isa.machine import BITS
 from npusim.isa.stream import Stream, View
+from npusim.messages import phrases
+from npusim.messages.producers import Producers, contrast, trace
 from npusim.runtime.arguments import Argument, as_argument
 from npusim.tensors import as_array, is_torch
 
@@ -62,7 +62,7 @@ class Results:
         assert comparison.outside is not None
         right, wrong = ~comparison.outside.ravel(), np.flatnonzero(comparison.outside)
         first = self.producers(actual, int(wrong[0]))
-        text = [str(comparison), f"wrong, by flat index: {wording.indices('', wrong)}", str(first)]
+        text = [str(comparison), f"wrong, by flat index: {phrases.indices('', wrong)}", str(first)]
         if right.any():
             nearest = wrong[0] - 1 if wrong[0] else right.argmax()
             text += contrast(first, self.producers(actual, int(nearest)))

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from npusim.check.findings import Finding
-from npusim.check.producers import Producers
 from npusim.chips import Chip
 from npusim.errors import InputError
 from npusim.isa.stream import Stream
+from npusim.messages.findings import Finding
+from npusim.messages.producers import Producers
 from npusim.runtime.results import Results
 from npusim.runtime.verdict import Verdict
 from npusim.timing.diagnosis import Diagnosis

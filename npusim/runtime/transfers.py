@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from npusim.check import wording
 from npusim.check.findings import Fault, Mention
 from npusim.isa.stream import Site
+from npusim.messages import phrases
 from npusim.runtime.allocation import Allocation, owner_of
 from npusim.runtime.arguments import Argument
 from npusim.runtime.device import current_device
@@ -45,7 +45,7 @@ def report_use(part: np.ndarray, use: str, site: Site | None = None) -> None:
     """The host depends on elements on the card, of which some are undefined. `use` says what they do."""
     allocation = owner_of(part)
     elements = np.flatnonzero(allocation.shadow_of(part).any(-1))
-    message = f"undefined bytes {use}: {len(elements):,} of {part.size:,} elements, {wording.indices('', elements)}"
+    message = f"undefined bytes {use}: {len(elements):,} of {part.size:,} elements, {phrases.indices('', elements)}"
     if allocation.writer:
         message += f"\nThe last kernel to write this memory was `{allocation.writer}`."
     mentions: list[Mention] = [(site or HostSite(host_line()), "")]

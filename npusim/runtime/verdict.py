@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from npusim.check.findings import KernelError
 from npusim.errors import RefusedLaunch
+from npusim.messages.findings import KernelError
 
 if TYPE_CHECKING:
     from npusim.runtime.run import Run

@@ -95,7 +95,7 @@ def _judged(item: pytest.Item, phase: str) -> Generator[None, None, None]:
     __tracebackhide__ = True
     if not (item.config.option.npusim or "npusim_device" in getattr(item, "fixturenames", ())):
         return (yield)
-    from npusim.check.findings import KernelError
+    from npusim.messages.findings import KernelError
     from npusim.runtime.verdict import Verdict
 
     log = _log(item.config)

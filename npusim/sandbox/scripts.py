@@ -27,7 +27,7 @@ def run_script(script: str, args: Sequence[str], module: bool = False) -> int:
     the caller to report.
     """
     from npusim.asc.python import tracebacks
-    from npusim.check.findings import KernelError
+    from npusim.messages.findings import KernelError
     from npusim.runtime import current_device
     from npusim.runtime.verdict import LaunchLog
 

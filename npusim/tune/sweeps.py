@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Unpack
 
-from npusim.check.wording import counted
 from npusim.errors import InputError
 from npusim.layouts.lengths import positive
+from npusim.messages.phrases import counted
 from npusim.runtime.verdict import Verdict
 from npusim.tune import shapes
 from npusim.tune.runner import Runner, Settings, Space, checked_space

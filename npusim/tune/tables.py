@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
-from npusim.check.wording import counted
+from npusim.messages.phrases import counted
 from npusim.tune.ranking import Ranking
 from npusim.tune.trials import Trial
 from npusim.viz.units import byte_size, duration

@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from npusim.check.findings import Finding, KernelError
 from npusim.errors import InputError, RefusedLaunch
 from npusim.isa.machine import Space, Type
 from npusim.isa.records import SCALAR, Op
+from npusim.messages.findings import Finding, KernelError
 from npusim.runtime import Device, Run
 from npusim.runtime.verdict import LaunchLog
 from npusim.tune.identity import files_read

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from jinja2 import meta
 
-from npusim.check.faults import Fault, mention
-from npusim.check.findings import KINDS
+from npusim.check.faults import KINDS, Fault, mention
 from npusim.messages import writer
 from npusim.messages.catalogue import catalogue
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from npusim.asc.debugging.tiles import ORDERS, Tile, tile_of
 from npusim.asc.python.core import CURRENT, PythonCore, running
-from npusim.check import provenance, wording
+from npusim.check import provenance
 from npusim.errors import InputError
 from npusim.isa.machine import Pipe, Space
 from npusim.isa.stream import Location
@@ -19,6 +19,7 @@ from npusim.isa.traits import IS_SYNC
 from npusim.lowering import contents
 from npusim.lowering.printing import UNDEFINED
 from npusim.lowering.tensors import Tensor
+from npusim.messages import phrases
 from npusim.runtime.faults import Halt
 
 MOST_SHOWN = 1 << 22  # elements that printing looks at
@@ -95,7 +96,7 @@ def describe(tensor: Tensor, own: tuple[int, ...]) -> str:
         place += ", in the order of memory; peek(rows, columns) reads fractals"
     values = _read(core, tensor, shape)
     if len(undefined := np.flatnonzero(np.ma.getmaskarray(values))):
-        which = wording.indices(name, undefined) if values.ndim == 1 else wording.counted(len(undefined), "element")
+        which = phrases.indices(name, undefined) if values.ndim == 1 else phrases.counted(len(undefined), "element")
         remarks.append(f"undefined ({UNDEFINED}): {which}")
     heading = f"{name}: {tensor.dtype}[{', '.join(map(str, lengths))}] at {place}"
     return "\n".join([heading, _aligned(values), *remarks])
@@ -105,7 +106,7 @@ def _caveats(core: PythonCore) -> list[str]:
     """Why the values may not be what the author expects."""
     device, sites = core.launch.device, core.launch.stream.sites
     caveats = [
-        f"{Pipe(pipe).name} still waits at {wording.line_of(sites[stall.site])}: what it was given since has not run"
+        f"{Pipe(pipe).name} still waits at {phrases.line_of(sites[stall.site])}: what it was given since has not run"
         for pipe, stall in core.stalled.items()
     ]
     if core.emit is _halt:
@@ -159,6 +160,6 @@ def last_writer(tensor: Tensor, own: tuple[int, ...], place: Sequence[int]) -> W
         return Writer(f"{element} has not been written {'by this launch' if tensor.space == Space.GM else 'yet'}")
     site = stream.sites[link.record["site"]]
     if IS_SYNC[link.record["op"]]:
-        return Writer(f"{element} has not been written since its buffer was allocated, at {wording.line_of(site)}")
+        return Writer(f"{element} has not been written since its buffer was allocated, at {phrases.line_of(site)}")
     writer = f"{Pipe(link.record['pipe']).name} of {stream.cores[link.record['core']]}"
     return Writer(f"{element} was last written by {writer}", site.locations)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.asc.python.core import PythonCore
-from npusim.check import lineage, provenance, wording
+from npusim.check import lineage, naming, provenance
 from npusim.check.provenance import Link
 from npusim.isa import footprint, records
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Space
@@ -91,7 +91,7 @@ def _loaded(core: PythonCore, tensor: Tensor, links: list[Link]) -> Tile | None:
         window = latest.record.view(records.WINDOW.dtype)
         shape = int(window["rows"]), int(window["blocks"]) * _c0(tensor)
         return Tile(*shape[:: -1 if window["mode"] == Arrangement.ZZ_TRANSPOSED else 1])
-    source = wording.view_of(stream, latest.record, SRC)
+    source = naming.view_of(stream, latest.record, SRC)
     if source.buffer.space != Space.L1:
         return None
     # Of the loads whose bytes are still here, those from the same place have made this tile.

@@ -10,8 +10,8 @@ from pathlib import Path
 from types import FrameType, TracebackType
 
 from npusim.asc.python.core import PythonCore
-from npusim.check.findings import KernelError
 from npusim.errors import InputError
+from npusim.messages.findings import KernelError
 
 WIDTH = 300  # characters of an error's text in a verdict
 PACKAGE = Path(__file__).parents[2]

@@ -16,7 +16,7 @@ from npusim.asc.python.portability.state import Jitted, Line, Problem, Walk
 from npusim.asc.python.portability.values import Handle, Number, at_run_time
 from npusim.asc.python.structs import Struct
 from npusim.asc.tensors import GlobalAddress
-from npusim.check.findings import silences
+from npusim.messages.collector import silences
 from npusim.runtime.arguments import Argument, element_type
 from npusim.runtime.launch import Launch
 

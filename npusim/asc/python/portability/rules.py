@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from npusim.check.findings import Severity
+from npusim.check.faults import Severity
 
 
 class Rule(NamedTuple):
