@@ -28,6 +28,7 @@ from npusim.asc.python.portability.values import (
 from npusim.asc.python.sites import keep_source
 
 MOST_PLAIN_CALLS = 8  # inside one another
+MOST_VISITS = 16  # of one function while looking aside, where every branch is taken and the paths multiply
 
 
 def walk_kernel(walk: Walk, kernel: Jitted, arguments: dict[str, Any]) -> None:
@@ -50,6 +51,8 @@ def _bind(function: Any, args: list[Any], kwargs: dict[str, Any]) -> dict[str, A
 
 @functools.lru_cache(maxsize=1024)
 def _definition(function: FunctionType) -> ast.FunctionDef | None:
+    if (function.__module__ or "").startswith("npusim.runtime"):  # it makes no call of the language
+        return None
     source = sources.read(function)
     definition = sources.find_definition(function, source)
     keep_source(function.__code__, source)
@@ -118,7 +121,8 @@ class Function(Statements):
 
     def call_plain(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
         definition = _definition(function)
-        if definition is None or self.depth >= MOST_PLAIN_CALLS:
+        self.walk.visits[function] += self.walk.is_aside
+        if definition is None or self.depth >= MOST_PLAIN_CALLS or self.walk.visits[function] > MOST_VISITS:
             return self.call_blindly(function)
         frame = Function(self.walk, function, _bind(function, args, kwargs), plain=True)
         frame.depth = self.depth + 1

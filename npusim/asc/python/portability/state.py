@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
@@ -98,6 +99,8 @@ class Walk:
         """Goes through the code of which we cannot tell whether pyasc translates it."""
         self.is_aside = False
         self.seen_blindly: set[FunctionType] = set()
+        self.visits = Counter[FunctionType]()
+        """Of each plain function."""
         self.spare_turns = SPARE_TURNS
         self.problems: dict[Hashable, Problem] = {}
         self.helpers: dict[str, Helper] = {}

@@ -183,3 +183,15 @@ def test_a_step_that_turns_out_negative_is_an_error_unless_the_kernel_is_not_for
     with npusim.Device(keep_going=True):
         outcomes = [each[1](step).verdict.outcome for each in (kernel, exempt) for step in (1, -1)]
     assert outcomes == ["passed", "failed", "passed", "not checked"]
+
+
+def test_a_helper_that_calls_itself_in_many_places_is_walked_in_bounded_time():
+    def spread(items):
+        for item in items:  # of a length that the walk cannot know
+            spread(item), spread(item), spread(item), spread(item), spread(item), spread(item), spread(item)
+
+    @asc.jit
+    def kernel(body: asc.ConstExpr):
+        body(iter(()))
+
+    assert kernel[1](spread).finished
