@@ -13,11 +13,12 @@ import numpy as np
 from matplotlib.image import imsave
 
 from npusim.files import replacing
+from npusim.messages.diagnosis import Diagnosis
 from npusim.messages.findings import Finding, Related
 from npusim.messages.phrases import counted
 from npusim.runtime import Run
 from npusim.runtime.verdict import Verdict
-from npusim.timing.diagnosis import CUBE_COLUMNS, VECTOR_COLUMNS, Diagnosis, LineTime
+from npusim.timing.profile import CUBE_COLUMNS, VECTOR_COLUMNS, LineTime
 from npusim.viz import raster
 from npusim.viz.activity import Cores, source_line, source_lines
 from npusim.viz.lanes import Lanes

@@ -8,11 +8,11 @@ from typing import Any
 from npusim.chips import Chip
 from npusim.errors import InputError
 from npusim.isa.stream import Stream
+from npusim.messages.diagnosis import Diagnosis
 from npusim.messages.findings import Finding
 from npusim.messages.producers import Producers
 from npusim.runtime.results import Results
 from npusim.runtime.verdict import Verdict
-from npusim.timing.diagnosis import Diagnosis
 from npusim.timing.model import Conditions
 from npusim.timing.timeline import Timeline
 

@@ -18,17 +18,14 @@ WORTHWHILE = 0.01  # of the launch's time
 
 
 class Barrier(NamedTuple):
+    """A line's barrier that orders more than it must."""
+
     location: Location
     pipe: str
     needs: tuple[tuple[str, str], ...]
     """The pairs of pipes that it must keep in order; none if it could go."""
     cost_us: float
     """The time that it adds once the others are mended."""
-
-    @property
-    def advice(self) -> str:
-        calls = [f"pipe_barrier(PIPE_{a})" if a == b else f"the flag {a}_{b}" for a, b in self.needs]
-        return f"needs only {' and '.join(calls)}" if calls else "could go"
 
 
 class Barriers:

@@ -5,6 +5,7 @@ values are known only by type. Nothing is reported where we cannot tell which of
 """
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from npusim.asc.python.portability.state import Jitted, Line, Problem, Walk
 from npusim.asc.python.portability.values import Handle, Number, at_run_time
 from npusim.asc.python.structs import Struct
 from npusim.asc.tensors import GlobalAddress
+from npusim.check.faults import fault, mention
 from npusim.messages.collector import silences
 from npusim.runtime.arguments import Argument, element_type
 from npusim.runtime.launch import Launch
@@ -70,9 +72,11 @@ def report(launch: Launch, kernel: Jitted, problems: list[Problem]) -> None:
             launch.findings.ignored.add("portability")
         return
     for rule, subject, line, earlier in problems:
-        message, fix = rule.message.replace("{}", subject), rule.fix.replace("{}", subject)
-        mentions = [(line, ""), (earlier, "the first call")]
-        launch.fault("portability", message, fix, mentions, severity=rule.severity, variety=message)
+        mentions = [mention(launch.stream.add_site(replace(line)))]
+        if earlier:
+            mentions.append(mention(launch.stream.add_site(replace(earlier)), "first-call"))
+        variety = rule.name, str(subject)
+        launch.report(fault(rule.name, *mentions, variety=variety, severity=rule.severity, subject=subject))
 
 
 def _abstract(name: str, value: Any, tensors: Mapping[str, Argument]) -> Any:

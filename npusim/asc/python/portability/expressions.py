@@ -27,6 +27,7 @@ from npusim.asc.python.portability.values import (
     is_constant,
 )
 from npusim.asc.python.sources import Edited
+from npusim.check.faults import phrase
 from npusim.lowering.dtypes import DataType
 
 BUILTINS = (dict, float, int, isinstance, issubclass, len, list, range, repr, str, tuple, type)
@@ -35,9 +36,15 @@ PURE_BUILTINS = (abs, all, any, bool, divmod, max, min, round, sum)
 LIST_CHANGES = ("append", "clear", "extend", "insert", "pop", "remove", "reverse", "sort")
 MISSING_BUILTINS = {"min": rules.EXTREME, "max": rules.EXTREME, "print": rules.DEBUGGING, "breakpoint": rules.DEBUGGING}
 SYNTAX = {
-    **dict.fromkeys(("ListComp", "SetComp", "DictComp", "GeneratorExp"), "a comprehension"),
-    **{"FunctionDef": "a nested function", "ClassDef": "a class", "Dict": "a dict", "Set": "a set"},
-    **{"Starred": "`*` before a value", "NamedExpr": "`:=`", "ImportFrom": "`import`", "Delete": "`del`"},
+    **dict.fromkeys(("ListComp", "SetComp", "DictComp", "GeneratorExp"), phrase("comprehension")),
+    "FunctionDef": phrase("nested-function"),
+    "ClassDef": phrase("of-class", name="class"),
+    "Dict": phrase("of-class", name="dict"),
+    "Set": phrase("of-class", name="set"),
+    "Starred": phrase("unpacked-value", stars="*"),
+    "NamedExpr": phrase("quoted", text=":="),
+    "ImportFrom": phrase("quoted", text="import"),
+    "Delete": phrase("quoted", text="del"),
 }
 
 
@@ -95,7 +102,7 @@ class Expressions(ast.NodeVisitor, ABC):
     def generic_visit(self, node: ast.AST) -> Any:
         kind = type(node).__name__
         self.look_aside(node)
-        raise Broken(rules.SYNTAX, SYNTAX.get(kind, f"`{kind.lower()}`"))
+        raise Broken(rules.SYNTAX, SYNTAX.get(kind, phrase("quoted", text=kind.lower())))
 
     def decide(self, test: ast.expr) -> bool | Abstract:
         value = self.visit(test)
@@ -188,7 +195,7 @@ class Expressions(ast.NodeVisitor, ABC):
         if isinstance(owner, Abstract) or id(owner) in self.walk.opaque or index is UNKNOWN:
             return UNKNOWN
         if isinstance(index, Number):
-            raise Broken(rules.NEEDS_CONSTANT, f"an index into {describe(owner)}")
+            raise Broken(rules.NEEDS_CONSTANT, phrase("index-into", owner=describe(owner)))
         return owner[index] if isinstance(index, slice) else self.walk.load(owner, index, owner[index])
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
@@ -226,7 +233,7 @@ class Expressions(ast.NodeVisitor, ABC):
         callee, args = self.visit(node.func), list(map(self.visit, node.args))
         kwargs = {keyword.arg or "": self.visit(keyword.value) for keyword in node.keywords}
         if "" in kwargs:
-            self.report(node, rules.SYNTAX, "`**` before a value")
+            self.report(node, rules.SYNTAX, phrase("unpacked-value", stars="**"))
         if "" in kwargs or any(isinstance(argument, ast.Starred) for argument in node.args):
             return self.call_blindly(callee)
         if isinstance(callee, Handle):

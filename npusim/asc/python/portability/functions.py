@@ -26,6 +26,7 @@ from npusim.asc.python.portability.values import (
     is_constant,
 )
 from npusim.asc.python.sites import keep_source
+from npusim.check.faults import phrase
 
 MOST_PLAIN_CALLS = 8  # inside one another
 MOST_VISITS = 16  # of one function while looking aside, where every branch is taken and the paths multiply
@@ -137,7 +138,7 @@ class Function(Statements):
                 value = Number() if value is UNKNOWN and callee.fn.__annotations__.get(key) in (int, float) else value
                 arguments[key] = copy.copy(value) if isinstance(value, Number) else self.crossing(node, value)
             elif isinstance(value, Number):
-                arguments[key] = self.report(node, rules.NEEDS_CONSTANT, f"the ConstExpr `{key}`")
+                arguments[key] = self.report(node, rules.NEEDS_CONSTANT, phrase("constant-parameter", name=key))
         if (first := self.walk.helpers.get(name)) is None:
             first = self.walk.helpers[name] = Helper(callee, arguments, self.line(node))
             frame = Function(self.walk, callee.fn, dict(arguments), plain=False)
@@ -171,7 +172,12 @@ class Function(Statements):
                 if differ(old, value):
                     report(rules.HELPER_TYPES, name, line, first.line)
             elif is_constant([old, value]) and old is not value and old != value:
-                report(rules.FIRST_CONSTANT, f"{key}={old!r}, not {value!r}", line, first.line)
+                report(
+                    rules.FIRST_CONSTANT,
+                    phrase("other-constant", name=key, first=repr(old), given=repr(value)),
+                    line,
+                    first.line,
+                )
 
 
 def _fresh(result: Any) -> Any:

@@ -12,6 +12,7 @@ from npusim.asc.python.portability.rules import Broken
 from npusim.asc.python.portability.values import BIT, UNKNOWN, Handle, Number, is_constant
 from npusim.asc.python.structs import Array, Struct, StructField
 from npusim.asc.tensors import GlobalAddress, Tensor
+from npusim.check.faults import phrase
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.params import Params
 
@@ -107,10 +108,10 @@ def check(function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
             raise Broken(rules.MIXED_BARRIER, "")
     elif name == "init_buffer":
         if any(isinstance(value, Handle) and value.cls.__name__ == "TQueBind" for value in (*args, *kwargs.values())):
-            raise Broken(rules.ADDITION, "init_buffer on a TQueBind")
+            raise Broken(rules.ADDITION, phrase("bound-queue-buffer"))
     elif name == "static_assert":
         if isinstance(kwargs.get("test", args and args[0]), Number):
-            raise Broken(rules.NEEDS_CONSTANT, "an assertion")
+            raise Broken(rules.NEEDS_CONSTANT, phrase("assertion"))
     elif function.__module__ in SIGNED_REPEATS or name == "duplicate":
         repeats = signature(function).bind(*args, **kwargs).arguments.get("repeat_times")
         if isinstance(repeats, int) and 127 < repeats < 256:  # more than that is a fault on any path

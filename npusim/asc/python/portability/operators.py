@@ -8,6 +8,7 @@ from npusim.asc.python.portability import rules
 from npusim.asc.python.portability.rules import Broken
 from npusim.asc.python.portability.values import BIT, UNKNOWN, Abstract, Handle, Number, describe, is_constant
 from npusim.asc.python.rewrite import OPERATORS
+from npusim.check.faults import phrase
 from npusim.lowering.dtypes import DataType
 
 COMPARISONS = {"lt", "le", "gt", "ge", "eq", "ne"}
@@ -19,7 +20,11 @@ def binary(op: ast.operator | ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(op, ast.Is | ast.IsNot):
         return UNKNOWN if UNKNOWN in (_mark(left), _mark(right)) else (left is right) == isinstance(op, ast.Is)
     if type(op) not in OPERATORS:
-        raise Broken(rules.SYNTAX, "`@`" if isinstance(op, ast.MatMult) else "`in`", in_python(op, left, right))
+        raise Broken(
+            rules.SYNTAX,
+            phrase("quoted", text="@" if isinstance(op, ast.MatMult) else "in"),
+            in_python(op, left, right),
+        )
     name = OPERATORS[type(op)]
     if isinstance(left, Handle):  # an address and an offset
         return Handle(left.cls, left.dtype)
@@ -31,7 +36,7 @@ def binary(op: ast.operator | ast.cmpop, left: Any, right: Any) -> Any:
     if name in COMPARISONS and not isinstance(left, DataType) and getattr(left, method)(right) is NotImplemented:
         raise Broken(
             rules.CONSTANT_COMPARISON,
-            f"{describe(left)} with {describe(right)} in this way",
+            phrase("compared", left=describe(left), right=describe(right)),
             in_python(op, left, right),
         )
     return getattr(operator, method)(left, right)
@@ -54,9 +59,9 @@ def _at_run_time(name: str, left: Any, right: Any) -> Number:
     """The left operand gives the type, unless it is a constant."""
     dtype = left.dtype if isinstance(left, Number) else "" if left is UNKNOWN else right.dtype
     if name == "pow":
-        raise Broken(rules.OPERATOR, "`**` on run-time values")
+        raise Broken(rules.OPERATOR, phrase("run-time-operator", operator="**", floats=False))
     if dtype.startswith("float") and name in INTEGER_ONLY:
-        raise Broken(rules.OPERATOR, f"`{INTEGER_ONLY[name]}` on run-time floats")
+        raise Broken(rules.OPERATOR, phrase("run-time-operator", operator=INTEGER_ONLY[name], floats=True))
     if dtype.startswith("uint"):
         raise Broken(rules.UNSIGNED, dtype)
     convert(right, dtype)
@@ -69,7 +74,7 @@ def convert(value: Any, dtype: str) -> Number:
     if value.dtype and dtype and BIT not in (value.dtype, dtype):
         old, new = DataType(value.dtype), DataType(dtype)
         if old.is_float() != new.is_float() and old.bitwidth != new.bitwidth:
-            raise Broken(rules.CONVERSION, f"{old} to {new}")
+            raise Broken(rules.CONVERSION, phrase("from-type-to-type", old=old, new=new))
     return value if value.dtype == dtype else Number(dtype)
 
 
@@ -81,7 +86,7 @@ def unary(op: ast.unaryop, value: Any) -> Any:
             raise Broken(rules.CONSTANT_NOT, "", not value)
         return UNARY[type(op)](value)
     if isinstance(op, ast.Invert):
-        raise Broken(rules.OPERATOR, "`~` on run-time values")
+        raise Broken(rules.OPERATOR, phrase("run-time-operator", operator="~", floats=False))
     if isinstance(op, ast.USub) and value.dtype.startswith("float"):
         raise Broken(rules.NEGATED_FLOAT, "")
     return value if isinstance(op, ast.UAdd) else _at_run_time("eq" if isinstance(op, ast.Not) else "mul", value, 0)

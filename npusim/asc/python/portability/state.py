@@ -12,6 +12,7 @@ from npusim.asc.python.assumptions import Assumptions
 from npusim.asc.python.portability import rules
 from npusim.asc.python.portability.rules import Rule
 from npusim.asc.python.sites import source_lines
+from npusim.check.faults import Phrase
 from npusim.isa.stream import Location, Site
 
 SPARE_TURNS = 512  # of static_range in a whole kernel, beyond the first few of each loop
@@ -31,8 +32,10 @@ def is_jitted(value: Any) -> TypeGuard[Jitted]:
     return type(value).__name__ == "JITFunction"
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Line(Site):
+    """A line of a function. A translation outlives its launch, so a Stream is given a copy to number."""
+
     code: CodeType
     number: int
 
@@ -48,7 +51,7 @@ class Line(Site):
 
 class Problem(NamedTuple):
     rule: Rule
-    subject: str
+    subject: Phrase | str
     line: Line
     earlier: Line | None
 
@@ -115,7 +118,9 @@ class Walk:
     def report(self, rule: Rule, subject: object, line: Line, earlier: Line | None = None) -> None:
         once = rule.severity == "note" or rule is rules.VECTOR_ONLY or rule is rules.LAZY_ANNOTATIONS
         key = (rule, str(subject)) if once else (rule, line)
-        self.problems.setdefault(key, Problem(rule, str(subject), line, earlier))
+        self.problems.setdefault(
+            key, Problem(rule, subject if isinstance(subject, Phrase) else str(subject), line, earlier)
+        )
 
     def step_aside(self) -> "Walk":
         if self.aside is None and not self.is_aside:

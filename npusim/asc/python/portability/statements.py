@@ -12,6 +12,7 @@ from npusim.asc.python.portability.expressions import Expressions, names_in
 from npusim.asc.python.portability.rules import Broken
 from npusim.asc.python.portability.state import Region
 from npusim.asc.python.portability.values import UNKNOWN, Abstract, Handle, Number, at_run_time, describe, differ
+from npusim.check.faults import phrase
 
 LEAST_UNROLLED = 8  # turns of a static_range, even when the walk has none to spare
 
@@ -59,13 +60,13 @@ class Statements(Expressions, ABC):
 
     def visit_Assert(self, node: ast.Assert) -> None:
         if isinstance(self.visit(node.test), Number):
-            raise Broken(rules.NEEDS_CONSTANT, "an assertion")
+            raise Broken(rules.NEEDS_CONSTANT, phrase("assertion"))
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         value = node.value and self.visit(node.value)
         if len(targets) > 1:
-            self.report(node, rules.SYNTAX, "`a = b = c`")
+            self.report(node, rules.SYNTAX, phrase("quoted", text="a = b = c"))
         for target in targets:
             self.assign(target, value)
 
@@ -91,12 +92,12 @@ class Statements(Expressions, ABC):
                 if isinstance(owner, Handle):
                     language.assign_field(owner)
                 elif isinstance(key, Number) and owner is not UNKNOWN:
-                    raise Broken(rules.NEEDS_CONSTANT, f"an index into {describe(owner)}")
+                    raise Broken(rules.NEEDS_CONSTANT, phrase("index-into", owner=describe(owner)))
                 elif owner is not UNKNOWN:
                     self.walk.store(owner, key, value, (ast.unparse(target), self.line(target)))
             case _:
                 self.give_up(target)
-                raise Broken(rules.SYNTAX, "unpacking into anything but a tuple of names")
+                raise Broken(rules.SYNTAX, phrase("unpacking"))
 
     def visit_Return(self, node: ast.Return) -> None:
         value = node.value and self.visit(node.value)
@@ -133,7 +134,7 @@ class Statements(Expressions, ABC):
             self.give_up(node)
             raise Broken(rules.LOOP_FORM, "")
         if node.orelse:
-            self.report(node, rules.SYNTAX, "`else` after a loop")
+            self.report(node, rules.SYNTAX, phrase("loop-else"))
         assert isinstance(node.iter, ast.Call)
         bounds = list(map(self.visit, node.iter.args))
         if callee is loops.static_range and ast.unparse(node.iter.func) != "range":
@@ -167,13 +168,13 @@ class Statements(Expressions, ABC):
         if changed := names_in([node.test], ast.Load) & names_in(node.body, ast.Store):
             self.report(node, rules.STALE_CONDITION, min(changed))
         if node.orelse:
-            self.report(node, rules.SYNTAX, "`else` after a loop")
+            self.report(node, rules.SYNTAX, phrase("loop-else"))
         self.leave(self.scoped(node.body, loop=True))
 
     def visit_With(self, node: ast.With) -> None:
         """In the language, only `with matmul.iterate() as count`, which is a loop."""
         if len(node.items) > 1:
-            self.report(node, rules.SYNTAX, "a `with` of several items")
+            self.report(node, rules.SYNTAX, phrase("several-items"))
         self.visit(node.items[0].context_expr)
         counter = node.items[0].optional_vars
         region, _ = self.scoped(node.body, loop=True, counter=counter)
@@ -233,4 +234,4 @@ class Statements(Expressions, ABC):
                 if other in region.assigned and isinstance(new, Number) and region.entry.get(other) is new:
                     self.report(node, rules.STALE_COPY, other)
                 if region.entry.get(other) is old:
-                    self.report(node, rules.SHARED_START, f"`{name}` and `{other}`")
+                    self.report(node, rules.SHARED_START, phrase("two-names", name=name, other=other))

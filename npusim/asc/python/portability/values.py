@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from npusim.check.faults import Phrase, phrase
+
 BIT = "bool"  # the type of a comparison
 
 
@@ -66,8 +68,9 @@ def differ(a: Any, b: Any) -> bool:
     return bool(a.dtype and b.dtype and a.dtype != b.dtype)
 
 
-def describe(value: Any) -> str:
+def describe(value: Any) -> Phrase | str:
+    """Its class, as the subject of a rule."""
     if value is None:
         return "None"
     name = (value.cls if isinstance(value, Handle | Instance) else type(value)).__name__
-    return f"{'an' if name[0].lower() in 'aeio' else 'a'} {name}"
+    return phrase("of-class", name=name)

@@ -15,6 +15,7 @@ from pyasc import pyasc_python
 import npusim
 from npusim import export
 from npusim.asc.python.portability import rules
+from npusim.messages.catalogue import catalogue
 
 HERE = Path(__file__).parent
 PROGRAM = """\
@@ -115,8 +116,9 @@ def test_the_finding_names_the_line_and_the_rewrite(launches, case):
     (finding,), rule = portability(launches, case), getattr(rules, case.rule)
     assert case.source.splitlines()[finding.line - 1].endswith("# !")
     assert finding.severity == {"note": "note", "refused": "warning"}.get(case.verdict, "error")
-    for text, template in ((finding.message, rule.message), (finding.fix, rule.fix)):
-        assert re.fullmatch(".+".join(map(re.escape, template.split("{}"))), text)
+    assert finding.rule == rule.name
+    for part, template in catalogue().rules[rule.name].items():
+        assert re.fullmatch(".+".join(map(re.escape, template.split("{{ subject }}"))), getattr(finding, part))
 
 
 @each("fine")

@@ -1,9 +1,7 @@
-"""Why a launch takes as long as it does."""
+"""Where a launch's time goes, by pipe and by source line."""
 
 import functools
-import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +12,7 @@ from npusim.timing.barriers import Barrier, Barriers
 from npusim.timing.state import Kind
 from npusim.timing.timeline import Timeline
 
-NOTABLE = 0.02  # of the launch's time; less is left out of the summary
-SATURATED = 0.7  # a pipe or memory that is busy for this share of the time is what limits
-MOST_LINES = 3
 AT_ONCE = 1 << 18  # tasks, to keep the temporaries small
-SOURCE_WIDTH = 60
 OVERHEAD = "launch, issue and flags"
 NOWHERE = Location("", 0, "")
 # The vendor profiler's name for each pipe, in the order of its columns.
@@ -51,7 +45,9 @@ class LineTime(NamedTuple):
     """The part spent on masked lanes, on padding bytes, and on the unused rows and columns of fractals."""
 
 
-class Diagnosis:
+class Profile:
+    """The figures behind a Diagnosis. Each is worked out when it is first asked for."""
+
     def __init__(self, timeline: Timeline) -> None:
         self._timeline, self._tasks, self._cores = timeline, timeline.model.tasks, timeline.model.cores
         self._mhz, self._total = timeline.conditions.chip.mhz, timeline.total
@@ -71,7 +67,7 @@ class Diagnosis:
     def pipes(self) -> dict[str, float]:
         """The share of the time for which each pipe is busy, such as "cube MTE2"; means over cores, busiest first."""
         shares = {
-            _pipe_name(cube, pipe.name): self._busy[self._cores["cube"] == cube, pipe].sum() / places / self._total
+            pipe_name(cube, pipe.name): self._busy[self._cores["cube"] == cube, pipe].sum() / places / self._total
             for cube, places in self._places.items()
             for pipe in Pipe
             if places and self._total
@@ -80,6 +76,7 @@ class Diagnosis:
 
     @property
     def limiting_pipe(self) -> str | None:
+        """The busiest; None if none did anything."""
         return next(iter(self.pipes), None)
 
     @functools.cached_property
@@ -131,7 +128,7 @@ class Diagnosis:
         """Microseconds of the chain of instructions that sets the launch's time, by pipe, longest first."""
         times = defaultdict[str, float](float)
         for line in self.lines:
-            times[_pipe_name(line.cube, line.pipe)] += line.critical_us
+            times[pipe_name(line.cube, line.pipe)] += line.critical_us
         times[OVERHEAD] = self._total - sum(times.values())
         return {name: time for name, time in sorted(times.items(), key=lambda item: -item[1]) if time > 0}
 
@@ -165,66 +162,7 @@ class Diagnosis:
             rows.append(row)
         return rows
 
-    def __repr__(self) -> str:
-        rows = {
-            "limited by": [self.verdict],
-            "pipes busy": _shares(self.pipes),
-            "share of peak": _shares(self.share_of_peak, least=0),
-            "critical path": _shares({name: time / self._total for name, time in self.critical_path.items()}),
-            "longest lines": self._worst("on the critical path", lambda line: line.critical_us),
-            "stalls": self._worst("idle", self._stall_of_limiting_pipe),
-            "conflicts": self._worst("in UB bank conflicts", lambda line: line.conflict_us),
-            "padding": self._worst("on padding", lambda line: line.padding_us),
-            "barriers": list(self._barrier_advice()),
-        }
-        if self._mostly_overhead:
-            del rows["longest lines"], rows["stalls"]
-        return "\n".join(f"{'' if i else title:14}{text}" for title, row in rows.items() for i, text in enumerate(row))
 
-    @property
-    def verdict(self) -> str:
-        """What limits the launch."""
-        chip, pipe = self._timeline.conditions.chip, self.limiting_pipe
-        if pipe is None or self._mostly_overhead:
-            return "the launch and the issue of instructions: there is little work in each"
-        verdict = f"{pipe}, busy {self.pipes[pipe]:.0%} of the time"
-        if self.share_of_peak.get("HBM", 0) >= SATURATED * chip.timing["gm"]["hbm_read"]:
-            return f"the bandwidth of HBM, through {verdict}"
-        if self.pipes[pipe] < SATURATED:
-            verdict = f"waiting: the busiest pipe is {verdict}"
-        cube = pipe.startswith("cube")
-        if (used := self._places[cube]) < (cores := chip.cube_cores if cube else chip.vector_cores):
-            verdict += f", on {used} of {cores} cores"
-        return verdict
-
-    @property
-    def _mostly_overhead(self) -> bool:
-        return next(iter(self.critical_path), OVERHEAD) == OVERHEAD and max(self.pipes.values(), default=0) < SATURATED
-
-    def _stall_of_limiting_pipe(self, line: LineTime) -> float:
-        """Other pipes wait for that one, and lose nothing by it."""
-        return line.stall_us * (_pipe_name(line.cube, line.pipe) == self.limiting_pipe)
-
-    def _worst(self, what: str, time: Callable[[LineTime], float]) -> list[str]:
-        lines = sorted((line for line in self.lines if time(line) > NOTABLE * self._total), key=time, reverse=True)
-        return [f"{line.pipe} {time(line):,.2f} us {what}: {_quote(line.location)}" for line in lines[:MOST_LINES]]
-
-    def _barrier_advice(self) -> Iterator[str]:
-        for barrier in self.barriers:
-            yield f"costs {barrier.cost_us:,.2f} us and {barrier.advice}: {_quote(barrier.location)}"
-        if len(self.barriers) > 1:
-            yield f"mending these together saves up to {self._barriers.saving_us:,.2f} us"
-
-
-def _pipe_name(cube: bool, pipe: str) -> str:
+def pipe_name(cube: bool, pipe: str) -> str:
+    """Such as "cube MTE2"."""
     return f"{'cube' if cube else 'vector'} {pipe}"
-
-
-def _shares(shares: dict[str, float], least: float = NOTABLE) -> list[str]:
-    cells = [f"{name} {share:.{int(share < 0.1)}%}" for name, share in shares.items() if share >= least]
-    return [", ".join(cells)] if cells else []
-
-
-def _quote(location: Location) -> str:
-    source = location.source if len(location.source) <= SOURCE_WIDTH else location.source[: SOURCE_WIDTH - 3] + "..."
-    return f"{os.path.basename(location.file)}:{location.line}  {source}"
