@@ -34,6 +34,7 @@ SEEN = 64  # the trait of a store that a poll has seen
 
 @inline
 def clock_of(state: Any, pipe: int) -> Any:
+    """The vector clock of one of the running core's pipes."""
     return table(state, CLOCKS + pipe * PIPES)
 
 

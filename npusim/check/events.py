@@ -1,4 +1,4 @@
-"""What the numba routines notice, for Python to put into words when the launch ends."""
+"""What the numba routines notice, for Python to turn into faults when the launch ends."""
 
 from enum import IntEnum
 from typing import Any
@@ -11,6 +11,8 @@ from npusim.jit.native import struct_at
 
 
 class Event(IntEnum):
+    """Each has a function in `reports` that makes its fault."""
+
     RACE = 1
     THROUGH_QUEUE = 2  # a race that auto_sync mends only if the compiler sees through a queue
     CROSS_RACE = 3

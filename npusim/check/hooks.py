@@ -158,6 +158,7 @@ def before(state_address: int, address: int, number: int, count: int) -> int:
 
 
 def after(state_address: int, address: int, number: int, count: int) -> int:
+    """Called once a record has run, to judge what depends on the values that it wrote."""
     state, record = struct_at(state_address, STATE), struct_at(address, ANY)
     restore_memory(state)
     report_contests(state)

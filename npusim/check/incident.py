@@ -15,6 +15,8 @@ from npusim.isa.traits import IS_BULK
 
 
 class Incident:
+    """`record` met the fault, and `other_record` is the earlier one that has to do with it, if any."""
+
     def __init__(self, stream: Stream, event: Any, tainted: np.ndarray) -> None:
         self.stream, self.event, self.tainted = stream, event, tainted
         self.kind, self.address = Event(event["kind"]), int(event["address"])
@@ -44,11 +46,13 @@ class Incident:
         return operands(self.stream, stream[number], footprint.accesses(stream, number))
 
     def operand(self, which: int) -> Operand:
+        """One of the record's operands; its first, if it has no such one."""
         found = self._operands(self.number)
         return found.get(which) or next(iter(found.values()))
 
     @functools.cached_property
     def later(self) -> Operand:
+        """The operand that met the fault."""
         return self.operand(self._operand)
 
     @functools.cached_property

@@ -32,6 +32,7 @@ def locate(starts: np.ndarray, size: int, addresses: np.ndarray) -> tuple[np.nda
 
 
 def whole(starts: np.ndarray, size: int) -> np.ndarray:
+    """The address of every byte of the elements that start here."""
     return (np.ravel(starts)[:, None] + np.arange(size)).ravel()
 
 

@@ -18,6 +18,8 @@ MOST_STEPS = 6  # lines shown between a finding and its origin
 
 
 class Origin(NamedTuple):
+    """Why bytes are undefined, and what to do about it."""
+
     story: Phrase
     fix: Phrase
     mentions: list[Mention]

@@ -66,6 +66,7 @@ class Contents:
         return np.concatenate([[self.buffer.start], self._gaps().ravel(), [self.buffer.end]]).reshape(-1, 2)
 
     def unwritten(self, declared: bool) -> Iterator[Fault]:
+        """The elements that nothing wrote. `declared`: the author has called the argument an output."""
         buffer = self.buffer
         if not declared and (self.start >= self.end or self.usage["read"]):
             return
@@ -93,6 +94,7 @@ class Contents:
         )
 
     def undefined(self) -> Iterator[Fault]:
+        """A fault for each line that stored undefined bytes in it."""
         first = self.start // BLOCK
         blocks = first + np.flatnonzero(self.planes["marks"][first : -(-self.end // BLOCK)])
         if self.start >= self.end or not len(blocks):
@@ -121,6 +123,7 @@ class Contents:
                 )
 
     def non_finite(self, log: NonFinite) -> Iterator[Fault]:
+        """Its NaNs and infinities, where the kernel made them of finite inputs."""
         if self.view.dtype not in FLOATS or self.start >= self.end:
             return
         start = self.start - (self.start - self.buffer.start) % self.size

@@ -37,6 +37,7 @@ class NonFinite:
         return int(np.count_nonzero(self._pool[start : start + count]))
 
     def classes(self, link: Link) -> np.ndarray:
+        """For each byte of a link: NAN, INFINITE, or 0 if its element is finite."""
         start, count = self.entries.get(link.number, (0, 0))
         found = np.full(len(link.addresses), INFINITE * (start > 0))
         size = int(BITS[link.record["dtype"]]) // 8

@@ -54,6 +54,8 @@ class Poll:
 
 
 class Reveal(NamedTuple):
+    """A store that a polling loop was shown, at its fetch `number`."""
+
     number: int
     store: Store
     turn: Turn
@@ -76,6 +78,8 @@ class Waiter:
 
 
 class Polling:
+    """Decides which of the other cores' stores each read of GM sees."""
+
     def __init__(self, tables: Tables) -> None:
         self.tables, self.stream = tables, tables.stream
         self.revealed = 0

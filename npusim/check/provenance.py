@@ -48,12 +48,15 @@ class Link(NamedTuple):
 
 
 class Wanted(NamedTuple):
+    """Bytes whose writer a walk has yet to find, with the link that read them."""
+
     view: View
     addresses: np.ndarray
     reader: Link | None
 
 
 def row_of(buffer: Buffer, core: int) -> int:
+    """The row of the memory table that holds a buffer, for this core."""
     return buffer.memory if buffer.memory >= 0 else core * SPACES + buffer.space
 
 
@@ -106,6 +109,7 @@ class Walk:
         self.want(view, core, addresses, None)
 
     def want(self, view: View, core: int, addresses: np.ndarray, reader: Link | None) -> None:
+        """Look for the writers of these bytes too."""
         row = row_of(view.buffer, core)
         self.wanted.setdefault(row, []).append(Wanted(view, addresses, reader))
         self._publish(row, np.union1d(self._sorted.get(row, addresses), addresses))
@@ -162,6 +166,7 @@ class Walk:
         return Link(number, record, view, claimed, reader)
 
     def unwritten(self) -> list[Wanted]:
+        """Once the walk has ended: the bytes that no record wrote."""
         return [wanted for row in self.wanted.values() for wanted in row]
 
 

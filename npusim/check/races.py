@@ -45,6 +45,7 @@ class Flags:
         self.right = (self.sources == self.source) & (self.targets == self.target)
 
     def free_id(self) -> int:
+        """An event id that the two pipes do not use nearby; 0 if they use all."""
         return min(set(range(EVENT_IDS)) - set(self.flags["event_id"][self.right].tolist()), default=0)
 
     def near_miss(self) -> list[Mention]:

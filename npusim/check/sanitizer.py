@@ -59,6 +59,7 @@ class Sanitizer(Tables):
         return scalar_origin(self.stream, self.pool(Pool.TAINTED), number).mentions
 
     def incidents(self) -> Iterator[tuple[Incident, Fault]]:
+        """What was noticed, in the order of the records, once the launch has ended."""
         events = self._arrays["events"]
         events = (
             events[(events["kind"] != 0) & (events["number"] < len(self.stream))]

@@ -30,6 +30,7 @@ ONES = np.uint64((1 << 64) - 1)
 
 @inline
 def memory_of(state: Any, record: Any, operand: int) -> Any:
+    """The memory that holds an operand."""
     return memory_at(state.memories, memory_row(view_at(state.views, operand_view(record, operand)), record.core))
 
 
@@ -48,6 +49,7 @@ def _marked(memory: Any, start: int, end: int) -> bool:
 
 @inline
 def poison(memory: Any, start: int, end: int) -> None:
+    """Make these bytes undefined."""
     set_bytes(memory.shadow + start, 255, end - start)
     set_bytes(memory.marks + (start >> 5), 1, (end + 31 >> 5) - (start >> 5))
 
@@ -84,6 +86,7 @@ def _visit(memory: Any, access: Any, action: int) -> bool:
 
 @inline
 def is_atomic(record: Any) -> bool:
+    """Whether a store combines its values with those that are there."""
     return (record.op == Op.COPY or record.op == Op.FIXPIPE) and Function.MOVE != record.function != Function.CAST
 
 

@@ -77,11 +77,13 @@ def table(state: Any, start: int) -> Any:
 
 @inline
 def pool_at(state: Any, pool: int) -> Any:
+    """One of the arrays that grow, by its Pool."""
     return struct_at(address_of(state) + STATE_SIZE + pool * POOL_SIZE, POOL)
 
 
 @inline
 def usage_of(state: Any, row: int) -> Any:
+    """How the launch has used an allocation in GM, by its row of the memory table."""
     return struct_at(state.usage + (row - state.core_count * SPACES) * USAGE_SIZE, USAGE)
 
 

@@ -58,6 +58,7 @@ class Tables:
         self._pools[Pool.NODES] = empty_list, history.NODE_SIZE, history.NODE_SIZE
 
     def open(self, core: int) -> None:
+        """Make the tables of a core that starts."""
         tables = self._cores[core] = np.zeros(state.REMOTE + self.state.width, np.int32)
         tables[state.CUBE] = self.stream.cores[core].cube
         self._arrays["cores"][core] = tables.ctypes.data
@@ -74,9 +75,11 @@ class Tables:
         ]
 
     def close(self, core: int) -> None:
+        """Drop the tables of a core that has finished."""
         del self._cores[core]
 
     def release(self) -> None:
+        """Free the pools, which the routines have allocated. No record may run afterwards."""
         for data in self._pools["data"].tolist():
             _free(data)
         self._pools[:] = 0
@@ -88,6 +91,7 @@ class Tables:
         return np.frombuffer((ctypes.c_uint8 * used).from_address(data) if used else b"", np.uint8)
 
     def nodes(self) -> np.ndarray:
+        """The entries of all blocks' histories, valid until the next record runs."""
         return self.pool(Pool.NODES).view(history.NODE)
 
     def allow_allocations(self, count: int) -> None:
@@ -98,4 +102,5 @@ class Tables:
             usage[: len(old)], self.state.usage = old, usage.ctypes.data
 
     def usage_of(self, buffer: Buffer) -> Any:
+        """How the launch has used the allocation that holds an argument."""
         return self._arrays["usage"][buffer.memory - len(self.stream.cores) * SPACES]

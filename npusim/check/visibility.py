@@ -16,6 +16,8 @@ COMBINE: dict[int, Any] = {Function.ADD: np.add, Function.MAX: np.maximum, Funct
 
 @dataclass(eq=False)
 class Store:
+    """A small store to GM, with the bytes before and after it."""
+
     number: int
     core: int
     pipe: int

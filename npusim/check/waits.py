@@ -23,6 +23,8 @@ LOOKAHEAD = 64  # stores of one series that are searched for one that takes a fl
 
 
 class Waits:
+    """Judges the polling loops of a launch that has ended."""
+
     def __init__(self, polling: Polling) -> None:
         self.polling, self.stream = polling, polling.stream
         self._sites: set[int] = set()

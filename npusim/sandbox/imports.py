@@ -65,16 +65,21 @@ class Alias(ModuleType):
 
 
 class Finder(MetaPathFinder, Loader):
+    """Serves the modules of `asc` and `torch_npu`."""
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        """For our names, and for torch, which must bring the card with it."""
         if name == "torch" and (spec := PathFinder.find_spec(name)) and spec.origin:
             spec.loader = TorchLoader(name, spec.origin)
             return spec
         return ModuleSpec(name, self, is_package=True) if name in HOMES else None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
+        """An Alias, whose names are looked up when they are used."""
         return Alias(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
+        """Import the modules that it stands for."""
         for home in HOMES[module.__name__]:
             importlib.import_module(home)
 
@@ -83,6 +88,7 @@ class TorchLoader(SourceFileLoader):
     """Where torch_npu is installed, torch loads it unasked, so scripts use the card without importing it."""
 
     def exec_module(self, module: ModuleType) -> None:
+        """Load torch, and then register the card."""
         super().exec_module(module)
         importlib.import_module("npusim.sandbox.card")
 
@@ -93,6 +99,7 @@ def _served(name: str) -> ModuleType:
 
 
 def install() -> None:
+    """From now on `import asc` and `import torch_npu` give ours. A second call does nothing."""
     if any(isinstance(finder, Finder) for finder in sys.meta_path):
         return
     for name in [name for name in sys.modules if name.partition(".")[0] in ("asc", "torch_npu")]:

@@ -20,6 +20,7 @@ LOG = pytest.StashKey["LaunchLog"]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add `--npusim` and its options."""
     group = parser.getgroup("npusim")
     group.addoption("--npusim", action="store_true", help="run pyasc kernels on the simulator")
     group.addoption("--npusim-chip", metavar="NAME", help="the chip to simulate, whichever the tests choose")
@@ -29,11 +30,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest may import `asc`, so ours must be there first."""
     if early_config.known_args_namespace.npusim:  # a conftest.py may import asc
         install()
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """With `--npusim`, set up the session's Device."""
     if config.option.npusim:
         install()
         config.add_cleanup((stack := ExitStack()).close)
@@ -71,6 +74,7 @@ def npusim_device(request: pytest.FixtureRequest) -> Iterator["Device"]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+    """Give the test a Device of its own, and judge its fixtures' launches."""
     __tracebackhide__ = True
     names: Any = getattr(item, "fixturenames", None)
     if item.config.option.npusim and names is not None and "npusim_device" not in names:
@@ -80,12 +84,14 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Fail the test if one of its launches has failed."""
     __tracebackhide__ = True
     return (yield from _judged(item, "call"))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    """Judge the launches that its fixtures make as they end."""
     __tracebackhide__ = True
     return (yield from _judged(item, "teardown"))
 
@@ -147,6 +153,7 @@ def _excusing(log: "LaunchLog") -> Iterator[None]:
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """Count the passed tests by their verdicts."""
     reports = terminalreporter.stats.get("passed", ())
     verdicts = Counter(text for report in reports for name, text in report.user_properties if name == "npusim")
     for text, count in verdicts.items():

@@ -14,6 +14,7 @@ from npusim.sandbox import install
 
 
 def check_script(script: str) -> None:
+    """Raises InputError unless this is a file, or a folder with a `__main__.py`."""
     path = Path(script)
     if not (path.is_file() or (path / "__main__.py").is_file()):
         hint = "; for a module, use -m" if not path.exists() and path.suffix != ".py" else ""

@@ -18,6 +18,8 @@ ORDERS = {Space.L1: "NZ", Space.L0A: "ZZ", Space.L0B: "ZN", Space.L0C: "NZ"}
 
 
 class Tile(NamedTuple):
+    """The shape of a matrix that is stored in fractals."""
+
     rows: int
     columns: int
     pitch: int = 0

@@ -66,10 +66,12 @@ class Expressions(ast.NodeVisitor, ABC):
         self.outer_regions = len(walk.regions)
 
     @abstractmethod
-    def call_authored(self, node: ast.Call, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any: ...
+    def call_authored(self, node: ast.Call, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """The value of a call of the author's own function or class."""
 
     @abstractmethod
-    def call_blindly(self, callee: Any) -> Abstract: ...
+    def call_blindly(self, callee: Any) -> Abstract:
+        """The value of a call that we cannot follow."""
 
     def look_aside(self, node: ast.AST) -> None:
         """Note which calls of the language `node` may make, where the walk cannot follow it."""
@@ -81,6 +83,7 @@ class Expressions(ast.NodeVisitor, ABC):
                 frame.visit(call)
 
     def line(self, node: ast.AST) -> Line:
+        """Where a node of this function stands."""
         return Line(self.function.__code__, getattr(node, "lineno", 0))
 
     def report(self, node: ast.AST, rule: Rule, subject: object = "", value: Any = UNKNOWN) -> Any:
@@ -90,6 +93,7 @@ class Expressions(ast.NodeVisitor, ABC):
         return value
 
     def visit(self, node: ast.AST) -> Any:
+        """Reports a rule that the node breaks, and goes on."""
         try:
             return super().visit(node)
         except Broken as broken:
@@ -100,11 +104,13 @@ class Expressions(ast.NodeVisitor, ABC):
             return UNKNOWN
 
     def generic_visit(self, node: ast.AST) -> Any:
+        """pyasc refuses every node that has no visitor here."""
         kind = type(node).__name__
         self.look_aside(node)
         raise Broken(rules.SYNTAX, SYNTAX.get(kind, phrase("quoted", text=kind.lower())))
 
     def decide(self, test: ast.expr) -> bool | Abstract:
+        """A condition's truth, if it is known while pyasc translates."""
         value = self.visit(test)
         if isinstance(value, Number) and self.plain:
             return self.report(test, rules.PLAIN_BRANCH)

@@ -33,6 +33,7 @@ MOST_VISITS = 16  # of one function while looking aside, where every branch is t
 
 
 def walk_kernel(walk: Walk, kernel: Jitted, arguments: dict[str, Any]) -> None:
+    """Go through a kernel with these arguments. What is found is left in `walk`."""
     frame = Function(walk, kernel.fn, arguments, plain=False)
     frame.is_kernel, frame.known = True, set()
     for parameter in ast.walk(kernel.definition.args) if kernel.definition else ():
@@ -61,11 +62,14 @@ def _definition(function: FunctionType) -> ast.FunctionDef | None:
 
 
 class Function(Statements):
+    """One call of a function, which can follow the calls that it makes."""
+
     known: set[str]
     """The helpers whose result types pyasc can look up from here."""
     depth = 0
 
     def translate(self, jitted: Jitted) -> None:
+        """Go through the body of a jit function."""
         if (definition := jitted.definition) is None:
             self.result = UNKNOWN
             self.walk.step_aside().calls.update(jitted.fn.__code__.co_names)
@@ -75,6 +79,7 @@ class Function(Statements):
         self.block(definition.body)
 
     def call_authored(self, node: ast.Call, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """The value of a call of the author's own function or class."""
         if isinstance(callee, type):
             return self.construct(node, callee, args, kwargs)
         if is_jitted(callee):
@@ -106,6 +111,7 @@ class Function(Statements):
         return isinstance(node, ast.Name) and node.id not in self.names
 
     def construct(self, node: ast.Call, cls: type, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """An object of one of the author's classes."""
         if isinstance(cls.__new__, FunctionType):
             return self.call_plain(cls.__new__, [cls, *args], kwargs)
         instance = Instance(cls)
@@ -121,6 +127,7 @@ class Function(Statements):
         return instance
 
     def call_plain(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """The value of a function that pyasc runs as Python."""
         definition = _definition(function)
         self.walk.visits[function] += self.walk.is_aside
         if definition is None or self.depth >= MOST_PLAIN_CALLS or self.walk.visits[function] > MOST_VISITS:
@@ -159,6 +166,7 @@ class Function(Statements):
         return _fresh(first.result) if first.function is callee and first.finished else UNKNOWN
 
     def compare_calls(self, first: Helper, callee: Jitted, arguments: dict[str, Any], line: Line) -> None:
+        """pyasc reuses a helper's first translation, so a later call must agree with the first."""
         name, report = callee.fn.__name__, self.walk.report
         if first.function.fn.__code__ is not callee.fn.__code__:
             return report(rules.SAME_NAME, name, line, first.line)

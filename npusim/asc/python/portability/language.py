@@ -40,15 +40,18 @@ def field(owner: Handle, name: str) -> Any:
 
 
 def assign_field(owner: Handle) -> None:
+    """Raises Broken if pyasc ignores assignments to this object's fields."""
     if issubclass(owner.cls, Params):
         raise Broken(rules.IGNORED_FIELD, owner.cls.__name__)
 
 
 def element(owner: Handle) -> Number | Handle:
+    """What indexing an array or a tensor gives."""
     return Number(owner.dtype) if issubclass(owner.cls, Array) else copy.copy(owner)
 
 
 def number_method(owner: Number, name: str, args: list[Any]) -> Any:
+    """The value of a method of a run-time number."""
     if name == "cast":
         return operators.convert(owner, args[0].name) if isinstance(args[0], DataType) else Number()
     return operators.binary(ast.FloorDiv(), owner, args[0]) if name == "ceildiv" else Number(BIT)
@@ -91,6 +94,7 @@ def result(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
 
 
 def check(function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
+    """Raises Broken if pyasc refuses or mistranslates this call of the language."""
     name = function.__name__
     if name != "set_global_buffer" and any(
         isinstance(v, Handle) and v.bound_in_helper for v in (*args, *kwargs.values())

@@ -17,6 +17,7 @@ UNARY: dict[type, Any] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.In
 
 
 def binary(op: ast.operator | ast.cmpop, left: Any, right: Any) -> Any:
+    """The value of an arithmetic operator or a comparison."""
     if isinstance(op, ast.Is | ast.IsNot):
         return UNKNOWN if UNKNOWN in (_mark(left), _mark(right)) else (left is right) == isinstance(op, ast.Is)
     if type(op) not in OPERATORS:
@@ -69,6 +70,7 @@ def _at_run_time(name: str, left: Any, right: Any) -> Number:
 
 
 def convert(value: Any, dtype: str) -> Number:
+    """The run-time number of this type that a value becomes."""
     if not isinstance(value, Number):
         return Number(dtype)
     if value.dtype and dtype and BIT not in (value.dtype, dtype):
@@ -79,6 +81,7 @@ def convert(value: Any, dtype: str) -> Number:
 
 
 def unary(op: ast.unaryop, value: Any) -> Any:
+    """The value of `+`, `-`, `~` or `not`."""
     if isinstance(value, Abstract) and not isinstance(value, Number):
         return UNKNOWN
     if not isinstance(value, Number):
@@ -93,6 +96,7 @@ def unary(op: ast.unaryop, value: Any) -> Any:
 
 
 def logical(op: ast.boolop, values: list[Any]) -> Any:
+    """The value of `and` or `or`."""
     word = "and" if isinstance(op, ast.And) else "or"
     result = Number(BIT) if any(isinstance(value, Number) for value in values) else UNKNOWN
     if is_constant(values):

@@ -25,10 +25,12 @@ class Jitted(Protocol):
     constants: set[str]
 
     @property
-    def definition(self) -> ast.FunctionDef | None: ...
+    def definition(self) -> ast.FunctionDef | None:
+        """Its syntax tree; None if it has no source."""
 
 
 def is_jitted(value: Any) -> TypeGuard[Jitted]:
+    """By the name of its class, since the compiler imports this package."""
     return type(value).__name__ == "JITFunction"
 
 
@@ -41,15 +43,19 @@ class Line(Site):
 
     @property
     def locations(self) -> tuple[Location, ...]:
+        """The line, with no callers."""
         text = "".join(source_lines(self.code)[self.number - 1 : self.number])
         return (Location(self.code.co_filename, self.number, text.strip()),)
 
     @property
     def subject(self) -> str:
+        """Empty: it makes no tensor."""
         return ""
 
 
 class Problem(NamedTuple):
+    """A broken rule. `earlier` is a helper's first call, where that has to do with it."""
+
     rule: Rule
     subject: Phrase | str
     line: Line
@@ -94,6 +100,8 @@ class Helper:
 
 
 class Walk:
+    """The state that all the functions of one kernel share."""
+
     def __init__(self, has_kernel_type: bool, assumptions: Assumptions) -> None:
         self.has_kernel_type, self.assumptions = has_kernel_type, assumptions
         self.calls: set[str] = set()
@@ -116,6 +124,7 @@ class Walk:
         self._places: dict[Hashable, Place] = {}
 
     def report(self, rule: Rule, subject: object, line: Line, earlier: Line | None = None) -> None:
+        """Keep a rule's first problem at each line; of notes and rules for the whole kernel, for each subject."""
         once = rule.severity == "note" or rule is rules.VECTOR_ONLY or rule is rules.LAZY_ANNOTATIONS
         key = (rule, str(subject)) if once else (rule, line)
         self.problems.setdefault(
@@ -123,15 +132,18 @@ class Walk:
         )
 
     def step_aside(self) -> "Walk":
+        """The walk that takes the code which pyasc may not translate."""
         if self.aside is None and not self.is_aside:
             self.aside = Walk(self.has_kernel_type, self.assumptions)
             self.aside.is_aside = True
         return self.aside or self
 
     def holds(self, owner: Any, key: Hashable) -> bool:
+        """Whether this attribute or item has been loaded or stored."""
         return (id(owner), key) in self._places
 
     def load(self, owner: Any, key: Hashable, initial: Any = None) -> Any:
+        """The value of an attribute or item; `initial`, if none has been stored."""
         place = self._places.setdefault((id(owner), key), Place(owner, initial))
         place.read = next(self.clock)
         if place.store and any(region not in self.regions for region in place.regions):

@@ -18,11 +18,14 @@ LEAST_UNROLLED = 8  # turns of a static_range, even when the walk has none to sp
 
 
 class Statements(Expressions, ABC):
+    """Adds statements, and the scopes that pyasc gives run-time branches and loops."""
+
     is_kernel = False
     returned = may_go_on = False
     result: Any = None
 
     def block(self, statements: list[ast.stmt]) -> None:
+        """Go through statements, until one returns."""
         for statement in statements:
             if not self.returned:
                 self.visit(statement)
@@ -30,6 +33,7 @@ class Statements(Expressions, ABC):
                 self.look_aside(statement)
 
     def bind(self, name: str, value: Any, node: ast.AST) -> None:
+        """Give a name its value, and note where."""
         self.names[name] = value
         for region in self.walk.regions[self.outer_regions :][-1:]:
             region.assigned[name] = node
@@ -43,6 +47,7 @@ class Statements(Expressions, ABC):
             self.returned, self.may_go_on, self.result = True, True, UNKNOWN
 
     def generic_visit(self, node: ast.AST) -> Any:
+        """pyasc refuses every statement that has no visitor here."""
         if isinstance(node, ast.stmt):
             self.give_up(node)
         return super().generic_visit(node)
@@ -79,6 +84,7 @@ class Statements(Expressions, ABC):
         self.assign(node.target, value)
 
     def assign(self, target: ast.expr, value: Any) -> None:
+        """To a name, a tuple, an attribute or an item."""
         match target:
             case ast.Name(id=name):
                 self.bind(name, value, target)
@@ -146,6 +152,7 @@ class Statements(Expressions, ABC):
             self.past_counters[node.target.id] = value
 
     def unroll(self, node: ast.For, counter: str, bounds: list[Any]) -> None:
+        """Go through a loop over static_range."""
         if not all(isinstance(bound, int) for bound in bounds):
             self.give_up(node)
             if any(isinstance(bound, Number) for bound in bounds):
@@ -184,6 +191,7 @@ class Statements(Expressions, ABC):
 
     @contextmanager
     def region(self, loop: bool) -> Iterator[Region]:
+        """The scope of a run-time branch or loop."""
         region = Region(loop, next(self.walk.clock), self.names)
         self.names = dict(self.names)
         self.walk.regions.append(region)
@@ -220,6 +228,7 @@ class Statements(Expressions, ABC):
             self.bind(name, value, node)
 
     def check_change(self, region: Region, name: str, new: Any, on_every_path: bool) -> None:
+        """Whether pyasc can carry a name's new value out of a region."""
         node, old = region.assigned[name], region.entry[name]
         if old is UNKNOWN or new is UNKNOWN:
             return

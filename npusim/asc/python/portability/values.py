@@ -9,6 +9,8 @@ BIT = "bool"  # the type of a comparison
 
 
 class Abstract:
+    """A value that is no constant while pyasc translates."""
+
     pass
 
 
@@ -18,6 +20,8 @@ UNKNOWN = Abstract()
 
 @dataclass(eq=False)
 class Number(Abstract):
+    """A run-time number."""
+
     dtype: str = ""
     """Empty if we cannot tell."""
 
@@ -42,11 +46,14 @@ class Instance(Abstract):
 
 @dataclass(eq=False)
 class Method(Abstract):
+    """A function with the object that it was looked up on."""
+
     owner: Any
     function: Any
 
 
 def is_constant(value: Any) -> bool:
+    """Whether it is known in full while pyasc translates."""
     if isinstance(value, tuple | list):
         return all(map(is_constant, value))
     return not isinstance(value, Abstract)
