@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from npusim.asc.debugging import looks
+from npusim.asc.debugging import inspection
 from npusim.asc.python import scalars
 from npusim.asc.python.core import here
 from npusim.asc.shapes import ShapeInfo
@@ -63,15 +63,15 @@ class Tensor(lowered.Tensor):
     def __repr__(self) -> str:
         if self.view is UNBOUND:
             return f"<{type(self).__name__} with no memory>"
-        return looks.describe(self, self.get_shape_info()._shape.padded)
+        return inspection.describe(self, self.get_shape_info()._shape.padded)
 
     def peek(self, *shape: int) -> np.ma.MaskedArray:
         """For debugging: the current values, with the undefined ones masked. Fractal tiles come as matrices."""
-        return looks.peek(self, self.get_shape_info()._shape.padded, shape)
+        return inspection.peek(self, self.get_shape_info()._shape.padded, shape)
 
-    def last_writer(self, *index: int) -> looks.Writer:
+    def last_writer(self, *index: int) -> inspection.Writer:
         """For debugging: the call that last wrote an element, given by its offset, or by its row and column."""
-        return looks.last_writer(self, self.get_shape_info()._shape.padded, index)
+        return inspection.last_writer(self, self.get_shape_info()._shape.padded, index)
 
     def set_shape_info(self, shape_info: ShapeInfo) -> None:
         """Attach a shape, for the calls that read one. Slices do not inherit it."""

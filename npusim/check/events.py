@@ -31,7 +31,7 @@ class Event(IntEnum):
     PITCH = 16
     UNDEFINED_OFFSET = 17
     # Python finds the rest when the launch has ended.
-    RIVAL_FLAG = 18
+    OTHER_STORE = 18
     MISSED_FLAG = 19
     UNDEFINED_FLAG = 20
     OVERFLOW = 21

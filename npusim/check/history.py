@@ -39,8 +39,8 @@ NODE = np.dtype(
 )
 CONFLICT = np.dtype([("node", np.uint8, NODE.itemsize), ("operand", np.int64), ("address", np.int64)])
 # Bytes that an unordered write is about to replace; a copy of the block follows.
-CONTEST = np.dtype([(name, np.int64) for name in ("host", "address", "mask", "other", "other_site", "kind")])
-NODE_SIZE, CONFLICT_SIZE, CONTEST_SIZE = NODE.itemsize, CONFLICT.itemsize, CONTEST.itemsize + BLOCK
+WRITE_RACE = np.dtype([(name, np.int64) for name in ("host", "address", "mask", "other", "other_site", "kind")])
+NODE_SIZE, CONFLICT_SIZE, WRITE_RACE_SIZE = NODE.itemsize, CONFLICT.itemsize, WRITE_RACE.itemsize + BLOCK
 MOST_CONFLICTS = 32  # of one record, each with another site
 WHOLE = (1 << BLOCK) - 1
 M, FIX = int(Pipe.M), int(Pipe.FIX)
@@ -141,15 +141,15 @@ def _judge(state: Any, node: Any, entry: Any, host: int, block: int, mask: int) 
         log(state, Event.SHARED_LINE, entry.operand, address, node.number, node.site)
         return False
     if node.kind == entry.kind == WRITE and entry.traits & IN_GM and state.values and node.pipe != S != entry.pipe:
-        contested = pool_at(state, Pool.CONTESTED)
-        if make_room(state, contested, contested.used + CONTEST_SIZE):
-            contest = struct_at(contested.data + contested.used, CONTEST)
-            contest.host, contest.address, contest.mask = host + block * BLOCK, address, mask
-            contest.other, contest.other_site, contest.kind = node.number, node.site, node.core != entry.core
-            contested.used += CONTEST_SIZE
+        races = pool_at(state, Pool.WRITE_RACES)
+        if make_room(state, races, races.used + WRITE_RACE_SIZE):
+            race = struct_at(races.data + races.used, WRITE_RACE)
+            race.host, race.address, race.mask = host + block * BLOCK, address, mask
+            race.other, race.other_site, race.kind = node.number, node.site, node.core != entry.core
+            races.used += WRITE_RACE_SIZE
             for i in range(BLOCK):
                 if mask >> i & 1:
-                    move(contested.data + contested.used - BLOCK + i, contest.host + i, 1)
+                    move(races.data + races.used - BLOCK + i, race.host + i, 1)
         return True
     # A later operand of this record may yet be given an order that covers this pair, so the verdict waits.
     slot = 0
@@ -173,7 +173,7 @@ def _judge(state: Any, node: Any, entry: Any, host: int, block: int, mask: int) 
 @internal
 def _successor(state: Any, head: int, entry: Any, host: int, block: int, mask: int) -> int:
     """Judge an access against one block's list, and return the list that follows from it."""
-    index, depth, changed, rest, contested, covered = head, 0, 0, head, False, mask
+    index, depth, changed, rest, racing, covered = head, 0, 0, head, False, mask
     while index:
         node, depth = node_at(state, index), depth + 1
         if node.number == entry.number and node.kind == entry.kind and node.traits == entry.traits:
@@ -182,7 +182,7 @@ def _successor(state: Any, head: int, entry: Any, host: int, block: int, mask: i
         elif node.mask & mask:
             writes = node.kind == WRITE or (node.kind != entry.kind and min(node.kind, entry.kind) < READ)
             if writes and node.number != entry.number:
-                contested |= _judge(state, node, entry, host, block, node.mask & mask)
+                racing |= _judge(state, node, entry, host, block, node.mask & mask)
             if _superseded(state, node, entry):
                 changed, rest = depth, node.next
         index = node.next
@@ -201,10 +201,10 @@ def _successor(state: Any, head: int, entry: Any, host: int, block: int, mask: i
         successor = _prepend(state, entry, covered, rest)
     else:  # blocks that had different pasts share one list again
         state.fresh = successor = state.fresh or _prepend(state, entry, covered, rest)
-    if not contested:
+    if not racing:
         node = node_at(state, head)
         node.serial, node.covered, node.successor = state.serial, mask, successor
-    return -successor if contested else successor
+    return -successor if racing else successor
 
 
 @inline
@@ -247,7 +247,7 @@ def touch(state_address: int, memory_address: int, access_address: int) -> int:
                 successor = np.int64(node.successor)
                 if node.serial != state.serial or node.covered != mask:
                     successor = _successor(state, head, entry, memory.values, block, mask)
-                    if successor < 0:  # contested bytes are looked at block by block
+                    if successor < 0:  # bytes with a write race are looked at block by block
                         successor, count = -successor, 1
                 for i in range(count):
                     cells[block + i] = successor
@@ -273,18 +273,18 @@ def report_conflicts(state: Any, entry: Any) -> None:
 
 
 @inline
-def report_contests(state: Any) -> None:
+def report_write_races(state: Any) -> None:
     """The record has run. Unordered writes are harmless if it changed none of the bytes that they share."""
-    contested, changed = pool_at(state, Pool.CONTESTED), False
-    for start in range(contested.data, contested.data + contested.used, CONTEST_SIZE):
-        contest, old = struct_at(start, CONTEST), pointer(start + CONTEST_SIZE - BLOCK, np.uint8)
+    races, changed = pool_at(state, Pool.WRITE_RACES), False
+    for start in range(races.data, races.data + races.used, WRITE_RACE_SIZE):
+        race, old = struct_at(start, WRITE_RACE), pointer(start + WRITE_RACE_SIZE - BLOCK, np.uint8)
         for i in range(BLOCK):
-            if contest.mask >> i & 1 and old[i] != pointer(contest.host, np.uint8)[i]:
-                kind = Event.CROSS_RACE if contest.kind else Event.RACE
-                log(state, kind, 0, contest.address, contest.other, contest.other_site)
+            if race.mask >> i & 1 and old[i] != pointer(race.host, np.uint8)[i]:
+                kind = Event.CROSS_RACE if race.kind else Event.RACE
+                log(state, kind, 0, race.address, race.other, race.other_site)
                 changed = True
                 break
-    if contested.used and not changed:
-        contest = struct_at(contested.data, CONTEST)
-        log(state, Event.SAME_VALUES, 0, contest.address, contest.other, contest.other_site)
-    contested.used = 0
+    if races.used and not changed:
+        race = struct_at(races.data, WRITE_RACE)
+        log(state, Event.SAME_VALUES, 0, race.address, race.other, race.other_site)
+    races.used = 0

@@ -18,7 +18,7 @@ from npusim.check.history import (
     WRITE,
     last_write,
     report_conflicts,
-    report_contests,
+    report_write_races,
 )
 from npusim.check.non_finite import is_watched, note_non_finite
 from npusim.check.overlap import may_overlap
@@ -161,7 +161,7 @@ def after(state_address: int, address: int, number: int, count: int) -> int:
     """Called once a record has run, to judge what depends on the values that it wrote."""
     state, record = struct_at(state_address, STATE), struct_at(address, ANY)
     restore_memory(state)
-    report_contests(state)
+    report_write_races(state)
     if is_watched(record.op, record.dtype, view_at(state.views, record.dst_view).space):
         note_non_finite(state, record, memory_of(state, record, DST), count)
     return 0

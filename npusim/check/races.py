@@ -165,7 +165,7 @@ def raised_early(incident: Incident, flag: int) -> Fault:
     )
 
 
-def rival_flag(incident: Incident) -> Fault:
+def other_store(incident: Incident) -> Fault:
     """A polling loop that another core's store could have ended."""
     view, core, other = incident.later.view, incident.core, incident.other_core
     return fault("cross-core-race.other-store", *_both_cores(incident), tensor=view, core=core, other_core=other)

@@ -147,7 +147,7 @@ FAULTS: dict[int, Callable[[Incident], Fault]] = {
     Event.TYPE: _type,
     Event.PITCH: _pitch,
     Event.UNDEFINED_OFFSET: _undefined_offset,
-    Event.RIVAL_FLAG: races.rival_flag,
+    Event.OTHER_STORE: races.other_store,
     Event.MISSED_FLAG: races.missed_flag,
     Event.UNDEFINED_FLAG: races.undefined_flag,
     Event.OVERFLOW: _overflow,

@@ -16,7 +16,7 @@ class Pool(IntEnum):
 
     NODES = 0
     SIGNALS = 1  # a clock for each slot of a cross-core signal
-    CONTESTED = 2
+    WRITE_RACES = 2
     TAINTED = 3  # a byte for each record: whether it wrote undefined bytes
     NON_FINITE = 4
     STORES = 5  # those that may raise a flag in GM

@@ -85,9 +85,9 @@ class Waits:
             for _, position, store in self._unseen(window, number, last.clock):
                 if not (changed := window.changed_by(store) & looked).any():
                     continue
-                rival = position == 0 or (changed & awaited).any()
-                if rival and not all(store.implies(each.store) for each in wait):
-                    self.polling.note(Event.RIVAL_FLAG, poll, number, store)
+                could_end = position == 0 or (changed & awaited).any()
+                if could_end and not all(store.implies(each.store) for each in wait):
+                    self.polling.note(Event.OTHER_STORE, poll, number, store)
                 elif shown and _undoes(window, store, shown[-1], looked):
                     self.polling.note(Event.MISSED_FLAG, poll, number, store)
 

@@ -1,1 +1,1 @@
-"""Looking into a running kernel. A look issues no instruction, so it changes no value, finding or time."""
+"""Looking into a running kernel. That issues no instruction, so it changes no value, finding or time."""
