@@ -8,9 +8,9 @@ from npusim.version import __version__ as __version__
 if TYPE_CHECKING:
     from npusim.errors import InputError
     from npusim.messages.findings import Finding, KernelError
-    from npusim.runtime import Device, Run, output, placeholder, workspace
+    from npusim.runtime import Device, Run, output, placeholder, run_stream, workspace
 
-__all__ = ["Device", "Finding", "InputError", "KernelError", "Run", "output", "placeholder", "workspace"]
+__all__ = ["Device", "Finding", "InputError", "KernelError", "Run", "output", "placeholder", "run_stream", "workspace"]
 
 _HOMES = dict.fromkeys(__all__, "runtime") | {
     "Finding": "messages.findings",

@@ -12,7 +12,7 @@ from typing import Any
 from npusim.chips.figures import frozen
 from npusim.errors import InputError
 
-__all__ = ["DEFAULT", "SCHEMA", "Chip", "load", "names"]
+__all__ = ["DEFAULT", "SCHEMA", "Chip", "figures_of", "load", "names", "of_figures"]
 
 DEFAULT = "Ascend910B1"
 SCHEMA = 1  # also that of a file which names none
@@ -60,12 +60,23 @@ def names() -> list[str]:
 def load(chip: str | os.PathLike[str]) -> Chip:
     """A built-in chip by name (any letter case, "Ascend" optional), or the user's own `.toml` file."""
     if Path(chip).suffix.lower() == ".toml":
-        name, figures = Path(chip).stem, _read(Path(chip))
-        _check(figures, _built_in(DEFAULT), os.fspath(chip), ())
-        figures = _merge(_built_in(DEFAULT), figures)
-    else:
-        name = _full_name(os.fspath(chip))
-        figures = _built_in(name)
+        return of_figures(Path(chip).stem, _read(Path(chip)), os.fspath(chip))
+    name = _full_name(os.fspath(chip))
+    return _chip(name, _built_in(name))
+
+
+def of_figures(name: str, figures: dict[str, Any], source: str) -> Chip:
+    """A chip from the tables of a user's file. An error names `source`."""
+    _check(figures, _built_in(DEFAULT), source, ())
+    return _chip(name, _merge(_built_in(DEFAULT), figures))
+
+
+def figures_of(chip: Chip) -> dict[str, Any]:
+    """The tables that its file would have."""
+    return {key: value for key, value in vars(chip).items() if key not in ("name", "timing")} | chip.timing
+
+
+def _chip(name: str, figures: dict[str, Any]) -> Chip:
     tables = {key: value for key, value in figures.items() if isinstance(value, dict)}
     plain = {key: value for key, value in figures.items() if key not in tables}
     return Chip(name, **plain, memory=tables.pop("memory"), timing=tables)

@@ -18,7 +18,8 @@ from npusim.viz.figures import check_picture
 
 if TYPE_CHECKING:
     from npusim.runtime import Device, Run
-    from npusim.runtime.verdict import LaunchLog, Verdict
+    from npusim.runtime.launch_log import LaunchLog
+    from npusim.runtime.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Options:
         list[str] | None, Option(metavar="KIND", help="Leave out a kind of finding. May be repeated.")
     ] = None
     json: Annotated[Path | None, Option(metavar="FILE", help="Write every launch's figures and findings.")] = None
+    save_streams: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Save each launch as a .stream file, which npusim run replays.")
+    ] = None
 
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw occupancy and pipes: .png, .svg or .pdf.")] = None
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report, with zoom and hover.")] = None
@@ -95,7 +99,7 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
     from npusim.messages.findings import KernelError
     from npusim.runtime import Device
     from npusim.runtime.first_run import compiling_ahead
-    from npusim.runtime.verdict import LaunchLog
+    from npusim.runtime.launch_log import LaunchLog
 
     terminal, folder = Terminal(), Path.cwd()
     log = LaunchLog(lambda run: terminal.end_launch(run.findings))
@@ -106,6 +110,7 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
             values=not options.timing_only,
             keep_going=options.keep_going,
             ignore=[kind.strip().lower() for kinds in options.ignore or () for kind in kinds.split(",")],
+            streams=options.save_streams,
             progress=terminal.show_progress if sys.stderr.isatty() else None,
             log=log,
         ),

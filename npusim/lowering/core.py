@@ -75,7 +75,7 @@ class Core(Issuer):
         self.flags = Flags(self)
         self.layout: Layout | None = None
         """That of the TPipe, while there is one."""
-        self.buffers = cores.launch.reserved[number]
+        self.buffers = cores.launch.reservations.held[number]
         """Those reserved now, in order, each with the number of the record that reserves it."""
         self.ub_end = self.resets = 0
         self.lanes_kept: int | None = None
@@ -137,9 +137,9 @@ class Core(Issuer):
             return buffer
         if end > (capacity := launch.memories.capacity[space]):
             launch.executor.flush()  # an earlier fault comes first
-            fault = bounds.over_capacity(buffer, launch.buffers_of(self.id, space), capacity)
+            fault = bounds.over_capacity(buffer, launch.reservations.of(self.id, space), capacity)
             launch.report(fault, Effect.STOPS, self.name)
-        self.buffers[buffer] = launch.executor.issued
+        launch.reserve(self.id, buffer, launch.executor.issued)
         self.ub_end = max(self.ub_end, end if space == UB else 0)
         launch.memories.open(self.id, space)
         self.mark(RESERVE, launch.memories.view(buffer, start, BYTES, None).id)
@@ -148,9 +148,7 @@ class Core(Issuer):
     def reset_buffers(self) -> None:
         """Give up the buffers of the core's TPipe."""
         self.launch.executor.flush()  # faults name their neighbours from the buffers of the time
-        self.launch.note_peak(self.id)
-        for buffer in [buffer for buffer in self.buffers if buffer.generation >= 0]:
-            del self.buffers[buffer]
+        self.launch.release_buffers(self.id)
         self.resets += 1
         self.mark(Step.RESET)
 

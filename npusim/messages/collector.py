@@ -8,7 +8,7 @@ from npusim.check.faults import KINDS, Fault, as_json
 from npusim.errors import InputError
 from npusim.isa.stream import Location, Site
 from npusim.messages.findings import Finding, Related
-from npusim.messages.writer import word
+from npusim.messages.writer import Words, word
 
 SILENCER = re.compile(r"(?:#|//)\s*npusim:\s*ignore\[([^]]*)]")
 
@@ -48,6 +48,7 @@ class Findings:
         core: object = "",
         count: int = 1,
         silenceable: bool = True,
+        words: Words | None = None,
     ) -> Finding | None:
         """`position` is the number of the record at which it happened. Returns None if the author has silenced it."""
         kind, calls = fault.kind, [sites[mention.site].locations for mention in fault.mentions]
@@ -62,14 +63,14 @@ class Findings:
                 self.ignored.add(kind)
             self._seen[key] = None
             return None
-        finding = self._seen[key] = finding_of(fault, sites, language)
+        finding = self._seen[key] = finding_of(fault, sites, language, words)
         finding.core, finding.count, finding._position = str(core), count, position
         return finding
 
 
-def finding_of(fault: Fault, sites: Sequence[Site], language: str) -> Finding:
-    """One fault in words."""
-    message, fix, notes = word(fault, language, sites)
+def finding_of(fault: Fault, sites: Sequence[Site], language: str, words: Words | None = None) -> Finding:
+    """One fault in words: its rule's, or those that it was saved with."""
+    message, fix, notes = words or word(fault, language, sites)
     lines = dict.fromkeys(
         line
         for mention, note in zip(fault.mentions, notes, strict=True)

@@ -59,6 +59,7 @@ def line_of(site: Site, seen_from: Site | None = None) -> str:
 FILTERS: dict[str, Callable[..., str]] = {
     "n": "{:,}".format,
     "counted": counted,
+    "tuple": lambda numbers: str(tuple(numbers)),
     "spans": spans,
     "cores": cores,
     "core": lambda name: cores([name]),

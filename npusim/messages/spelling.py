@@ -37,3 +37,8 @@ def spelling(language: str) -> Spelling:
     """That of a Stream's `language`."""
     path = Path(__file__).with_name("spellings") / f"{language}.toml"
     return Spelling(**tomllib.loads(path.read_text(encoding="utf-8")))
+
+
+def languages() -> list[str]:
+    """Those that have a spelling."""
+    return [path.stem for path in Path(__file__).with_name("spellings").glob("*.toml")]

@@ -88,7 +88,7 @@ def say(phrase: Phrase, language: str, sites: Sequence[Site] = (), site: int = 0
 
 def word(fault: Fault, language: str, sites: Sequence[Site]) -> Words:
     """All that is said of a fault."""
-    rule = catalogue().rules[fault.rule] if "." in fault.rule else {"message": "{{ message }}", "fix": "{{ fix }}"}
+    rule = catalogue().rules[fault.rule]
     site = fault.mentions[0].site if fault.mentions else 0
     message, fix = (fill(rule[part], fault.fields, language, sites, site) for part in ("message", "fix"))
     return Words(message, fix, [say(mention.note, language, sites, site) for mention in fault.mentions])

@@ -8,24 +8,22 @@ import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from npusim.check import faults, naming
-from npusim.check.findings import Fault, Mention
+from npusim.check import naming
+from npusim.check.faults import Fault, fault, mention
 from npusim.check.outputs import Contents
 from npusim.check.sanitizer import Sanitizer
 from npusim.check.state import Pool
 from npusim.isa.machine import Space, Type
 from npusim.isa.stream import Buffer, View
-from npusim.messages import phrases
 from npusim.runtime.allocation import Allocation, lazy_zeros, owner_of
 from npusim.runtime.arguments import Argument, element_type, is_workspace
-from npusim.runtime.host_lines import HostSite, host_line
-
-if TYPE_CHECKING:
-    from npusim.runtime.launch import Launch
+from npusim.runtime.device import Device
+from npusim.runtime.executor import Executor
+from npusim.runtime.saved.recorder import Recorder
 
 LARGEST_INSPECTED = 1 << 32  # bytes of a placeholder whose contents are looked at when the kernel ends
 
@@ -44,9 +42,14 @@ class _Place:
 
 
 class Binding:
-    def __init__(self, launch: "Launch", tensors: Mapping[str, Argument]) -> None:
-        self.launch, self.memories, self.memory = launch, launch.memories, launch.device.memory
-        self.tensors, self._follows = tensors, launch.device.check and launch.device.values
+    """The GM of one launch. Its faults are reported at `site`, the host's call."""
+
+    def __init__(
+        self, device: Device, executor: Executor, tensors: Mapping[str, Argument], site: int, recorder: Recorder | None
+    ) -> None:
+        self.memories, self.memory, self.tensors = executor.memories, device.memory, tensors
+        self._executor, self._call, self._recorder = executor, mention(site), recorder
+        self._follows = device.check and device.values
         self._rows: dict[Allocation, int] = {}
         self._taken_in: dict[Allocation, View] = {}
         types = {name: element_type(tensor.dtype, name) for name, tensor in tensors.items()}
@@ -77,6 +80,8 @@ class Binding:
     def _view(self, name: str, allocation: Allocation, part: np.ndarray, dtype: Type) -> View:
         if allocation not in self._rows:
             self._rows[allocation] = self.memories.add_allocation(allocation)
+        if self._recorder:
+            self._recorder.bind(name, allocation, part)
         (start, end), row = allocation.extent(part), self._rows[allocation]
         make = functools.partial(Buffer, space=Space.GM, start=start, end=end, site=None, label=name, memory=row)
         return self.memories.view(self.memories.buffer((name, row), make), start, dtype, None)
@@ -97,52 +102,43 @@ class Binding:
         if (allocation := self.memory.find(address)) is None:
             return None
         if allocation not in self._taken_in:
-            with self.launch.executor.changing_memories():
+            with self._executor.changing_memories():
                 name = f"allocation {len(self._taken_in)}"
                 self._taken_in[allocation] = self._view(name, allocation, allocation.values, Type.UINT8)
         return self._taken_in[allocation], address - allocation.address
 
-    def objections(self) -> Iterator[Fault]:
+    def layout_faults(self) -> Iterator[Fault]:
         """What is wrong with the arguments, whatever the kernel does."""
         for name, tensor in self.tensors.items():
             if tensor.array is None or tensor.array.flags.c_contiguous:
                 continue
-            layout = f"shape {tensor.shape}, strides {tuple(s // tensor.dtype.itemsize for s in tensor.array.strides)}"
-            fix = "pass np.ascontiguousarray(...) or .contiguous(), and copy a result into the view afterwards"
+            strides = [stride // tensor.dtype.itemsize for stride in tensor.array.strides]
+            fields: dict[str, Any] = {"tensor": name, "shape": tensor.shape, "strides": strides}
             if isinstance(owner_of(tensor.array), Allocation):
-                message = f"`{name}` is a strided view ({layout}): the kernel sees its storage, not its order"
-                fix = "pass .contiguous(), unless the kernel applies the strides itself"
-                yield Fault("argument", message, fix, _launch_line(), name, "note")
+                yield fault("argument.strided-on-card", self._call, variety=name, severity="note", **fields)
             else:
-                message = (
-                    f"`{name}` is a host array that is not contiguous ({layout})\nAfter the launch pyasc copies every "
-                    "array back, inputs too, in one piece from its first byte, over whatever lies there."
-                )
-                yield Fault("argument", message, fix, _launch_line(), name)
+                yield fault("argument.strided-on-host", self._call, variety=name, **fields)
 
-    def inspect(self, sanitizer: Sanitizer) -> Iterator[Fault | faults.Fault]:
+    def inspect(self, sanitizer: Sanitizer) -> Iterator[Fault]:
         """What is wrong with the arguments once the kernel has ended."""
         for name, tensor in self.tensors.items():
             if not is_workspace(name, tensor) and (tensor.array is not None or tensor.nbytes <= LARGEST_INSPECTED):
                 view = self.views[name]
                 declared = tensor.role == "output" and view.buffer.end - view.buffer.start == tensor.nbytes
                 yield from sanitizer.inspect(view, self.memories.storage[view.buffer.memory], declared)
+
+    def lost_stores(self, sanitizer: Sanitizer) -> Iterator[Fault]:
+        """What the kernel wrote to a host array, and a later argument's copy then overwrote."""
         for (earlier, later), (start, end) in self._sharing.items():
             view = self.views[earlier]
             written = Contents(sanitizer, view, self.memories.storage[view.buffer.memory]).written().clip(start, end)
             if len(lost := written[written[:, 0] < written[:, 1]]):
                 size = self.tensors[earlier].dtype.itemsize
-                where = phrases.spans(**naming.spans(earlier, (lost + np.array([0, size - 1])) // size).fields)
-                message = (
-                    f"what the kernel writes to {where} is lost, since `{later}` is the same memory of the host's\n"
-                    f"pyasc gives each a copy of its own, and copies `{later}` back last."
-                )
-                fix = "pass separate arrays, or move the tensor to the card first, where the two share their bytes"
-                yield Fault("argument", message, fix, _launch_line(), (earlier, later))
+                elements = naming.spans(earlier, (lost + np.array([0, size - 1])) // size)
+                yield fault("argument.lost-store", self._call, variety=(earlier, later), elements=elements, later=later)
 
-    def conclude(self) -> None:
+    def conclude(self, kernel: str, sanitizer: Sanitizer | None) -> None:
         """Copy the host's arrays back, and keep what is undefined for later launches."""
-        sanitizer = self.launch.sanitizer
         made_undefined = sanitizer and len(sanitizer.pool(Pool.TAINTED))
         for name, place in self._places.items():
             if place.host is None:
@@ -156,7 +152,7 @@ class Binding:
         arguments = [(self._places[name].allocation, view) for name, view in self.views.items()]
         for allocation, view in [*arguments, *self._taken_in.items()]:
             if sanitizer and sanitizer.usage_of(view.buffer)["high"]:
-                allocation.writer = self.launch.name
+                allocation.writer = kernel
         if not self._follows:  # nothing saw what the kernel wrote, so nothing may be called undefined
             parts = [(place.allocation, place.part) for place in self._places.values()]
             for allocation, part in [*parts, *((allocation, allocation.values) for allocation in self._taken_in)]:
@@ -186,7 +182,3 @@ def _sharing(places: Mapping[str, _Place]) -> dict[tuple[str, str], tuple[int, i
         if (start := max(offset, 0)) < (end := min(offset + second.size, first.size)):
             pairs[earlier, later] = start, end
     return pairs
-
-
-def _launch_line() -> list[Mention]:
-    return [(HostSite(host_line()), "")]

@@ -3,18 +3,21 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from npusim import chips
-from npusim.check.findings import Fault
+from npusim.check.faults import Fault
 from npusim.errors import RefusedLaunch
+from npusim.isa.stream import Site
 from npusim.messages.collector import Findings, known_kinds
 from npusim.messages.findings import Finding, KernelError
 from npusim.runtime.global_memory import GlobalMemory
+from npusim.runtime.launch_log import LaunchLog
 from npusim.runtime.run import Run
-from npusim.runtime.verdict import LaunchLog, Verdict
+from npusim.runtime.saved.files import Folder
+from npusim.runtime.verdict import Verdict
 
 
 class Device:
@@ -26,11 +29,12 @@ class Device:
     values: compute results. Without them only integers of 16 bits and more are real, which is enough for timing.
     keep_going: collect errors instead of raising KernelError, and go on where the device would.
     ignore: kinds of finding to leave out.
+    streams: a folder in which to save each launch, for `run_stream`.
     progress: called now and then with the kernel's name, the cores finished, all cores, and the instructions so far.
     on_run: called with each Run as its launch ends.
     log: where launches are put down for a verdict.
 
-    A Device inside another takes over its `progress`, `on_run` and `log`, unless it has its own.
+    A Device inside another takes over its `streams`, `progress`, `on_run` and `log`, unless it has its own.
     """
 
     def __init__(
@@ -42,6 +46,7 @@ class Device:
         values: bool = True,
         keep_going: bool = False,
         ignore: Iterable[str] = (),
+        streams: str | os.PathLike[str] | None = None,
         progress: Callable[[str, int, int, int], None] | None = None,
         on_run: Callable[[Run], None] | None = None,
         log: LaunchLog | None = None,
@@ -50,6 +55,7 @@ class Device:
         self.check, self.timing, self.values, self.keep_going = check, timing, values, keep_going
         self.ignore = known_kinds(ignore)
         self.progress, self.on_run, self.log = progress, on_run, log
+        self.streams = None if streams is None else Folder(streams)
         self.runs: list[Run] = []
         """Every launch so far, failed ones included."""
         self.refusals: list[RefusedLaunch] = []
@@ -63,7 +69,7 @@ class Device:
     def __enter__(self) -> "Device":
         outer = current_device()
         self.progress, self.on_run = self.progress or outer.progress, self.on_run or outer.on_run
-        self.log = self.log or outer.log
+        self.log, self.streams = self.log or outer.log, self.streams or outer.streams
         self._entries.append(None)
         _ENTERED.set((*_ENTERED.get(), self))
         return self
@@ -103,9 +109,9 @@ class Device:
         if self.log:
             self.log.add(run)
 
-    def _report(self, fault: Fault) -> None:
-        """A fault of the host's. Raises KernelError, unless the Device keeps going."""
-        if not (self.check and self.values and (finding := Findings(self.ignore).add(*fault.as_data([]), "pyasc"))):
+    def _report(self, fault: Fault, sites: Sequence[Site]) -> None:
+        """A fault of the host's, which reads alike in all languages. Raises KernelError, unless told to keep going."""
+        if not (self.check and self.values and (finding := Findings(self.ignore).add(fault, sites, "pyasc"))):
             return
         if self._entries:
             self.faults.append(finding)

@@ -4,28 +4,29 @@ import ctypes
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numba
 import numpy as np
 
-from npusim.check import bounds, faults
-from npusim.check.findings import Fault
+from npusim.check import bounds
+from npusim.check.faults import Fault, fault, mention
+from npusim.check.sanitizer import Sanitizer
 from npusim.engine import routines
 from npusim.engine.frame import FRAME, scratch_bytes
 from npusim.host import usable_cores
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, footprint_routine
 from npusim.isa.machine import BLOCK, PIPES, SPACES, Pipe, Space
-from npusim.isa.records import SRC1, Op
+from npusim.isa.records import SIZE, SRC1, Op
 from npusim.isa.tables import structure
 from npusim.isa.validation import validation_routine
 from npusim.jit.compiling import routine
-from npusim.runtime.faults import Effect
-from npusim.runtime.helper import DEPTH, Helper
+from npusim.runtime.faults import Effect, Halt
+from npusim.runtime.memory import Memories
 from npusim.runtime.replay import MACHINE, Stop, replay
-
-if TYPE_CHECKING:
-    from npusim.runtime.launch import Launch
+from npusim.runtime.replay_thread import DEPTH, ReplayThread
+from npusim.runtime.reporting import Reporter
+from npusim.runtime.reservations import Reservations
 
 BATCH, PARTS = 512, 3
 FULL = BATCH * PARTS
@@ -35,17 +36,30 @@ LARGEST_WINDOW = 1 << 28  # bytes; an access that strays over more than this end
 
 
 class Executor:
-    def __init__(self, launch: "Launch") -> None:
-        self.launch, self.stream, self.memories = launch, launch.stream, launch.memories
+    """Takes the records that cores issue, and has them validated, checked and run. `progress` follows each batch."""
+
+    def __init__(
+        self,
+        memories: Memories,
+        reservations: Reservations,
+        sanitizer: Sanitizer | None,
+        reporter: Reporter,
+        values: bool,
+        progress: Callable[[], None],
+    ) -> None:
+        self.stream, self.memories, self._reservations = memories.stream, memories, reservations
+        self._sanitizer, self._reporter, self._progress = sanitizer, reporter, progress
+        self.halted_by = b""
+        """The record whose fault ended the launch, if one did. It has not run."""
         self.pending: list[bytes] = []
         """Records that are not yet in the stream, each in PARTS parts. Cores append, and submit a full batch."""
         self.accesses = np.empty(MAX_ACCESSES, ACCESS)
         self.frame = np.zeros(1, FRAME)
         self._threaded = min(usable_cores(), numba.config.NUMBA_NUM_THREADS) > 1
-        self._helper: Helper | None = None
+        self._thread: ReplayThread | None = None
         self._actions = deque[tuple[int, Callable[[], None]]]()
         self._views: np.ndarray | None = None
-        self._scratch = np.empty(scratch_bytes(launch.device.chip.memory["L0A"]), np.uint8)
+        self._scratch = np.empty(scratch_bytes(memories.chip.memory["L0A"]), np.uint8)
         self._counts = np.zeros(PIPES + SPACES * SPACES, np.int64)
         self._replay = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(routine(replay))
         self.frame["scratch"] = -(-self._scratch.ctypes.data // 64) * 64
@@ -59,11 +73,11 @@ class Executor:
             footprint=footprint_routine(),
             routine_index=routines.VALUES.index.ctypes.data,
             routines=routines.VALUES.rows.ctypes.data,
-            values=launch.device.values,
+            values=values,
             excused=-1,
         )
         self._overrun_sites: set[int] = set()
-        if sanitizer := launch.sanitizer:
+        if sanitizer:
             self.machine.sanitizer = sanitizer.address
             self.machine.before, self.machine.after = sanitizer.hooks
             for name in ("memories", "accesses", "frame"):
@@ -74,24 +88,30 @@ class Executor:
         return self.stream.staged + len(self.pending) // PARTS
 
     def submit(self) -> None:
-        """Get the pending records run: by the helper thread, if the host has a second core."""
+        """Get the pending records run: by the replay thread, if the host has a second core."""
         if not self._threaded:
             return self.flush()
         self._stage()
-        helper = self._helper = self._helper or Helper(self.machine, routine(replay))
-        if len(helper.ends) == DEPTH:
-            self._advance(helper.wait())
+        thread = self._thread = self._thread or ReplayThread(self.machine, routine(replay))
+        if len(thread.ends) == DEPTH:
+            self._advance(thread.wait())
             if self.machine.stopped:
                 return self.flush()
-        helper.give(self.stream.staged)
-        return self.launch.report_progress()
+        thread.give(self.stream.staged)
+        return self._progress()
 
     def flush(self) -> None:
         """Run all that has been issued."""
         self._stage()
         if self.stream.count < self.stream.staged:
             self._catch_up()
-            self.launch.report_progress()
+            self._progress()
+
+    def run(self, issued: memoryview) -> None:
+        """Run whole records, however many."""
+        for start in range(0, len(issued), BATCH * SIZE):
+            self.pending.append(issued[start : start + BATCH * SIZE].tobytes())
+            self.flush()
 
     def then(self, action: Callable[[], None]) -> None:
         """Call `action` once all that has been issued has run."""
@@ -108,14 +128,14 @@ class Executor:
         self.flush()
         yield
         self.machine.memories = self.memories.table.ctypes.data
-        if sanitizer := self.launch.sanitizer:
+        if sanitizer := self._sanitizer:
             sanitizer.state.memories = self.machine.memories
             sanitizer.allow_allocations(len(self.memories.table) - len(self.stream.cores) * SPACES)
 
     def close(self) -> None:
         """Drop what has not run."""
-        if self._helper:
-            self._helper.close()
+        if self._thread:
+            self._thread.close()
         self._actions.clear()
         self.stream.count = self.machine.next
 
@@ -127,28 +147,30 @@ class Executor:
     def _stage(self) -> None:
         machine, stream, batch = self.machine, self.stream, b"".join(self.pending)
         if stream.staged > MOST_RECORDS:
-            self.launch.report_endless(stream.recent(stream.staged - 1))
+            record = stream.recent(stream.staged - 1)
+            found = fault("argument.too-many-records", mention(record["site"]), most=MOST_RECORDS)
+            self._reporter.report_unrecorded(found, Effect.FATAL, stream.cores[record["core"]], self.issued)
         if self._views is not self.memories.views or not stream.has_room(len(batch)):  # a table is about to move
             self._catch_up()
             if not stream.has_room(len(batch)):
                 stream.spill()
             self._views = self.memories.views
             machine.origin, machine.views = stream.origin, self._views.ctypes.data
-            if self.launch.sanitizer:
-                self.launch.sanitizer.state.views = machine.views
+            if self._sanitizer:
+                self._sanitizer.state.views = machine.views
         machine.view_count = len(stream.views)
         stream.stage(batch)
         self.pending.clear()
 
     def _catch_up(self) -> None:
-        while self._helper and self._helper.ends:
-            self._helper.wait()
+        while self._thread and self._thread.ends:
+            self._thread.wait()
         self.machine.stopped = 0
         self._run_until(self.stream.staged)
         self._advance(self.stream.staged)
 
     def _advance(self, count: int) -> None:
-        """The records up to here have run, unless the helper has met a Stop."""
+        """The records up to here have run, unless the replay thread has met a Stop."""
         if not self.machine.stopped:
             self.stream.count = count
             while self._actions and self._actions[0][0] <= count:
@@ -160,51 +182,50 @@ class Executor:
             machine.end = end
             if stop := self._replay(ctypes.addressof(machine)):
                 self.stream.count = machine.next
-                self._handle(Stop(stop), self.stream.recent(machine.next))
+                record = self.stream.recent(machine.next)
+                try:
+                    self._handle(Stop(stop), record)
+                except Halt:
+                    self.halted_by = ctypes.string_at(machine.origin + machine.next * SIZE, SIZE)
+                    raise
 
     def _handle(self, stop: Stop, record: Any) -> None:
         if stop == Stop.UNCOMPILED:
             routines.VALUES.add(record)
             return
-        if stop == Stop.SANITIZER and self.launch.sanitizer:
-            self.launch.sanitizer.supply(self.machine.request, record)
+        if stop == Stop.SANITIZER and self._sanitizer:
+            self._sanitizer.supply(self.machine.request, record)
             return
         if stop == Stop.MALFORMED:
-            known = 0 <= record["site"] < len(self.stream.sites)
-            mentions = [(self.stream.sites[record["site"]] if known else None, "")]
-            fix = "check the sizes, strides and offsets of this call"
-            self.launch.fault("argument", "no instruction can have these fields", fix, mentions, effect=Effect.FATAL)
+            site = record["site"] if 0 <= record["site"] < len(self.stream.sites) else 0
+            self._reporter.report(fault("argument.malformed", mention(site)), Effect.FATAL, "", self.machine.next)
         operand = bounds.Operand(self.stream, record, self.accesses[self.machine.access])
-        name = operand.view.name
         if record["op"] == Op.GATHER and stop in (Stop.OVERRUN, Stop.MISALIGNED_OFFSET):
             self._check_offsets(record)
         if stop == Stop.OVERRUN:
             self._overrun(record)
-        elif stop == Stop.MISALIGNED:
-            self._report(record, bounds.misaligned(operand, self.machine.boundary), Effect.FATAL)
+            return
+        if stop == Stop.MISALIGNED:
+            found = bounds.misaligned(operand, self.machine.boundary)
         elif stop == Stop.MISALIGNED_OFFSET:
-            message, fix = "a gather's offset is not a multiple of the element size", "give the offsets in bytes"
-            self._report(record, Fault("alignment", message, fix, [operand.mention]), Effect.FATAL)
+            found = fault("alignment.gather-offset", operand.mention)
         elif stop == Stop.READ_ONLY:
-            message, fix = f"`{operand.buffer.name}` is a read-only array", "pass an array that can be written"
-            self._report(record, Fault("argument", message, fix, [operand.mention]), Effect.FATAL)
+            found = fault("argument.read-only", operand.mention, buffer=operand.buffer)
         else:
-            message = f"`{name}` is in {operand.buffer.space.name}, which this instruction on this core cannot reach"
-            fix = "vector instructions work on UB (VECIN, VECOUT, VECCALC): copy the data there first"
-            self._report(record, Fault("argument", message, fix, [operand.mention]), Effect.FATAL)
+            found = fault("argument.out-of-reach", operand.mention, tensor=operand.view, space=operand.buffer.space)
+        self._report(record, found, Effect.FATAL)
 
     def _check_offsets(self, record: Any) -> None:
         """A gather has gone astray. Undefined offsets are the likeliest cause."""
         offsets = bounds.operands(self.stream, record, self.accesses[: self.machine.access_count]).get(SRC1)
         planes = self.memories.storage.get(record["core"] * SPACES + Space.UB, {})
-        if offsets and self.launch.device.values and "shadow" in planes:
+        if offsets and self.machine.values and "shadow" in planes:
             if offsets.end <= offsets.buffer.end and planes["shadow"][offsets.start : offsets.end].any():
-                message = f"undefined bytes of `{offsets.view.name}` choose what is gathered"
-                fault = Fault("undefined", message, "write every offset, or gather fewer elements", [offsets.mention])
-                self._report(record, fault, Effect.FATAL)
+                found = fault("undefined.gather-offsets", offsets.mention, tensor=offsets.view)
+                self._report(record, found, Effect.FATAL)
 
-    def _report(self, record: Any, fault: Fault | faults.Fault, effect: Effect) -> None:
-        self.launch.report(fault, effect, self.stream.cores[record["core"]], self.machine.next)
+    def _report(self, record: Any, found: Fault, effect: Effect) -> None:
+        self._reporter.report(found, effect, self.stream.cores[record["core"]], self.machine.next)
 
     def _overrun(self, record: Any) -> None:
         """Report every operand that leaves its buffer; then, if the launch goes on, run the record all the same."""
@@ -216,11 +237,11 @@ class Executor:
                     self._global_overrun(record, operand)
                     stray = operand
                 continue
-            capacity = self.launch.device.chip.memory[buffer.space.name]
+            capacity = self.memories.chip.memory[buffer.space.name]
             outside = operand.start < 0 or operand.end > capacity
             if outside or operand.start < buffer.start or operand.end > buffer.end:
-                fault = bounds.local_overrun(operand, self.launch.buffers_of(record["core"], buffer.space), capacity)
-                self._report(record, fault, Effect.FATAL if outside else Effect.MISBEHAVES)
+                found = bounds.local_overrun(operand, self._reservations.of(record["core"], buffer.space), capacity)
+                self._report(record, found, Effect.FATAL if outside else Effect.MISBEHAVES)
         machine.excused = machine.next
         if stray is not None:
             with self.memories.window(stray.buffer.memory, stray.start, stray.end, stray.buffer):
@@ -229,16 +250,16 @@ class Executor:
     def _global_overrun(self, record: Any, operand: bounds.Operand) -> None:
         first_time = record["site"] not in self._overrun_sites
         self._overrun_sites.add(record["site"])
-        fault, buffer = bounds.global_overrun(operand, self._turns(record) if first_time else 0), operand.buffer
+        found, buffer = bounds.global_overrun(operand, self._iterations(record) if first_time else 0), operand.buffer
         rounded_up = buffer.start <= operand.start < buffer.end and operand.end - buffer.end < BLOCK
         if operand.end - operand.start > LARGEST_WINDOW:
-            self._report(record, fault, Effect.FATAL)
+            self._report(record, found, Effect.FATAL)
         elif rounded_up and not operand.write and record["op"] != Op.SCALAR_READ:
-            self._report(record, bounds.global_overrun(operand, fault.fields["iteration"], True), Effect.NONE)
+            self._report(record, bounds.global_overrun(operand, found.fields["iteration"], True), Effect.NONE)
         else:
-            self._report(record, fault, Effect.STOPS)
+            self._report(record, found, Effect.STOPS)
 
-    def _turns(self, record: Any) -> int:
+    def _iterations(self, record: Any) -> int:
         """How often the core has run this record's call before."""
         earlier = self.stream.records()
         return int(((earlier["site"] == record["site"]) & (earlier["core"] == record["core"])).sum())

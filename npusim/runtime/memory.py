@@ -56,6 +56,8 @@ class Memories:
         self.views = np.zeros(256, VIEW)
         self.storage: dict[int, dict[str, np.ndarray]] = {}
         """By row of the table and name of plane; element 0 is address 0."""
+        self.opened: set[int] = set()
+        """The rows on the chip that have had storage."""
         self._next_row = len(stream.cores) * SPACES
         self._held: dict[int, _OnChip] = {}
         self._spare: dict[int, list[_OnChip]] = defaultdict(list)
@@ -81,6 +83,7 @@ class Memories:
         row = core * SPACES + space
         if row in self.storage:
             return
+        self.opened.add(row)
         spare = self._spare[space]
         memory = self._held[row] = spare.pop() if spare else self._make(space)
         for plane, whole in memory.wholes:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from npusim.chips import Chip
@@ -42,6 +43,8 @@ class Run:
     """The kinds of finding that the Device left out, and those of errors that a comment silenced."""
     exception: str = field(default="", repr=False, kw_only=True)
     """The Python error that ended the kernel, with its line."""
+    stream_file: Path | None = field(default=None, repr=False, kw_only=True)
+    """Where the launch was saved, if its Device saves streams."""
     _kept_going: bool = field(default=False, repr=False, kw_only=True)
     _in_l2: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
     _dirty_l2: float = field(default=0.0, repr=False, kw_only=True)

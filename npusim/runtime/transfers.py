@@ -1,16 +1,19 @@
 """The host's side of global memory: copies to, from and on the card. Undefined bytes may not reach the host."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from npusim.check.findings import Fault, Mention
+from npusim.check import naming
+from npusim.check.faults import Phrase, fault, mention
 from npusim.isa.stream import Site
-from npusim.messages import phrases
 from npusim.runtime.allocation import Allocation, owner_of
 from npusim.runtime.arguments import Argument
 from npusim.runtime.device import current_device
-from npusim.runtime.host_lines import HostSite, host_line
+from npusim.runtime.sites import FixedSite
+
+COPIED = Phrase("copied-to-host")
 
 
 def copy(target: np.ndarray, source: np.ndarray, site: Site | None = None) -> None:
@@ -19,7 +22,7 @@ def copy(target: np.ndarray, source: np.ndarray, site: Site | None = None) -> No
     shadow = None
     if isinstance(origin, Allocation) and origin.has_undefined(source):
         if not isinstance(owner, Allocation):
-            report_use(source, "are copied to the host", site)
+            report_use(source, COPIED, site or FixedSite())
         shadow = origin.shadow_of(source).copy()
     if isinstance(owner, Allocation):
         owner.prepare_write(target)
@@ -41,15 +44,11 @@ def packed(tensor: Argument) -> Argument:
     return replace(tensor, array=result)
 
 
-def report_use(part: np.ndarray, use: str, site: Site | None = None) -> None:
+def report_use(part: np.ndarray, use: Phrase, site: Site) -> None:
     """The host depends on elements on the card, of which some are undefined. `use` says what they do."""
     allocation = owner_of(part)
     elements = np.flatnonzero(allocation.shadow_of(part).any(-1))
-    message = f"undefined bytes {use}: {len(elements):,} of {part.size:,} elements, {phrases.indices('', elements)}"
-    if allocation.writer:
-        message += f"\nThe last kernel to write this memory was `{allocation.writer}`."
-    mentions: list[Mention] = [(site or HostSite(host_line()), "")]
-    if allocation.origin:
-        mentions.append((HostSite(allocation.origin), "allocates them, with no values"))
-    fix = "write every element, clear the memory first, or copy only the part that was written"
-    current_device()._report(Fault("undefined", message, fix, mentions))
+    sites = [site, FixedSite([allocation.origin] if allocation.origin else [])]
+    fields: dict[str, Any] = {"count": len(elements), "size": part.size, "elements": naming.indices("", elements)}
+    mentions = mention(0), mention(1, "allocates-them")
+    current_device()._report(fault("undefined.on-host", *mentions, use=use, writer=allocation.writer, **fields), sites)

@@ -1,52 +1,26 @@
 """Passed, failed or not checked. The terminal, JSON, HTML, pytest, sweeps and the exit status all take it from here."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
 
 from npusim.errors import RefusedLaunch
-from npusim.messages.findings import KernelError
-
-if TYPE_CHECKING:
-    from npusim.runtime.run import Run
+from npusim.messages.findings import Finding
 
 MOST_REASONS = 8  # from launches, and from the script
 
 
-@dataclass(eq=False)
-class LaunchLog:
-    """Every launch on a Device and on those inside it, in any thread, whether or not its caller caught its error."""
+class Launched(Protocol):
+    """What a verdict needs to know of a Run."""
 
-    on_run: Callable[["Run"], None] | None = None
-    runs: list["Run"] = field(default_factory=list)
-    refusals: list[RefusedLaunch] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
-    """What went wrong outside any launch."""
-    exit_status: int = 0
-    """The script's own."""
-
-    def verdict(self, comparison: Mapping[str, Any] | None = None) -> "Verdict":
-        """On all of it, and on a comparison with a reference if there was one."""
-        return Verdict.of(
-            self.runs, self.refusals, script_failures=self.faults, comparison=comparison, exit_status=self.exit_status
-        )
-
-    def holds(self, error: BaseException) -> bool:
-        """Whether this is the KernelError or the refusal of something that is logged here."""
-        noted = isinstance(error, KernelError) and any(str(finding) in self.faults for finding in error.findings)
-        return noted or error in self.refusals or self.run_of(error) is not None
-
-    def run_of(self, error: BaseException) -> "Run | None":
-        """The launch that raised this KernelError."""
-        first = error.findings[0] if isinstance(error, KernelError) and error.findings else None
-        return next((run for run in reversed(self.runs) if run.findings and run.findings[0] is first), None)
-
-    def add(self, run: "Run") -> None:
-        """Called as each launch ends."""
-        self.runs.append(run)
-        if self.on_run:
-            self.on_run(run)
+    kernel: str
+    findings: list[Finding]
+    finished: bool
+    checked: bool
+    has_values: bool
+    ignored: frozenset[str]
+    exception: str
 
 
 @dataclass(frozen=True)
@@ -63,7 +37,7 @@ class Verdict:
     @classmethod
     def of(
         cls,
-        runs: Sequence["Run"],
+        runs: Sequence[Launched],
         refusals: Iterable[RefusedLaunch] = (),
         *,
         script_failures: Iterable[str] = (),
@@ -110,7 +84,7 @@ class Verdict:
         return {"outcome": self.outcome, "failures": list(self.failures), "unchecked": list(self.unchecked)}
 
 
-def tally(runs: Sequence["Run"]) -> str:
+def tally(runs: Sequence[Launched]) -> str:
     """As in "stopped early, 1 error, 2 warnings"."""
     severities = [finding.severity for run in runs for finding in run.findings]
     counts = {kind: severities.count(kind) for kind in ("error", "warning", "note")}
@@ -119,7 +93,7 @@ def tally(runs: Sequence["Run"]) -> str:
     return ", ".join(["stopped early"] * any(not run.finished for run in runs) + (parts or [nothing]))
 
 
-def _of_launches(runs: Sequence["Run"], refusals: Iterable[RefusedLaunch]) -> list[str]:
+def _of_launches(runs: Sequence[Launched], refusals: Iterable[RefusedLaunch]) -> list[str]:
     """Launches that fail alike share a line."""
     numbers: dict[tuple[str, str], list[int]] = {}
     for number, run in enumerate(runs):
@@ -135,9 +109,9 @@ def _of_launches(runs: Sequence["Run"], refusals: Iterable[RefusedLaunch]) -> li
     return lines
 
 
-def _failure(run: "Run") -> str:
+def _failure(run: Launched) -> str:
     parts = []
-    if errors := run.errors:
+    if errors := [finding for finding in run.findings if finding.severity == "error"]:
         first = errors[0]
         place = f" at {os.path.basename(first.file)}:{first.line}" * bool(first.file)
         parts.append(f"has an error ({first.kind}){place}" + f" and {len(errors) - 1:,} more" * (len(errors) > 1))
@@ -148,7 +122,7 @@ def _failure(run: "Run") -> str:
     return ", and ".join(parts)
 
 
-def _unchecked(runs: Sequence["Run"]) -> tuple[str, ...]:
+def _unchecked(runs: Sequence[Launched]) -> tuple[str, ...]:
     ignored = ", ".join(sorted({kind for run in runs for kind in run.ignored}))
     lacking = {
         "the checks were off": sum(not run.checked for run in runs),

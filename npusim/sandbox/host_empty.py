@@ -12,8 +12,8 @@ import torch
 from torch.jit import _builtins
 from torch.utils._device import _device_constructors
 
+from npusim.asc.python.host_lines import host_line
 from npusim.runtime.allocation import POISON, Allocation
-from npusim.runtime.host_lines import host_line
 
 LARGEST = 1 << 28  # bytes; a larger tensor may count on pages that are never touched
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
+from npusim.asc.python.host_lines import host_site
 from npusim.runtime import transfers
 from npusim.sandbox import host_empty, undefined
 from npusim.sandbox.nests import leaves, mapped
@@ -97,7 +98,7 @@ def _copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> torc
         return target
     shadow, origin = (undefined.shadow(source), allocation_of(source)) if on_card(source) else host_empty.shadow(source)
     if shadow is not None and not on_card(target):
-        transfers.report_use(bytes_of(source), "are copied to the host")
+        transfers.report_use(bytes_of(source), transfers.COPIED, host_site())
     if on_card(target):
         undefined.before_write(target)
     (twin(target) if on_card(target) else target.detach()).copy_(twin(source) if on_card(source) else source.detach())

@@ -13,7 +13,7 @@ from npusim.sandbox import install
 
 if TYPE_CHECKING:
     from npusim.runtime import Device
-    from npusim.runtime.verdict import LaunchLog
+    from npusim.runtime.launch_log import LaunchLog
 
 DEVICE = pytest.StashKey["Device"]()
 LOG = pytest.StashKey["LaunchLog"]()
@@ -47,7 +47,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _log(config: pytest.Config) -> "LaunchLog":
-    from npusim.runtime.verdict import LaunchLog
+    from npusim.runtime.launch_log import LaunchLog
 
     return config.stash.setdefault(LOG, LaunchLog())
 

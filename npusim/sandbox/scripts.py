@@ -30,7 +30,7 @@ def run_script(script: str, args: Sequence[str], module: bool = False) -> int:
     from npusim.asc.python import tracebacks
     from npusim.messages.findings import KernelError
     from npusim.runtime import current_device
-    from npusim.runtime.verdict import LaunchLog
+    from npusim.runtime.launch_log import LaunchLog
 
     def end_thread(ending: threading.ExceptHookArgs) -> None:
         error = ending.exc_value

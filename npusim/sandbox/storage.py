@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from npusim.asc.python.host_lines import host_line
 from npusim.runtime.allocation import Allocation
 from npusim.runtime.arguments import card_array
-from npusim.runtime.host_lines import host_line
 
 CARD, HOST = torch.device("npu", 0), torch.device("cpu")
 WITHOUT_DATA = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)

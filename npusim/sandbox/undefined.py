@@ -13,6 +13,8 @@ import numpy as np
 import torch
 from torch._ops import OpOverload
 
+from npusim.asc.python.host_lines import host_site
+from npusim.check.faults import phrase
 from npusim.runtime import transfers
 from npusim.runtime.allocation import Allocation
 from npusim.sandbox.nests import leaves, mapped
@@ -98,7 +100,8 @@ def follow(
         return itertools.repeat(None)  # the call itself is wrong, and will say so
     forms = {tuple(getattr(output, "shape", None) for output in outputs) for outputs in trials}
     if len(forms) > 1 or any(isinstance(output, bool | int | float | complex) for output in trials[0]):
-        transfers.report_use(bytes_of(doubtful[0][0]), f"reach the host or an index through {operator.name()}")
+        use = phrase("through-operator", operator=operator.name())
+        transfers.report_use(bytes_of(doubtful[0][0]), use, host_site())
         return itertools.repeat(None)
     found: list[Shadow] = []
     for first, *others in zip(*trials, strict=True):

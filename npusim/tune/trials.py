@@ -13,7 +13,7 @@ from npusim.isa.machine import Space, Type
 from npusim.isa.records import SCALAR, Op
 from npusim.messages.findings import Finding, KernelError
 from npusim.runtime import Device, Run
-from npusim.runtime.verdict import LaunchLog
+from npusim.runtime.launch_log import LaunchLog
 from npusim.tune.identity import files_read
 from npusim.tune.outputs import Judgement, judged
 

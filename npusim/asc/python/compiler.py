@@ -17,6 +17,7 @@ import numpy as np
 from npusim.asc.python import automatic, portability, rewrite, sources, tracebacks
 from npusim.asc.python.assumptions import Assumptions, is_ours
 from npusim.asc.python.core import CURRENT, PythonCore
+from npusim.asc.python.host_lines import host_site
 from npusim.asc.python.inferred import Inferred
 from npusim.asc.python.options import CodegenOptions, CompileOptions, grid_of
 from npusim.asc.python.scalars import argument
@@ -164,7 +165,7 @@ class JITFunction:
         stream = Stream(grid.names(), "pyasc")
         for code in (None, self.fn.__code__):
             CallSite(stream, None, code, 0)
-        launch = Launch(current_device(), self.fn.__name__, grid, stream, tensors)
+        launch = Launch(current_device(), self.fn.__name__, grid, stream, tensors, stream.add_site(host_site()))
         if compiled is self.fn:
             launch.report(Fault("portability.no-source", {}, [], severity="note"))
             launch.findings.ignored |= {"integer-width", "portability"}

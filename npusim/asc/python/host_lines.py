@@ -5,6 +5,7 @@ import sys
 from types import FrameType
 
 from npusim.isa.stream import Location, Site
+from npusim.runtime.sites import FixedSite
 
 _LIBRARIES = ("npusim", "torch", "numpy")
 
@@ -18,16 +19,6 @@ def host_line() -> Location:
     return Location(file, frame.f_lineno, linecache.getline(file, frame.f_lineno).strip())
 
 
-class HostSite(Site):
-    """A line of the host's program, as a finding mentions it."""
-
-    def __init__(self, location: Location) -> None:
-        self._location = location
-
-    @property
-    def locations(self) -> tuple[Location, ...]:
-        return (self._location,)
-
-    @property
-    def subject(self) -> str:
-        return ""
+def host_site() -> Site:
+    """The same, as a finding mentions it."""
+    return FixedSite([host_line()])

@@ -41,7 +41,7 @@ def _serve(machine_address: int, replay: int, slots: int, acquire: int, release:
         turn += 1
 
 
-class Helper:
+class ReplayThread:
     """While it has batches, the machine is its own."""
 
     def __init__(self, machine: ctypes.Structure, replay: int) -> None:
