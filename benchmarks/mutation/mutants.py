@@ -22,6 +22,8 @@ LENGTHS = {
 
 
 class Mutant(NamedTuple):
+    """A stream with one planted fault."""
+
     kind: str
     change: str
     place: str

@@ -42,6 +42,7 @@ def _chains(record: np.void) -> list[str]:
 
 
 def prerequisites(stream: np.ndarray) -> list[list[int]]:
+    """For each record, those that must come before it."""
     cores, signals, needs = defaultdict[int, _Core](_Core), defaultdict[int, list[int]](list), []
     flags = stream.view(records.FLAG.dtype)[["core", "op", "pipe", "peer", "event_id"]].tolist()
     signal_of = stream.view(records.CROSS.dtype)["signal"].tolist()
@@ -82,6 +83,7 @@ def priorities(stream: np.ndarray) -> Iterator[Priority]:
 
 
 def order(stream: np.ndarray, needs: list[list[int]], priority: Priority) -> list[int]:
+    """A legal order of the records, which follows `priority` where it is free to."""
     places, followers = stream[["core", "pipe"]].tolist(), defaultdict[int, list[int]](list)
     for number, before in enumerate(needs):
         for earlier in before:

@@ -19,6 +19,8 @@ Subject = Callable[[], np.ndarray]
 
 
 class Verdict(NamedTuple):
+    """Whether the sanitizer reported a mutant, and whether its output can be wrong."""
+
     reported: bool
     wrong: bool
     """Under some legal schedule."""
@@ -49,6 +51,8 @@ def _outcome(subject: Subject, records: np.ndarray, check: bool) -> tuple[bytes,
 
 
 class Trial:
+    """A subject, with its sound stream and output."""
+
     def __init__(self, subject: Subject) -> None:
         with npusim.Device(timing=False) as device:
             self.subject, self.expected = subject, subject().tobytes()
@@ -57,10 +61,12 @@ class Trial:
         assert self.judge(Mutant("none", "", "", self.stream.records())) == (False, False), "it must start out sound"
 
     def mutants(self) -> Iterator[Mutant]:
+        """Every removal and shift."""
         yield from mutants.removals(self.stream)
         yield from mutants.shifts(self.stream)
 
     def judge(self, mutant: Mutant) -> Verdict:
+        """Replay the mutant under the sanitizer, and under other schedules if need be."""
         output, findings = _outcome(self.subject, mutant.records, check=True)
         if output != self.expected or (findings and mutant.kind in ("offset", "length")):
             return Verdict(bool(findings), output != self.expected)

@@ -37,4 +37,5 @@ def run(
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command."""
     app.command(context_settings={"allow_interspersed_args": False})(run)

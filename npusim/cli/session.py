@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Options:
+    """The flags of every command that simulates."""
+
     chip: Chip = None
     no_check: Annotated[bool, Option("--no-check", help="Report only the faults that would stop a real core.")] = False
     timing_only: Annotated[bool, Option("--timing-only", help="Compute no values.")] = False
@@ -63,6 +65,8 @@ with_options = gathering("options", Options)
 
 @dataclass
 class Session:
+    """One command's Device, and what has happened on it."""
+
     device: "Device"
     log: "LaunchLog"
     comparison: dict[str, Any] | None = None

@@ -27,14 +27,17 @@ class Argument:
 
     @property
     def ndim(self) -> int:
+        """How many axes it has."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """How many elements it has."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """How many bytes its elements take."""
         return self.size * self.dtype.itemsize
 
 
@@ -62,10 +65,12 @@ def placeholder(shape: int | Sequence[int], dtype: Any) -> Argument:
 
 
 def is_tensor(value: object) -> bool:
+    """Whether a kernel would be given this as a pointer to GM."""
     return isinstance(value, np.ndarray | Argument) or is_torch(value)
 
 
 def as_argument(tensor: Any) -> Argument:
+    """A NumPy array or a torch tensor, without copying it."""
     if isinstance(tensor, Argument):
         return tensor
     if not is_tensor(tensor):

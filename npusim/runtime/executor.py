@@ -85,6 +85,7 @@ class Executor:
 
     @property
     def issued(self) -> int:
+        """How many records have been issued, run or not."""
         return self.stream.staged + len(self.pending) // PARTS
 
     def submit(self) -> None:
@@ -266,9 +267,11 @@ class Executor:
 
     @property
     def instructions(self) -> dict[str, int]:
+        """Those that have run, by pipe."""
         return {pipe.name: int(self._counts[pipe]) for pipe in Pipe if self._counts[pipe]}
 
     @property
     def bytes_moved(self) -> dict[str, int]:
+        """By route, such as "GM->UB"."""
         routes = self._counts[PIPES:].reshape(SPACES, SPACES)
         return {f"{a.name}->{b.name}": int(routes[a, b]) for a in Space for b in Space if routes[a, b]}

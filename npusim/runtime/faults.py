@@ -4,6 +4,8 @@ from enum import Enum, auto
 
 
 class Effect(Enum):
+    """Whether a fault ends the launch, and whether it needs `check`."""
+
     NONE = auto()
     """The launch goes on, so that repeats are counted and later faults found. Left out without `check`."""
     MISBEHAVES = auto()

@@ -40,6 +40,7 @@ class Grid:
     auto_sync: bool
 
     def names(self) -> list[CoreName]:
+        """All cores, block by block, each cube core before its vector cores."""
         names = []
         for block in range(self.blocks):
             names += [CoreName(True, block, block)] * self.cubes_per_block

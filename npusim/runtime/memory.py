@@ -47,6 +47,8 @@ class _OnChip(NamedTuple):
 
 
 class Memories:
+    """The memories, buffers and views of one launch."""
+
     def __init__(self, chip: Chip, stream: Stream, planes: Sequence[Plane], tensors: int) -> None:
         self.chip, self.stream, self.planes = chip, stream, [VALUES, *planes]
         self.capacity: dict[Space, int] = {space: chip.memory[space.name] for space in Space if space != Space.GM}
@@ -101,6 +103,7 @@ class Memories:
         return _OnChip(wholes, planes, self._entry(planes, 0, size))
 
     def close(self, core: int) -> None:
+        """Take back a finished core's memories, for the next to use."""
         for space in range(SPACES):
             if memory := self._held.pop(core * SPACES + space, None):
                 del self.storage[core * SPACES + space]
@@ -157,6 +160,7 @@ class Memories:
         return self._buffers[key]
 
     def view(self, buffer: Buffer, start: int, dtype: Type, site: Site | None) -> View:
+        """A buffer as elements from `start` on. Equal views share one entry."""
         key = buffer, start, dtype, site
         if (view := self._named.get(key)) is None:
             view = self._named[key] = View(len(self.stream.views), buffer, start, dtype, site)

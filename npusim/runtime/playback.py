@@ -54,7 +54,8 @@ def run_stream(path: str | os.PathLike[str], chip: str | os.PathLike[str] | None
         player = _Player(manifest, arrays, stream, device)
         run = player.run()
     tensors = {name: tensor.array for name, tensor in player.launch.tensors.items() if tensor.array is not None}
-    replay = Replay(**vars(run) | {"chip": other or run.chip}, tensors=tensors)
+    run.chip = other or run.chip
+    replay = Replay(**vars(run), tensors=tensors)
     outer._keep(replay)
     if replay.errors and not outer.keep_going:
         raise KernelError(replay.findings)

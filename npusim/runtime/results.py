@@ -27,6 +27,7 @@ class Placement:
 
     @classmethod
     def of(cls, view: View, tensor: Argument) -> "Placement":
+        """That of an argument with this view."""
         if (array := tensor.array) is None:
             return cls(view, tensor.shape, 0, None)
         steps = None if array.flags.c_contiguous else tuple(stride // array.itemsize for stride in array.strides)
@@ -34,10 +35,13 @@ class Placement:
 
 
 class Results:
+    """Answers `Run.producers` and `Run.assert_close`."""
+
     def __init__(self, stream: Stream, placements: dict[str, Placement]) -> None:
         self.stream, self.placements = stream, placements
 
     def producers(self, tensor: Any, index: int | Sequence[int]) -> Producers:
+        """See `Run.producers`."""
         if isinstance(tensor, str):
             if tensor not in self.placements:
                 raise InputError(f"there is no tensor argument {tensor!r}: choose from {', '.join(self.placements)}")
@@ -53,6 +57,7 @@ class Results:
         raise InputError(f"this tensor is no part of the launch's arguments, which are {', '.join(self.placements)}")
 
     def assert_close(self, tensor: Any, expected: Any, atol: float | None, rtol: float | None) -> None:
+        """See `Run.assert_close`."""
         from npusim.reference import compare  # a launch does not need the references
 
         actual = _array(tensor)

@@ -20,6 +20,8 @@ from npusim.timing.timeline import Timeline
 
 @dataclass(eq=False)
 class Run:
+    """The result of a launch: its findings, its figures and its simulated time."""
+
     kernel: str
     chip: Chip = field(repr=False)
     findings: list[Finding]
@@ -82,6 +84,7 @@ class Run:
 
     @property
     def errors(self) -> list[Finding]:
+        """The findings of severity "error"."""
         return [finding for finding in self.findings if finding.severity == "error"]
 
     @property
@@ -107,6 +110,7 @@ class Run:
         return viz.notebook_html(self)
 
     def to_json(self) -> dict[str, Any]:
+        """One of the "launches" of `--json`."""
         return {
             "kernel": self.kernel,
             "chip": self.chip.name,

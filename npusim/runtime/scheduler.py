@@ -11,6 +11,8 @@ MOST_ELEMENTS = 4096  # whose reads are counted at once
 
 
 class Scheduler:
+    """Calls `run` with the number of each core."""
+
     def __init__(self, cores: int, run: Callable[[int], None]) -> None:
         self._run = run
         self._main = getcurrent()
@@ -54,6 +56,7 @@ class Scheduler:
         self._main.switch()
 
     def wake(self, core: int) -> None:
+        """Let a blocked core go on."""
         self._ready.appendleft(core)  # first, so that a block's cores run together while their data is in cache
 
     def pause(self) -> None:

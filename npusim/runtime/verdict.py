@@ -25,6 +25,8 @@ class Launched(Protocol):
 
 @dataclass(frozen=True)
 class Verdict:
+    """The outcome of some launches, with its reasons. Print it for a summary."""
+
     failures: tuple[str, ...] = ()
     """What went wrong."""
     unchecked: tuple[str, ...] = ()

@@ -63,7 +63,7 @@ def _tables(manifest: Manifest) -> None:
     spaces = {buffer.space for buffer in buffers}.union(*manifest.memories)
     require(spaces <= Space.__members__.keys(), "it names a memory that this npusim does not know")
     require({view.dtype for view in views} <= Type.__members__.keys(), "it names a type that this npusim does not know")
-    _within((each.site for each in (*buffers, *views)), -1, sites, "a site")
+    _within([buffer.site for buffer in buffers] + [view.site for view in views], -1, sites, "a site")
     _within((site for fault in manifest.faults for site in fault.sites), 0, sites, "a site")
     _within((view.buffer for view in views), 1, len(buffers) + 1, "a buffer")
     _within((b.allocation for b in buffers if b.space == "GM"), 0, len(manifest.allocations), "an allocation")
@@ -140,7 +140,7 @@ def _operands(manifest: Manifest, stream: np.ndarray) -> None:
     legal &= ~np.isin(op, (Op.LOAD_TRANSPOSED, Op.LOAD_WINDOW)) | ((src != Space.GM) & (dst != Space.GM))
     legal &= (op != Op.ND2NZ) | (dst != Space.GM)
     legal &= (op != Op.FIXPIPE) | ((src == Space.L0C) & (aux != Space.GM))
-    require(legal.all(), f"record {legal.argmin():,} has an operand in a memory that it cannot reach")
+    require(legal.all(), "a record has an operand in a memory that it cannot reach")
     scalars = stream.view(records.SCALAR.dtype)
     cached = IS_SCALAR[op] & (scalars["line_length"] > 0)
     view = np.where(op == Op.SCALAR_READ, stream["src_view"], stream["dst_view"])[cached]

@@ -48,7 +48,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Manifest, dict[str, np.ndarray]]
     """A file's manifest and arrays, which take no more memory than the file has bytes."""
     require(os.path.isfile(path), "there is no such file")
     require(zipfile.is_zipfile(path), "it is no saved stream, or it was cut short")
-    with np.lib.npyio.NpzFile(os.fspath(path), allow_pickle=False) as archive:
+    with np.load(path, allow_pickle=False) as archive:
         members = archive.zip.infolist()
         require("manifest" in archive.files, "it is no saved stream")
         stored = all(member.compress_type == zipfile.ZIP_STORED for member in members)

@@ -62,15 +62,15 @@ class Recorder:
 
     def fault(self, fault: Fault, effect: Effect, core: object, position: int) -> None:
         """One that a replay would not find for itself. Its repeats are only counted."""
-        sites = [mention.site for mention in fault.mentions]
+        stream, sites = self._stream, [mention.site for mention in fault.mentions]
         if seen := self._faults.get(key := (fault.rule, fault.variety, fault.severity, effect, *sites)):
             self._faults[key] = seen._replace(times=seen.times + 1)
             return
         self.note("fault", len(self._faults))
         variety = fault.variety if isinstance(fault.variety, str | None) else repr(fault.variety)
-        how: Any = variety, fault.severity, effect.name, str(core), position, 1
-        words = word(fault, self._stream.language, self._stream.sites)
-        self._faults[key] = SavedFault(fault.rule, as_json(fault.fields), sites, *how, *words)
+        words = word(fault, stream.language, stream.sites)
+        rest: Any = variety, fault.severity, effect.name, str(core), position, 1, *words
+        self._faults[key] = SavedFault(fault.rule, as_json(fault.fields), sites, *rest)
 
     def contents(self, halted_by: bytes, opened: set[int], **launch: Any) -> tuple[Manifest, dict[str, np.ndarray]]:
         """All that the file holds.
