@@ -148,6 +148,7 @@ class Executor:
     def _stage(self) -> None:
         machine, stream, batch = self.machine, self.stream, b"".join(self.pending)
         if stream.staged > MOST_RECORDS:
+            self._catch_up()  # an earlier fault comes first
             record = stream.recent(stream.staged - 1)
             found = fault("argument.too-many-records", mention(record["site"]), most=MOST_RECORDS)
             self._reporter.report_unrecorded(found, Effect.FATAL, stream.cores[record["core"]], self.issued)
