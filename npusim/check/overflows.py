@@ -141,4 +141,5 @@ def _has_finite_sources(log: NonFinite, lane: Link) -> bool:
             walk.follow(link)
         elif lane.record["src_dtype"] >= Type.FLOAT16:
             return False  # it may be a constant, given by its bits
-    return True
+    # Bytes on the chip that no record wrote could hold anything.
+    return all(wanted.view.buffer.space == Space.GM for wanted in walk.unwritten())
