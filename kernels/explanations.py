@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npusim import asc
+from npusim.check.faults import phrase
 from npusim.isa.machine import BLOCK
 from npusim.isa.records import COPY, Fill, Op
 from npusim.kernels.arithmetic import align
 from npusim.kernels.binding import bind
 from npusim.messages.findings import Finding
+from npusim.messages.writer import say
 from npusim.runtime import Device, Run, output, placeholder, workspace
 
 _FIRST_ROWS = 4  # shown, with the last and the first to leave its buffer
-_LATER_FIX = "use only the bytes that were copied, or give the others a value first"
 
 
 class Role(Enum):
@@ -155,7 +156,11 @@ def explain(copy: Copy, chip: str | None = None) -> Explanation:
     findings = launch(src_size, dst_size).findings
     later = launch(src_size, dst_size, stored=True).findings if copy.into_ub else []
     # Their own fixes would name lines of the kernel above.
-    later = [replace(f, fix=_LATER_FIX) for f in later if f.kind not in {known.kind for known in findings}]
+    later = [
+        replace(f, fix=say(phrase("use-copied-bytes"), "pyasc"))
+        for f in later
+        if f.kind not in {known.kind for known in findings}
+    ]
     return Explanation(copy.text, sides, _contents(move, copy.dtype), _notes(move, copy), findings, later)
 
 

@@ -6,10 +6,14 @@ import warnings
 
 import numpy as np
 
+from npusim.check.faults import fault, mention
+from npusim.isa.stream import Location
 from npusim.kernels.attention.problem import Problem
+from npusim.messages.collector import finding_of
 from npusim.messages.findings import Finding, KernelError
 from npusim.runtime import Run, current_device
 from npusim.runtime.arguments import Argument
+from npusim.runtime.sites import FixedSite
 
 
 class AttentionWarning(UserWarning):
@@ -19,21 +23,20 @@ class AttentionWarning(UserWarning):
 def report_advice(problem: Problem) -> list[Finding]:
     """Warn at the line that called into npusim, and return the same as findings."""
     device = current_device()
-    faults = problem.faults if device.check else []
-    if not (problem.advice or faults) or "argument" in device.ignore:
+    faults = [each for each in problem.faults if device.check or each.severity != "error"]
+    if not faults or "argument" in device.ignore:
         return []
     frame, level = inspect.currentframe(), 1
     assert frame
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("npusim.kernels."):
         frame, level = frame.f_back, level + 1
     file, line = frame.f_code.co_filename, frame.f_lineno
-    for message, fix in problem.advice + faults * device.keep_going:
-        warnings.warn(f"{message}; {fix}", AttentionWarning, stacklevel=level)
-    source = linecache.getline(file, line).strip()
-    return [
-        *(Finding("argument", "error", message, fix, file, line, source) for message, fix in faults),
-        *(Finding("argument", "warning", message, fix, file, line, source) for message, fix in problem.advice),
-    ]
+    sites = [FixedSite([Location(file, line, linecache.getline(file, line).strip())])]
+    findings = [finding_of(each._replace(mentions=[mention(0)]), sites, "pyasc") for each in faults]
+    for finding in findings:
+        if finding.severity != "error" or device.keep_going:
+            warnings.warn(f"{finding.message}; {finding.fix}", AttentionWarning, stacklevel=level)
+    return sorted(findings, key=lambda finding: finding.severity != "error")
 
 
 def add_findings(run: Run, findings: list[Finding]) -> None:
@@ -52,5 +55,4 @@ def advise_on_mask(problem: Problem, mask: Argument, name: str) -> None:
         and mask.array[..., -1, : mask.shape[-2]].all()
         and not mask.array.all()
     ):
-        message = f"{name} hides the whole diagonal and the last row, so it may be inverted"
-        problem.advice.append((message, "pass true for the keys to leave out"))
+        problem.faults.append(fault("argument.inverted-mask", severity="warning", name=name))

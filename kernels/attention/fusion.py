@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from npusim.check.faults import fault
 from npusim.errors import InputError
 from npusim.kernels.attention import params
 from npusim.kernels.attention.launch import launch
@@ -105,13 +106,11 @@ def fusion_attention(
     else:
         problem, out = inputs.problem()
         if actual_seq_qlen is not None or actual_seq_kvlen is not None:
-            message = f"actual_seq_qlen and actual_seq_kvlen are ignored in the {inputs.layout} layout"
-            problem.advice.append((message, "use TND, or hide the padding with atten_mask"))
+            problem.faults.append(fault("argument.ignored-lengths", severity="warning", layout=inputs.layout))
     _check_limits(problem, inputs)
     problem.set_scale(scale)
     if scale is _ONE and problem.head_dim > 1:
-        message = "scale was left at its default, which is 1 and not 1/sqrt(head size)"
-        problem.advice.append((message, f"pass scale={problem.head_dim**-0.5:.5f}, or 1.0 if that is meant"))
+        problem.faults.append(fault("argument.default-scale", severity="warning", usual=problem.head_dim**-0.5))
     if inner_precise not in (0, 1, 2):
         raise InputError(f"inner_precise must be 0, 1 or 2, not {inner_precise!r}")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from npusim.check.faults import Fault
 from npusim.errors import InputError
 from npusim.kernels.attention import params
 from npusim.kernels.attention.operands import (
@@ -55,10 +56,8 @@ class Problem:
     """The first key that a full mask covers."""
     bias_rows: int = 0
     """If not 0, the bias holds only so many last rows."""
-    advice: list[tuple[str, str]] = field(default_factory=list)
-    faults: list[tuple[str, str]] = field(default_factory=list)
-    """Like `advice`, a message and its fix; but the card's result would not be ours."""
-    """What is suspicious about the call, as (message, fix)."""
+    faults: list[Fault] = field(default_factory=list)
+    """Of the call: warnings, and errors where the card's result would not be ours."""
 
     def __post_init__(self) -> None:
         if not self.kv_heads or not self.heads or self.heads % self.kv_heads:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from npusim.check.faults import fault, phrase
 from npusim.errors import InputError
 from npusim.kernels.attention import params
 from npusim.kernels.attention.advice import advise_on_mask
@@ -12,6 +13,7 @@ from npusim.kernels.attention.params import Mask
 from npusim.kernels.attention.problem import UNLIMITED, Problem
 from npusim.kernels.attention.visibility import COMPRESSED
 from npusim.layouts.lengths import whole_numbers
+from npusim.messages.writer import say
 from npusim.runtime.arguments import Argument
 
 PREFIX_ROWS = 1024  # below the causal triangle, in the compressed prefix mask
@@ -36,8 +38,7 @@ def set_sparse_mode(
         raise InputError(f"sparse_mode {mode} exists only for TND: use 4 for a band")
     if atten_mask is None:
         if mode > 1 or (mode == 0 and (pre < problem.longest[0] - 1 or following < problem.longest[1] - 1)):
-            message = "without atten_mask nothing is hidden, whatever sparse_mode and the token counts say"
-            problem.advice.append((message, "pass the mask that the mode needs"))
+            problem.faults.append(fault("argument.no-mask", severity="warning"))
         return
 
     mask = tensor(atten_mask, "atten_mask", BYTES)
@@ -85,10 +86,9 @@ def _set_band(problem: Problem, layout: str, mode: int, pre: int, following: int
     if not ((problem.left < keys) & (problem.right > -queries))[banded].any():
         raise InputError(f"{counts} put the band outside the scores, so nothing is visible")
     if mode in (0, 4):
-        for name, limit, emptied in (("pre_tockens", pre, "last"), ("next_tockens", following, "first")):
+        for name, limit in (("pre_tockens", pre), ("next_tockens", following)):
             if limit == -1:
-                message = f"{name}=-1 is a real bound: it hides each query's own key, and may empty the {emptied} row"
-                problem.advice.append((message, f"for no limit, pass the key length, {keys.max()}"))
+                problem.faults.append(fault("argument.minus-one", severity="warning", name=name, keys=keys.max()))
 
 
 def _set_prefix(problem: Problem, prefix: Sequence[int] | None) -> None:
@@ -132,26 +132,22 @@ def _advise_on_full_mask(problem: Problem, mode: int, mask: Argument, repairs_ro
         shown_outside |= bool((shown & ~allowed).any())
         unexpected_empty_row |= bool((~shown.any(axis=2) & allowed.any(axis=1)).any())
     if shown_outside:
-        rule = "the prefix rule" if mode == 5 else "pre_tockens and next_tockens"
-        message = f"atten_mask shows positions outside {rule}, so the result depends on which tiles are skipped"
-        problem.faults.append((message, "make them agree, or use sparse_mode 1"))
+        problem.faults.append(fault("argument.mask-outside-mode", mode=mode))
     if unexpected_empty_row and not repairs_rows:
-        message = "atten_mask hides whole rows; here they give 0, but the device leaves a meaningless average"
-        problem.faults.append((message, "pass inner_precise=2"))
+        problem.faults.append(fault("argument.hidden-rows"))
 
 
 def _set_compressed_mask(problem: Problem, mode: int, mask: Argument) -> None:
     shape = (COMPRESSED + PREFIX_ROWS * (mode == 6), COMPRESSED)
-    recipe = f"triu(ones({COMPRESSED}, {COMPRESSED}), 1)"
-    recipe += f" above {PREFIX_ROWS} rows that are true from column {COMPRESSED // 2} on" * (mode == 6)
+    recipe = phrase("compressed-mask", side=COMPRESSED, prefix_rows=shape[0] - COMPRESSED)
     if mask.shape != shape:
-        raise InputError(f"sparse_mode {mode} takes the compressed mask of shape {shape}, not {mask.shape}: {recipe}")
+        wanted = f"sparse_mode {mode} takes the compressed mask of shape {shape}"
+        raise InputError(f"{wanted}, not {mask.shape}: {say(recipe, 'pyasc')}")
     if mask.array is not None:
         i, j = np.ogrid[: shape[0], : shape[1]]
         expected = j > np.where(i < COMPRESSED, i, COMPRESSED // 2 - 1)
         if not np.array_equal(mask.array != 0, expected):
-            inverted = ", but its inverse: true hides" if np.array_equal(mask.array == 0, expected) else ""
-            message = f"atten_mask is not the compressed mask that sparse_mode {mode} cuts its windows from{inverted}"
-            problem.faults.append((message, f"pass {recipe}"))
+            inverted = np.array_equal(mask.array == 0, expected)
+            problem.faults.append(fault("argument.not-compressed", mode=mode, inverted=inverted, recipe=recipe))
     problem.operands[params.MASK] = Operand(mask, 0, 0, COMPRESSED)
     problem.use(mask=Mask.COMPRESSED, prefix=mode == 6)
