@@ -1,7 +1,7 @@
 """Tensors that were given the same bytes by mistake: one is written, another overwrites it, and the first is read.
 
-Tensors alias on purpose too, so only two kinds are rivals: those of different pools, and those that overlap with
-neither inside the other. Most kernels have none, and then the stream is not searched.
+Tensors alias on purpose too, so only two kinds collide: those of different pools, and those that overlap with
+neither inside the other. Most kernels have no such pair, and then the stream is not searched.
 """
 
 import itertools
@@ -24,15 +24,15 @@ from npusim.jit.native import call, struct_at
 ANY, SIZE = records.ANY.dtype, records.SIZE
 # All views of one tensor have one `owner`, a number above 0. `generation` is that of its buffer.
 TENSOR = int64_struct("owner", "space", "start", "end", "buffer", "generation")
-# For each block: the view and record of its last write, and of the write that this one spoilt.
+# For each block: the view and record of its last write, and of the write that this one destroyed.
 # `unread` tells that nothing had read that data.
 CELL = int64_struct("core", "writer", "number", "unread", "lost_writer", "lost_number", "lost_unread")
-# For each view, the first read through it of what a rival wrote. `number` is one more than that of its record.
-LOSS = int64_struct("number", "address", "written", "rival", "overwritten")
+# For each view, the first read through it of what another tensor wrote. `number` is one more than its record's.
+LOSS = int64_struct("number", "address", "written", "other", "overwritten")
 
 
 @inline
-def _are_rivals(a: Any, b: Any) -> bool:
+def _collide(a: Any, b: Any) -> bool:
     if a.buffer != b.buffer and a.generation >= 0 and b.generation >= 0:
         return a.generation == b.generation
     return a.start < b.start < a.end < b.end or b.start < a.start < b.end < a.end
@@ -41,8 +41,8 @@ def _are_rivals(a: Any, b: Any) -> bool:
 @inline
 def _write(cell: Any, tensors: Any, view: int, number: int, fills: bool) -> None:
     if tensors[cell.writer].owner != tensors[view].owner:
-        spoils = cell.writer != 0 and _are_rivals(tensors[cell.writer], tensors[view])
-        cell.lost_writer, cell.lost_number, cell.lost_unread = cell.writer * spoils, cell.number, cell.unread
+        destroys = cell.writer != 0 and _collide(tensors[cell.writer], tensors[view])
+        cell.lost_writer, cell.lost_number, cell.lost_unread = cell.writer * destroys, cell.number, cell.unread
     cell.writer, cell.number, cell.unread = view, number, not fills  # a fill is there to be overwritten
 
 
@@ -76,7 +76,7 @@ def _search(stream: int, numbers: Any, tensors: Any, cells: Any, losses: Any, fo
                     cell.unread = False
                     if not loss.number and _is_loss(cell, tensors, view, block == access.address >> 5):
                         loss.number, loss.address, loss.written = number + 1, block * BLOCK, cell.lost_number
-                        loss.rival, loss.overwritten = cell.writer, cell.number
+                        loss.other, loss.overwritten = cell.writer, cell.number
 
 
 def _place(view: View) -> tuple[int, ...]:
@@ -84,7 +84,7 @@ def _place(view: View) -> tuple[int, ...]:
     return buffer.space, *(view.extent or (buffer.start, buffer.end)), buffer.id, buffer.generation
 
 
-def _contested_spaces(places: list[tuple[int, ...]]) -> set[int]:
+def _spaces_with_collisions(places: list[tuple[int, ...]]) -> set[int]:
     """Those with two tensors that overlap in one of the two ways. `places` are sorted."""
     spaces = set()
     for space, group in itertools.groupby(places, lambda place: place[0]):
@@ -98,11 +98,11 @@ def _contested_spaces(places: list[tuple[int, ...]]) -> set[int]:
     return spaces
 
 
-def losses(stream: Stream, largest_memory: int) -> Iterator[tuple[int, Fault]]:
+def lost_writes(stream: Stream, largest_memory: int) -> Iterator[tuple[int, Fault]]:
     """Each fault, with the number of the record that reads the wrong data."""
     views = [view for view in stream.views if view.buffer.space != Space.GM and view.buffer.site]
     places = sorted(set(map(_place, views)))
-    if not (spaces := _contested_spaces(places)):
+    if not (spaces := _spaces_with_collisions(places)):
         return
     owners, tensors = {place: i for i, place in enumerate(places, 1)}, np.zeros(len(stream.views), TENSOR)
     for view in views:
@@ -118,18 +118,18 @@ def losses(stream: Stream, largest_memory: int) -> Iterator[tuple[int, Fault]]:
 
 
 def _fault(stream: Stream, view: View, loss: Any) -> Fault:
-    rival, issued = stream.views[loss["rival"]], stream.records()
-    (space, start, end, *_), (_, other_start, other_end, *_) = _place(view), _place(rival)
+    other, issued = stream.views[loss["other"]], stream.records()
+    (space, start, end, *_), (_, other_start, other_end, *_) = _place(view), _place(other)
     read, overwritten, written = issued["site"][[loss["number"] - 1, loss["overwritten"], loss["written"]]]
     return fault(
         "overlap.tensors",
         mention(read, "reads-elements", elements=naming.elements(view, loss["address"], loss["address"] + BLOCK)),
-        mention(overwritten, "writes-there", tensor=rival),
+        mention(overwritten, "writes-there", tensor=other),
         mention(written, "had-written", tensor=view),
         tensor=view,
-        other=rival,
+        other=other,
         space=Space(space),
         start=max(start, other_start),
         end=min(end, other_end),
-        pools=view.buffer is not rival.buffer and view.buffer.generation >= 0,
+        pools=view.buffer is not other.buffer and view.buffer.generation >= 0,
     )
