@@ -48,7 +48,10 @@ else:
         def __class_getitem__(cls, item: object) -> type:
             return cls
 
-        unwrap = staticmethod(lambda value: value)
+        @staticmethod
+        def unwrap(value: T) -> T:
+            """The value itself, since no constant is wrapped here."""
+            return value
 
 
 MOST_BLOCKS = 65535
