@@ -11,7 +11,7 @@ from npusim.lowering.enums import AtomicDtype, AtomicOp
 
 
 def init_soc_state() -> None:
-    """Return the mask and the atomic mode to their defaults."""
+    """Return the mask, the atomic mode and the padding value of 3D loads to their defaults."""
     system.init_soc_state(here())
 
 

@@ -29,8 +29,8 @@ def system_cycle(core: Core) -> int:
 
 
 def init_soc_state(core: Core) -> None:
-    """Return the mask and the atomic mode to their defaults."""
-    core.load(core.registers.with_default_modes()._replace(pad_value=None))
+    """Return the mask, the atomic mode and the padding value of 3D loads to their defaults."""
+    core.load(core.registers.with_default_modes()._replace(map_padding="0"))
 
 
 def set_sys_workspace(core: Core, workspace: Tensor) -> None:

@@ -365,3 +365,38 @@ def test_misuse_is_reported_in_the_authors_file(body, tiling, kind, words):
     finding = caught.value.findings[0]
     assert (finding.kind, finding.file) == (kind, __file__)
     assert words in str(finding)
+
+
+def test_a_tail_without_the_bias_and_where_its_tiles_lie():
+    a, b, c, places = integers(64, 32), integers(32, 32), np.zeros((40, 32), np.float32), []
+
+    def body(matmul, c, bias, pipe):
+        matmul.set_bias(bias)
+        matmul.disable_bias()
+        matmul.set_self_define_data(0)
+        matmul.set_user_def_info(0)
+        matmul.set_tail(40, 32)
+        for _ in matmul.iterate():
+            places.append(tuple(map(int, matmul.get_offset_c())))
+            matmul.get_tensor_c(c)
+
+    launch(body, a, b, c, tiling_of(64, 32, 32, is_bias=1), np.ones(32, np.float32), cube_only=True)
+    assert (c == product(a, b)[:40]).all()
+    assert places == [(0, 0, 0, 32, 32), (32 * 32, 1, 0, 8, 32)]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        asc.adv.get_basic_config(32, 32, 32),
+        asc.adv.get_special_basic_config(32, 32, 32, 64, 64, 64, 1, 1),
+        asc.adv.get_ib_share_norm_config(),
+        asc.adv.get_mdl_config(),
+        asc.adv.get_special_mdl_config(),
+        asc.adv.get_mm_config(asc.MatmulConfigMode.CONFIG_NORM),
+    ],
+)
+def test_every_schedule_gives_the_same_product(config):
+    a, b, c = integers(64, 64), integers(64, 64)[::-1].copy(), np.zeros((64, 64), np.float32)
+    launch(lambda matmul, c, *_: matmul.iterate_all(c), a, b, c, tiling_of(64, 64, 64), config=config)
+    assert (c == product(a, b)).all()
