@@ -93,7 +93,7 @@ def occupancy(run: Run, memory: str = "UB", core: Cores = None) -> Occupancy:
 
 
 def space_named(memory: str) -> Space:
-    on_chip = {space.name: space for space in Space if space != Space.GM}
+    on_chip = {space.name: space for space in Space if space not in (Space.GM, Space.INDEX)}
     if memory.upper() not in on_chip:
         raise InputError(f"unknown memory {memory!r}: choose from {', '.join(on_chip)}")
     return on_chip[memory.upper()]

@@ -11,9 +11,10 @@ import numpy as np
 from npusim.isa import records
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, footprint_routine, operand_view
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Space
-from npusim.isa.records import DST, SIZE, SRC, SRC1, Op
+from npusim.isa.records import DST, SIZE, SRC, SRC1, Function, Op
 from npusim.jit.compiling import entry, inline, internal
 from npusim.jit.native import call, struct_at
+from npusim.runtime.memory import capacities
 from npusim.viz.activity import Activity
 
 # `record` and `previous` index the Activity; `previous` is -1 for bytes that nothing has touched. The span's `bytes`
@@ -52,7 +53,7 @@ class Cells(NamedTuple):
 
 
 def follow(activity: Activity, core: int) -> np.ndarray:
-    sizes = [0] + [activity.run.chip.memory[space.name] for space in list(Space)[1:]]
+    sizes = [0, *capacities(activity.run.chip).values()]
     origins, buffers = np.cumsum([0, *sizes]), [view.buffer for view in activity.stream.views]
     source = Source(
         activity.records.ctypes.data,
@@ -112,6 +113,8 @@ def _padding(address: int, out: np.ndarray) -> int:
             below, beside = m // 16 * a_row + m % 16 * BLOCK, k // BLOCK * FRACTAL + k % BLOCK
             count = _pad(out, count, src, mmad.src + below, -m % 16 * BLOCK, (k1, FRACTAL), once)
             count = _pad(out, count, src, mmad.src + beside, -k % BLOCK, (sixteen, BLOCK), (m1, a_row))
+        if mmad.function == Function.SPARSE:
+            k, k1 = k // 2, k1 // 2
         beside, below = n // 16 * FRACTAL + n % 16 * BLOCK, k // BLOCK * b_row + k % BLOCK
         count = _pad(out, count, src1, mmad.src1 + beside, -n % 16 * BLOCK, (k1, b_row), once)
         count = _pad(out, count, src1, mmad.src1 + below, -k % BLOCK, (16 * n1, BLOCK), once)

@@ -9,6 +9,7 @@ from npusim.asc.tensors import LocalTensor, Tensor
 from npusim.lowering import fixpipe as stores
 from npusim.lowering import (
     loads,
+    sparse,
     windows,
 )
 from npusim.lowering import mmad as products
@@ -83,6 +84,24 @@ def mmad(
     if params is None:
         bias, params = None, bias
     products.mmad(core, dst, fm, filter, params, bias)
+
+
+def load_data_with_sparse(
+    dst: LocalTensor, src: LocalTensor, idx: LocalTensor, load_data_params: LoadData2DParams
+) -> None:
+    """Adjacent int8 fractals of a packed B into L0B, each with 128 B of `idx`, which `mmad_with_sparse` then finds.
+
+    Only `start_index` and `repeat_times` count.
+    """
+    sparse.load(here(), dst, src, idx, load_data_params)
+
+
+def mmad_with_sparse(dst: LocalTensor, fm: LocalTensor, filter: LocalTensor, mmad_params: MmadParams) -> None:
+    """An int8 `mmad` whose `filter` has k / 2 rows: two of every four, as their indices say.
+
+    Of four columns of `fm`, a pair's first index picks among the first three, and its second among the last three.
+    """
+    sparse.mmad(here(), dst, fm, filter, mmad_params)
 
 
 def set_hf32_mode(hf32_mode: bool) -> None:

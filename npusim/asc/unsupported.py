@@ -16,7 +16,6 @@ GAPS = {
         "AippChannelPaddingParams AippColorSpaceConvParams AippDataTypeConvParams AippInputFormat AippPaddingParams "
         "AippParams AippSingleLineParams AippSwapParams LoadImageToLocalParams load_image_to_local set_aipp_functions"
     ),
-    "sparsity": "load_data_with_sparse mmad_with_sparse",
     "collectives": "get_hccl_context set_hccl_context",
     "tensor-lists": "ListTensorDesc TensorDesc",
     "memory-checks": "CheckLocalMemoryIAParam check_local_memory_ia",

@@ -7,7 +7,7 @@ import numpy as np
 
 from npusim.isa import records
 from npusim.isa.footprint import square_fractals
-from npusim.isa.machine import BITS, BLOCK, FRACTAL, REPEAT
+from npusim.isa.machine import BITS, BLOCK, FRACTAL, INDEX_SHARE, REPEAT
 from npusim.isa.records import AUX, DST, SRC, SRC1, Function, Initial, Op, Reduction, Selection
 from npusim.isa.traits import READS_DESTINATION
 
@@ -88,10 +88,14 @@ def _mmad(record: Any, addresses: np.ndarray) -> Sources:
     valid = (row < f["m"]) & (column < f["n"])
     rows, columns = np.unique(row[valid])[:, None], np.unique(column[valid])[:, None]
     along = k if f["m"] == 1 else k // BLOCK * FRACTAL + k % BLOCK
+    packed = f["function"] == Function.SPARSE
+    depth = k[: len(k) // 2] if packed else k
+    in_b = (columns * BLOCK + depth // BLOCK * n1 * FRACTAL + depth % BLOCK).ravel()
+    bias = whole(f["aux"] + 4 * columns, 4 * (f["mode"] == Initial.BIAS))
     return {
         SRC: (f["src"] + rows // 16 * f["a_fractals"] * FRACTAL + rows % 16 * BLOCK + along).ravel(),
-        SRC1: (f["src1"] + columns * BLOCK + k // BLOCK * n1 * FRACTAL + k % BLOCK).ravel(),
-        AUX: whole(f["aux"] + 4 * columns, 4 * (f["mode"] == Initial.BIAS)),
+        SRC1: f["src1"] + in_b,
+        AUX: f["aux"] + in_b // INDEX_SHARE if packed else bias,
         DST: addresses[valid & (f["mode"] == Initial.DESTINATION)],
         PADDING: addresses[~valid],
     }

@@ -10,7 +10,7 @@ from npusim.check.faults import Mention, Phrase, mention, phrase
 from npusim.check.provenance import Link, Walk, Wanted
 from npusim.isa import footprint, records
 from npusim.isa.machine import BITS, Pipe, Space
-from npusim.isa.records import SRC, Fill, Op
+from npusim.isa.records import SRC, Fill, Function, Op
 from npusim.isa.stream import Stream, View
 from npusim.isa.traits import IS_ACCESS, IS_MOVE, IS_SYNC
 
@@ -59,7 +59,7 @@ def undefined_origin(
     stream: Stream, tainted: np.ndarray, view: View, core: int, addresses: np.ndarray, before: int
 ) -> Origin:
     """Why some of these bytes were undefined before a record. `tainted` marks the records that wrote any such."""
-    walk = Walk(stream, view, core, addresses, before)
+    walk, otherwise = Walk(stream, view, core, addresses, before), UNTRACED
     for link in walk:
         if IS_SYNC[link.record["op"]]:
             fresh = mention(link.record["site"], "allocates-it")
@@ -67,6 +67,8 @@ def undefined_origin(
         if link.number < len(tainted) and tainted[link.number]:
             if origin := _made_undefined(stream, tainted, link, walk.follow(link)):
                 return origin
+            if link.record["function"] == Function.SPARSE:  # from defined sources, only an index of 3 does it
+                otherwise = Origin(phrase("from-sparse-index"), phrase("pack-indices"), _steps(link.chain()))
     # GM starts undefined only in an output, in what torch.empty gave, and where an earlier launch left it so.
     for wanted in sorted(walk.unwritten(), key=lambda wanted: wanted.view.buffer.space == Space.GM):
         buffer = wanted.view.buffer
@@ -74,7 +76,7 @@ def undefined_origin(
             return _never_written(stream, wanted, 0, mention(buffer.site_id, "reserves", buffer=buffer))
         story, fix = phrase("from-the-start", elements=_span(wanted.view, wanted.addresses)), phrase("clear-first")
         return Origin(story, fix, _steps(wanted.reader.chain() if wanted.reader else ()))
-    return UNTRACED
+    return otherwise
 
 
 def _made_undefined(stream: Stream, tainted: np.ndarray, link: Link, sources: lineage.Sources) -> Origin | None:
@@ -104,7 +106,9 @@ def _made_undefined(stream: Stream, tainted: np.ndarray, link: Link, sources: li
 def _never_written(stream: Stream, wanted: Wanted, since: int, source: Mention) -> Origin:
     view, addresses, reader = wanted
     mentions, fix = _steps(reader.chain() if reader else ()), phrase("write-or-leave-out")
-    if reader:
+    if view.buffer.space == Space.INDEX:
+        fix = phrase("load-sparse")
+    elif reader:
         fix = _how_to_leave_out(reader.record)
         mentions += _short_write(stream, view, int(addresses[0]), since, reader)
     return Origin(phrase("from-unwritten", elements=_span(view, addresses)), fix, [*mentions, source])

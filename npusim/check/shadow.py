@@ -98,7 +98,8 @@ def _makes_undefined(address: int) -> bool:
         copy = struct_at(address, COPY)
         return copy.fill != Fill.VALUE and (copy.left > 0 or copy.right > 0)
     if op == Op.MMAD:
-        return struct_at(address, MMAD).m % 16 != 0 or struct_at(address, MMAD).n % 16 != 0
+        mmad = struct_at(address, MMAD)
+        return mmad.m % 16 != 0 or mmad.n % 16 != 0 or mmad.function == Function.SPARSE  # an index may be 3
     if op == Op.SCALAR_WRITE:
         return struct_at(address, SCALAR).origin != 0
     return (op == Op.VECTOR or op == Op.COMPARE) and struct_at(address, VECTOR).origin != 0
@@ -112,6 +113,7 @@ def _prepare(state: Any, address: int) -> None:
     record, frame = struct_at(state.copy, ANY), pointer(state.shadow_frame, np.int64)
     for operand in range(4):
         steers = (operand == AUX and record.op == Op.VECTOR) or (operand == SRC1 and record.op == Op.GATHER)
+        steers |= operand == AUX and record.function == Function.SPARSE
         if operand_view(record, operand) and not steers:  # those that choose lanes keep their values
             frame[operand] = memory_of(state, record, operand).shadow + operand_address(record, operand)
     if record.op == Op.COPY:
@@ -143,7 +145,8 @@ def follow_undefined(state: Any, address: int, count: int) -> bool:
             return False
         routines, frame = pointer(state.shadow_routines + 24 * row, np.int64), struct_at(state.shadow_frame, FRAME)
         unsteered = record.op == Op.GATHER and undefined >> SRC1 & 1
-        action = REMARK if routines[0] and not unsteered else POISON
+        unindexed = record.function == Function.SPARSE and undefined >> AUX & 1
+        action = REMARK if routines[0] and not unsteered and not unindexed else POISON
         if unsteered:
             log(state, Event.UNDEFINED_OFFSET, SRC1, record.src1, -1, -1)
         if action == REMARK:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.engine import arithmetic, reduction, routines
+from npusim.engine import arithmetic, reduction, routines, sparse
 from npusim.engine.elements import reader, writer
 from npusim.engine.frame import FRAME
 from npusim.engine.routines import Kind, Routines
@@ -99,11 +99,14 @@ def _mmad(address: int, frame_address: int) -> int:
     record, frame = struct_at(address, MMAD), struct_at(frame_address, FRAME)
     m1, n1, length = (record.m + 15) // 16, (record.n + 15) // 16, (record.k * BITS[record.src_dtype] + 7) // 8
     columns: Any = pointer(frame.scratch, np.int32)
+    packed = record.function == Function.SPARSE
+    depth = length // 2 if packed else length
     for j in range(16 * n1):
-        biased = record.mode == Initial.BIAS and pointer(frame.aux, np.int32)[j] != 0
-        columns[j] = -np.int32(
-            j >= record.n or biased or _line_is_undefined(frame.src1 + j * BLOCK, n1 * FRACTAL, length)
-        )
+        undefined = j >= record.n or _line_is_undefined(frame.src1 + j * BLOCK, n1 * FRACTAL, depth)
+        undefined |= record.mode == Initial.BIAS and pointer(frame.aux, np.int32)[j] != 0
+        for k in range(depth if packed and not undefined else 0):  # `aux` has the indices themselves
+            undefined |= sparse.index_at(frame.aux, sparse.place_in_b(record, k, j)) == sparse.NO_INDEX
+        columns[j] = -np.int32(undefined)
     for i in range(16 * m1):
         start = frame.src + i // 16 * record.a_fractals * FRACTAL + i % 16 * BLOCK
         row = -np.int32(i >= record.m or _line_is_undefined(start, BLOCK if record.m == 1 else FRACTAL, length))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npusim.engine import arithmetic, cube, movement, reduction, scalar, sorting, vector
+from npusim.engine import arithmetic, cube, movement, reduction, scalar, sorting, sparse, vector
 from npusim.isa.machine import Type
 from npusim.isa.records import MODES, Comparison, Function, Op, Quant
 from npusim.jit.compiling import inline, routine
@@ -78,6 +78,8 @@ DRIVERS = {
 
 def _build(kind: Kind) -> Routines:
     op, function, mode, dtype, source = kind
+    if op == Op.MMAD and function == Function.SPARSE:
+        return Routines(routine(sparse.mmad))
     if op == Op.MMAD:
         return Routines(cube.mmad_driver(dtype, source), cube.widening(source))
     driver = routine(DRIVERS[op])

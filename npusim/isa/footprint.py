@@ -7,7 +7,7 @@ import numpy as np
 
 from npusim.isa import records
 from npusim.isa.lanes import lane_limit, lane_offset, lanes_of, leading_lanes, reduction_shape, unmasked
-from npusim.isa.machine import BITS, BLOCK, FRACTAL, REPEAT, Pipe
+from npusim.isa.machine import BITS, BLOCK, FRACTAL, INDEX_SHARE, REPEAT, Pipe
 from npusim.isa.records import AUX, DST, SRC, SRC1, Arrangement, Function, Gathering, Initial, Op, Reduction, Selection
 from npusim.isa.traits import IS_VECTOR, READS_DESTINATION
 from npusim.jit.compiling import inline, internal, routine
@@ -306,6 +306,9 @@ def _mmad(out: int, record: Any) -> int:
         out = _add(out, SRC, record.src, k_bytes)
     else:
         out = _add(out, SRC, record.src, k1 * FRACTAL, (m1, record.a_fractals * FRACTAL))
+    if record.function == Function.SPARSE:
+        k1 //= 2
+        out = _add(out, AUX, record.aux, record.n * BLOCK // INDEX_SHARE, (k1, n1 * FRACTAL // INDEX_SHARE))
     out = _add(out, SRC1, record.src1, k1 * n1 * FRACTAL)
     if record.mode == Initial.BIAS:
         out = _add(out, AUX, record.aux, n1 * 64)

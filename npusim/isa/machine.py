@@ -7,6 +7,7 @@ import numpy as np
 BLOCK = 32  # bytes; the unit of UB and L1
 REPEAT = 256  # bytes that the vector unit covers at once
 FRACTAL = 512  # bytes; the unit of L0A and L0B
+INDEX_SHARE = 4  # bytes of L0B for each byte of sparse indices
 CACHE_LINE = 64  # bytes; the unit of the scalar unit's cache of GM
 MOST_ROWS = 4095  # of one copy
 EVENT_IDS = 8  # flags for each pair of pipes
@@ -34,13 +35,14 @@ class Space(IntEnum):
     L0C = 5
     BT = 6
     FB = 7
+    INDEX = 8  # two bits for each byte of L0B, for 4:2 sparsity; no kernel can address it
 
 
 PIPES = len(Pipe)
 SPACES = len(Space)
 VECTOR_PIPES = frozenset({Pipe.S, Pipe.V, Pipe.MTE2, Pipe.MTE3, Pipe.ALL})
 CUBE_PIPES = frozenset(Pipe) - {Pipe.V}
-ALIGNMENT = np.array([1, 32, 32, 512, 512, 64, 64, 128])  # of an operand, by Space
+ALIGNMENT = np.array([1, 32, 32, 512, 512, 64, 64, 128, 128])  # of an operand, by Space
 
 ROUTES = {
     (Space.GM, Space.UB): Pipe.MTE2,
@@ -53,6 +55,7 @@ ROUTES = {
     (Space.L1, Space.L0A): Pipe.MTE1,
     (Space.L1, Space.L0B): Pipe.MTE1,
     (Space.L1, Space.BT): Pipe.MTE1,
+    (Space.L1, Space.INDEX): Pipe.MTE1,
     (Space.L0C, Space.GM): Pipe.FIX,
     (Space.L0C, Space.L1): Pipe.FIX,
     (Space.L1, Space.FB): Pipe.FIX,

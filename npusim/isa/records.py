@@ -78,6 +78,7 @@ class Function(IntEnum):
     MUL_ADD_DST = auto()
     FUSED_MUL_ADD = auto()
     FUSED_MUL_ADD_RELU = auto()
+    SPARSE = auto()  # of an MMAD
 
 
 class Rounding(IntEnum):
@@ -249,6 +250,7 @@ WINDOW = Form(
     scalar="8s",
 )
 # m, n and k count elements, and `a_fractals` the fractals in one row of A. `mode` is an Initial, and `aux` the bias.
+# A SPARSE one has k / 2 rows of B, and in `aux` two bits for each of their elements, which pick its partner in A.
 MMAD = Form(4, m="i", n="i", k="i", a_fractals="i", unit_flag="B", hf32="B")
 # `group` columns lie together in the destination, `dst_group` bytes from the next; `src_rows` is the pitch in L0C.
 FIXPIPE = Form(

@@ -61,6 +61,8 @@ def _copy(copy: Any) -> bool:
 def _mmad(mmad: Any) -> bool:
     sized = _within(4095, (mmad.m, mmad.n, mmad.k)) and min(mmad.m, mmad.n, mmad.k) > 0
     covered = mmad.k * BITS[mmad.src_dtype] <= 256 * mmad.a_fractals <= WIDE
+    if mmad.function == Function.SPARSE:
+        sized &= mmad.src_dtype == Type.INT8 and mmad.m > 1 and mmad.k % 64 == 0 and mmad.mode != Initial.BIAS
     return sized and covered and BITS[mmad.src_dtype] <= BITS[mmad.dtype] == 32 and mmad.mode <= Initial.BIAS
 
 

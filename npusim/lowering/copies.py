@@ -19,7 +19,7 @@ from npusim.lowering.params import (
 from npusim.lowering.tensors import Tensor, places
 
 GM, UB, L1 = Space.GM, Space.UB, Space.L1
-COPY_ROUTES = {route for route in ROUTES if not {Space.L0A, Space.L0B, Space.L0C} & set(route)}
+COPY_ROUTES = {route for route in ROUTES if not {Space.L0A, Space.L0B, Space.L0C, Space.INDEX} & set(route)}
 PAD_ROUTES = {(GM, UB), (UB, GM)}
 UNITS = {Space.BT: 64, Space.FB: 128}  # of a length and a destination gap, where it is not a block
 

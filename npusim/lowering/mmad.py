@@ -20,12 +20,17 @@ def unit_flag(core: Core, flag: int) -> int:
     return flag
 
 
-@remembered
-def mmad(core: Core, dst: Tensor, fm: Tensor, filter: Tensor, params: MmadParams, bias: Tensor | None = None) -> None:
-    """dst = fm @ filter, plus the initial value."""
+def require_memories(core: Core, dst: Tensor, fm: Tensor, filter: Tensor) -> None:
+    """Each operand of a product has its own."""
     for tensor, space in ((dst, Space.L0C), (fm, Space.L0A), (filter, Space.L0B)):
         if tensor.space != space:
             core.fatal("argument.mmad-memory", tensor=tensor, space=tensor.space, needed=space)
+
+
+@remembered
+def mmad(core: Core, dst: Tensor, fm: Tensor, filter: Tensor, params: MmadParams, bias: Tensor | None = None) -> None:
+    """dst = fm @ filter, plus the initial value."""
+    require_memories(core, dst, fm, filter)
     if fm.dtype is not filter.dtype or ACCUMULATORS.get(fm.dtype) is not dst.dtype:
         allowed = ((float16, bfloat16, float32), float32), ((int8, int4), int32)
         vector.wrong_types(core, "mmad", (dst.dtype, fm.dtype, filter.dtype), *allowed)

@@ -18,11 +18,11 @@ def scratch_start(core: Core) -> int:
     return core.chip.memory["UB"] - SCRATCH_BYTES
 
 
-def unnamed(core: Core, label: str, start: int, end: int, dtype: DataType) -> Tensor:
-    """Bytes of UB in a buffer that reserves nothing."""
+def unnamed(core: Core, label: str, start: int, end: int, dtype: DataType, space: Space = Space.UB) -> Tensor:
+    """On-chip bytes in a buffer that reserves nothing."""
     memories = core.launch.memories
-    memories.open(core.id, Space.UB)
-    buffer = memories.buffer((label, start, end), lambda number: Buffer(number, Space.UB, start, end, None, label))
+    memories.open(core.id, space)
+    buffer = memories.buffer((label, start, end), lambda number: Buffer(number, space, start, end, None, label))
     return tensor_of(core.view(buffer, start, dtype, named=False))
 
 

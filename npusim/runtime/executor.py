@@ -239,7 +239,7 @@ class Executor:
                     self._global_overrun(record, operand)
                     stray = operand
                 continue
-            capacity = self.memories.chip.memory[buffer.space.name]
+            capacity = self.memories.capacity[buffer.space]
             outside = operand.start < 0 or operand.end > capacity
             if outside or operand.start < buffer.start or operand.end > buffer.end:
                 found = bounds.local_overrun(operand, self._reservations.of(record["core"], buffer.space), capacity)

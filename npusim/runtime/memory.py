@@ -11,7 +11,7 @@ import numpy as np
 from npusim.chips import Chip
 from npusim.engine.frame import SLACK
 from npusim.engine.scalar import CACHE_BYTES
-from npusim.isa.machine import BLOCK, SPACES, Space, Type
+from npusim.isa.machine import BLOCK, INDEX_SHARE, SPACES, Space, Type
 from npusim.isa.stream import Buffer, Site, Stream, View
 from npusim.isa.tables import MEMORY, VIEW, Plane
 from npusim.runtime.allocation import Allocation, lazy_zeros
@@ -37,6 +37,12 @@ def _refresh(array: np.ndarray, plane: Plane) -> None:
         part[:] = _junk()[: len(part)]
 
 
+def capacities(chip: Chip) -> dict[Space, int]:
+    """The bytes of each on-chip memory, in the order of Space."""
+    sizes = {**chip.memory, Space.INDEX.name: chip.memory["L0B"] // INDEX_SHARE}
+    return {space: sizes[space.name] for space in Space if space != Space.GM}
+
+
 class _OnChip(NamedTuple):
     """The storage of one memory, which passes from core to core."""
 
@@ -51,7 +57,7 @@ class Memories:
 
     def __init__(self, chip: Chip, stream: Stream, planes: Sequence[Plane], tensors: int) -> None:
         self.chip, self.stream, self.planes = chip, stream, [VALUES, *planes]
-        self.capacity: dict[Space, int] = {space: chip.memory[space.name] for space in Space if space != Space.GM}
+        self.capacity = capacities(chip)
         self.unwritten: dict[int, dict[Hashable, Any]] = {}
         """The allocations that are defined and that no record so far could change, each with its known scalar reads."""
         self.table = np.zeros(len(stream.cores) * SPACES + tensors, MEMORY)

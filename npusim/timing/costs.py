@@ -57,6 +57,7 @@ def _move(model: Any, address: int, task: Any, accesses: int) -> None:
 def _mmad(model: Any, record: Any, task: Any) -> None:
     bits = BITS[record.src_dtype]
     macs = model.cube_macs * 16 / bits / (2 if record.src_dtype == Type.FLOAT32 and not record.hf32 else 1)
+    macs *= 2 if record.function == Function.SPARSE else 1  # half of A is passed over
     depth = 256 // bits
     padded = (
         float((record.m + 15) // 16 * 16) * ((record.n + 15) // 16 * 16) * ((record.k + depth - 1) // depth * depth)

@@ -227,6 +227,8 @@ class Rig:
             for access in footprint.accesses(records, index):
                 operand, write, address, length, count, stride, outer, leap, _ = access.item()
                 space = run._stream.views[records[index][f"{OPERANDS[operand]}_view"]].buffer.space.name
+                if space not in self.images:  # the sparse indices, which no operand names
+                    continue
                 starts = address + stride * np.arange(count)[:, None] + leap * np.arange(outer)
                 places = (starts[..., None] + np.arange(length)).ravel()
                 (written if write else read)[space][places[places < len(self.images[space])]] = True

@@ -88,6 +88,7 @@ def _loaded(core: PythonCore, tensor: Tensor, links: list[Link]) -> Tile | None:
     uses = (later["op"] == Op.MMAD) & (later["core"] == core.id) & (later["src" if left else "src1"] == tensor.address)
     if uses.any():
         m, n, k = later[uses][-1][["m", "n", "k"]].item()
+        k //= 2 if not left and later[uses][-1]["function"] == records.Function.SPARSE else 1
         return Tile(k, n) if not left else Tile(m, k) if m > 1 else None  # a single row is not in fractals
     if latest.record["op"] == Op.LOAD_WINDOW:
         window = latest.record.view(records.WINDOW.dtype)

@@ -25,6 +25,7 @@ def zn(k, n, columns, c0):
 
 class Cube:
     hf32 = False
+    indices = None
 
     def set_hf32_mode(self, on):
         self.hf32 = on
@@ -90,6 +91,27 @@ class Cube:
         initial = 0 if p.cmatrix_init_val else wide(bias[0][np.arange(p.n)] if bias else dst[places])
         total = a @ b + initial
         dst[places] = total if is_float(dst.dtype) else np.clip(total, -(2**31), 2**31 - 1)
+
+    def load_data_with_sparse(self, dst, src, indices, p):
+        """Each element of L0B remembers its two bits."""
+        places = np.arange(p.repeat_times * 512)
+        sources = places + p.start_index * 512
+        dst[places] = src[sources]
+        self.indices = np.zeros(len(dst.memory), int) if self.indices is None else self.indices
+        self.indices[dst.address + places] = indices[sources // 4] >> sources % 4 * 2 & 3
+
+    def mmad_with_sparse(self, dst, left, right, p):
+        """Unpack B to its full height, and multiply as usual."""
+        row, column = np.indices((p.k // 2, p.n))
+        packed = zn(row, column, p.n, 32)
+        index, b = self.indices[right.address + packed], np.zeros((p.k + 1, p.n), np.int64)
+        np.add.at(b, (row // 2 * 4 + row % 2 + index, column), right[packed])
+        i, j = np.indices((up(p.m, 16), up(p.n, 16)))
+        places = nz(i, j, up(p.m, 16), 16)
+        dst.mark(places[(i >= p.m) | np.isin(j, column[index == 3]) | (j >= p.n)], UNDEFINED)
+        places = places[: p.m, : p.n]
+        total = wide(left[zz(*np.indices((p.m, p.k)), p.k, 32)]) @ b[:-1] + (0 if p.cmatrix_init_val else dst[places])
+        dst[places] = np.clip(total, -(2**31), 2**31 - 1)
 
     def fixpipe(self, dst, src, *rest):
         *table, p, config = rest
