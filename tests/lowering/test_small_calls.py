@@ -292,3 +292,20 @@ def test_a_zero_byte_selects_the_first_source(scalar_first):
     mask, shape = rig.tensor("uint8", hidden), asc.SelectWithBytesMaskShapeInfo(2, 32, 64)
     rig.select_with_bytes_mask(dst, *sources[:: -1 if scalar_first else 1], mask, rig.tensor("uint8", 2048), shape)
     assert (rig.run()[dst] == np.where((hidden[:, :32] == 0) != scalar_first, values, -1).ravel()).all()
+
+
+def test_sizes_and_addresses():
+    def body(x):
+        whole, part = asc.GlobalTensor(), ub(0, 32)
+        whole.set_global_buffer(x, 48)
+        part.set_size(24)
+        small = asc.array(asc.int32, 3, 7)
+        later = gm(whole.get_phy_addr(5)).get_value(0)
+        told = whole.get_size(), later, part.get_size(), small[2], asc.property(asc.TOTAL_L0C_SIZE)
+        return list(map(int, told))
+
+    assert on_cores(body, np.arange(64, dtype=np.int32)) == [[48, 5, 24, 7, 128 * 1024]]
+
+
+def test_trap_ends_the_kernel():
+    assert on_cores(lambda x: asc.trap(), finds=["argument"]) == []
