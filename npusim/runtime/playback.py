@@ -23,6 +23,7 @@ from npusim.runtime.arguments import Argument
 from npusim.runtime.device import ONE_AT_A_TIME, Device, current_device
 from npusim.runtime.faults import Effect
 from npusim.runtime.launch import Grid, Launch
+from npusim.runtime.memory import capacities
 from npusim.runtime.run import Run
 from npusim.runtime.saved import checks, coding, files
 from npusim.runtime.saved.manifest import Event, Manifest, SavedArgument, require
@@ -89,8 +90,9 @@ def _device(manifest: Manifest, outer: Device) -> Device:
 
 def _check_fit(manifest: Manifest, stream: np.ndarray, own: chips.Chip, other: chips.Chip) -> None:
     """A time on a chip that could not run the launch would mean nothing."""
+    had, has = capacities(own), capacities(other)
     for buffer in manifest.buffers:
-        if buffer.space != "GM" and min(buffer.end, own.memory[buffer.space]) > (size := other.memory[buffer.space]):
+        if (space := Space[buffer.space]) != Space.GM and min(buffer.end, had[space]) > (size := has[space]):
             raise InputError(f"it uses {buffer.end:,} B of {buffer.space}, and {other.name} has {size:,} B")
     needs = (manifest.cubes_per_block, other.cube_cores), (manifest.vectors_per_block, other.vector_cores)
     most = min(have // need for need, have in needs if need)

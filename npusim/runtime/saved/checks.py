@@ -14,6 +14,7 @@ from npusim.isa.machine import CACHE_LINE, ROUTES, SPACES, Space, Type
 from npusim.isa.records import OPERANDS, Op, Step
 from npusim.isa.traits import IS_ROUTED, IS_SCALAR, OPCODES
 from npusim.runtime.arguments import LARGEST, element_type
+from npusim.runtime.memory import capacities
 from npusim.runtime.saved.manifest import Manifest, require
 
 MOST_BLOCKS = 65535
@@ -82,7 +83,8 @@ def _lives(manifest: Manifest, stream: np.ndarray, chip: Chip) -> None:
     """Each core starts once, and its records and events lie between its start and its finish."""
     never = len(stream) + 1
     starts, ends = np.full((2, len(manifest.memories)), never)
-    sizes = [CORE_BYTES + sum(chip.memory.get(name, 0) for name in names) for names in manifest.memories]
+    capacity = capacities(chip)
+    sizes = [CORE_BYTES + sum(capacity.get(Space[name], 0) for name in names) for names in manifest.memories]
     ran = held = 0
     for event in manifest.events:
         require(ran <= event.ran <= len(stream), "its events are out of order")
