@@ -70,6 +70,7 @@ def _formula(function: Function, dtype: Type, source: Type) -> Callable[..., Any
 
 
 def elementwise(function: Function, dtype: Type, source: Type, mode: int = 0) -> int:
+    """The lane routine that applies a function to dense elements."""
     if function in (Function.MOVE, Function.DUPLICATE, Function.SELECT):
         return _choose(function, int(BITS[dtype]))
     read, read_b, read_old, write = reader(source), reader(source), reader(dtype), writer(dtype, mode)
@@ -123,6 +124,7 @@ def _choose(function: Function, width: int) -> int:
 
 
 def comparison(mode: Comparison, source: Type) -> int:
+    """The lane routine that compares dense elements, giving a bit for each."""
     read = reader(source)
     # Unlike IEEE 754, "not equal" is false for NaN too.
     holds = inline(lambda a, b: (a < b) | (a > b)) if mode == Comparison.NE else getattr(operator, mode.name.lower())

@@ -19,6 +19,7 @@ from npusim.jit.native import pointer
 
 
 def is_float(dtype: Type) -> bool:
+    """Whether it is a floating-point type."""
     return dtype >= Type.FLOAT16
 
 
@@ -69,6 +70,7 @@ def _write_nibble(address: int, i: int, value: int) -> None:
 
 @inline
 def unchanged(value: Any) -> Any:
+    """The conversion that does nothing."""
     return value
 
 

@@ -53,6 +53,7 @@ def copy(address: int, frame_address: int) -> int:
 
 
 def nd2nz(address: int, frame_address: int) -> int:
+    """Copy rows into columns of blocks, padding the last block with zeros."""
     record, frame = struct_at(address, ND2NZ), struct_at(frame_address, FRAME)
     blocks, rest, dst_column = record.length // BLOCK, record.length % BLOCK, record.dst_column
     for matrix in range(record.matrices):
@@ -77,6 +78,7 @@ def _zip(dst: int, src: int) -> None:
 
 @inline
 def transpose_fractal(dst: int, src: int, work: int) -> None:
+    """Transpose 16 by 16 elements of 16 bits. `work` has room for two fractals."""
     for turn in range(4):
         _zip(dst if turn == 3 else work + turn % 2 * FRACTAL, src)
         src = work + turn % 2 * FRACTAL
@@ -92,6 +94,7 @@ def _turn_words(dst: int, src: int) -> None:
 
 
 def load_transposed(address: int, frame_address: int) -> int:
+    """Load squares of fractals, transposing each."""
     use_widest_vectors()
     record, frame = struct_at(address, LOAD_TRANSPOSED), struct_at(frame_address, FRAME)
     bits, turned = BITS[record.dtype], frame.scratch
@@ -134,6 +137,7 @@ def _unroll(dst: int, src: int, record: Any, stripe: int, block: int) -> None:
 
 
 def load_window(address: int, frame_address: int) -> int:
+    """Unroll a window of a feature map into fractals."""
     record, frame = struct_at(address, WINDOW), struct_at(frame_address, FRAME)
     (rows, columns), turns = window_fractals(record), record.mode != Arrangement.ZZ
     pieces, square, turned = BITS[record.dtype] // 16 if turns else 1, frame.scratch, frame.scratch + 2 * FRACTAL
@@ -157,6 +161,7 @@ def load_window(address: int, frame_address: int) -> int:
 
 
 def transpose(address: int, frame_address: int) -> int:
+    """Transpose dense matrices."""
     record, frame = struct_at(address, TRANSPOSE), struct_at(frame_address, FRAME)
     rows, columns, size = np.int64(record.rows), np.int64(record.columns), BITS[record.dtype] // 8
     for matrix in range(record.matrices):
@@ -171,6 +176,7 @@ def transpose(address: int, frame_address: int) -> int:
 
 
 def transpose_blocks(address: int, frame_address: int) -> int:
+    """Transpose 16 scattered blocks into 16 others, in each repeat."""
     record, frame = struct_at(address, BLOCKS), struct_at(frame_address, FRAME)
     size, source, turned = BITS[record.dtype] // 8, frame.scratch, frame.scratch + FRACTAL
     length = 16 if size == 1 else BLOCK
@@ -191,6 +197,7 @@ def transpose_blocks(address: int, frame_address: int) -> int:
 
 
 def brcb(address: int, frame_address: int) -> int:
+    """Fill a block with each of 8 elements, in each repeat."""
     record, frame = struct_at(address, VECTOR), struct_at(frame_address, FRAME)
     bits = BITS[record.dtype]
     for repeat in range(record.repeats):
@@ -236,6 +243,7 @@ def _pieces(record: Any) -> tuple[int, int]:
 
 
 def gather(address: int, frame_address: int) -> int:
+    """Fetch elements or blocks by their offsets, or pack the lanes whose bits are set."""
     record, frame = struct_at(address, VECTOR), struct_at(frame_address, FRAME)
     if record.mode == Gathering.PACKED:
         _pack(record, frame)

@@ -20,16 +20,19 @@ NONE, RINT, FLOOR, CEIL, ROUND, TRUNC, ODD = (int(mode) for mode in Rounding)
 
 @inline
 def to_bits(x: Any) -> Any:
+    """The bits of a float32."""
     return reinterpret(float32(x), uint32)
 
 
 @inline
 def from_bits(bits: Any) -> Any:
+    """The float32 with these bits."""
     return reinterpret(uint32(bits), float32)
 
 
 @inline
 def widen_half(half: Any) -> Any:
+    """The bits of a float16 as a float32."""
     if CONVERTS_HALVES:
         return from_half(half)
     body = int32((half & 0x7FFF) << 13 | (0x400000 if half & 0x7FFF > 0x7C00 else 0))  # a NaN becomes a quiet one
@@ -61,6 +64,7 @@ def _shorten(magnitude: Any, shift: Any, negative: bool, mode: int) -> Any:
 
 @inline
 def narrow_half(x: Any, mode: int) -> Any:
+    """A float32 as the bits of a float16, rounded by `mode`."""
     if CONVERTS_HALVES and mode <= RINT:
         return np.uint16(0x7FFF) if x != x else to_nearest_half(x)
     bits = to_bits(x)
@@ -76,6 +80,7 @@ def narrow_half(x: Any, mode: int) -> Any:
 
 @inline
 def narrow_bfloat(x: Any, mode: int) -> Any:
+    """A float32 as the bits of a bfloat16, rounded by `mode`."""
     bits = to_bits(x)
     short = _shorten(uint32(bits & 0x7FFFFFFF), uint32(16), int32(bits) < 0, mode)
     return np.uint16(uint32(0x7FFF) if x != x else uint32(short | bits >> 16 & 0x8000))
@@ -97,6 +102,7 @@ def whole(x: Any, mode: int) -> Any:
 
 @inline
 def integer_to_float(value: int, mode: int) -> Any:
+    """An integer as a float32, rounded by `mode`."""
     if mode <= RINT:
         return float32(value)
     magnitude, scale = np.uint64(abs(value)), float32(1 if value >= 0 else -1)
@@ -116,6 +122,7 @@ def maximum(a: Any, b: Any) -> Any:
 
 @inline
 def minimum(a: Any, b: Any) -> Any:
+    """NaN wins, and -0 beats +0."""
     smaller = a if (a < b) | (a != a) else b
     return from_bits(to_bits(a) | to_bits(b)) if a == b else smaller
 
@@ -151,6 +158,7 @@ def reciprocal(x: Any) -> Any:
 
 @inline
 def rsqrt(x: Any) -> Any:
+    """An estimate of the reciprocal square root, as coarse as `reciprocal`."""
     if x <= 0 or not math.isfinite(x):
         return float32(1) / np.sqrt(x)
     mantissa, exponent = math.frexp(np.float64(x))

@@ -17,6 +17,7 @@ from npusim.jit.native import call, move, pointer, struct_at
 
 
 def tree(function: Function, dtype: Type) -> int:
+    """The lane routine that reduces by MAX, MIN or ADD, pair by pair."""
     rounded = rounder(dtype)
     combine = {Function.MAX: numerics.maximum, Function.MIN: numerics.minimum}.get(function)
     identity = {Function.MAX: -np.inf, Function.MIN: np.inf, Function.ADD: -0.0}[function]

@@ -15,6 +15,8 @@ KINDS = len(Op) * FUNCTIONS * MODES * TYPES * TYPES
 
 
 class Kind(NamedTuple):
+    """The fields of a record that pick its compiled code."""
+
     op: Op
     function: Function
     mode: int
@@ -23,6 +25,8 @@ class Kind(NamedTuple):
 
 
 class Routines(NamedTuple):
+    """The addresses of a kind's driver, and of the lane routines that it calls."""
+
     driver: int
     lanes: int = 0
     combine: int = 0
@@ -38,6 +42,7 @@ class Table:
         self.count = 1
 
     def add(self, record: Any) -> None:
+        """Compile the routines for this record's kind."""
         op, function, mode, dtype, source = (int(record[f]) for f in ("op", "function", "mode", "dtype", "src_dtype"))
         self.rows[self.count] = self.build(Kind(Op(op), Function(function), mode, Type(dtype), Type(source)))
         self.index[_key.py_func(op, function, mode, dtype, source)] = self.count
@@ -51,6 +56,7 @@ def _key(op: int, function: int, mode: int, dtype: int, source: int) -> int:
 
 @inline
 def kind_key(record: Any) -> int:
+    """Where a record's kind lies in a Table's index."""
     return _key(record.op, record.function, record.mode, record.dtype, record.src_dtype)
 
 

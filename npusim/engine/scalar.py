@@ -26,6 +26,7 @@ def _evict(entry: int) -> None:
 
 
 def scalar(address: int, frame_address: int) -> int:
+    """The driver of a scalar read, a scalar write or a cache write-back."""
     record, frame = struct_at(address, SCALAR), struct_at(frame_address, FRAME)
     reads = record.op == Op.SCALAR_READ
     host, offset = (frame.src, record.src - record.line) if reads else (frame.dst, record.dst - record.line)

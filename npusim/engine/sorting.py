@@ -21,6 +21,7 @@ def _rank(entry: Any, bits: int) -> int:
 
 
 def sort(address: int, frame_address: int) -> int:
+    """Sort each 32 scores with their indices, highest first; ties keep their order."""
     record, frame = struct_at(address, VECTOR), struct_at(frame_address, FRAME)
     bits, entries = BITS[record.dtype], pointer(frame.scratch, np.int64)
     for repeat in range(record.repeats):
@@ -36,6 +37,7 @@ def sort(address: int, frame_address: int) -> int:
 
 
 def merge(address: int, frame_address: int) -> int:
+    """Merge up to four sorted lists; ties go to the earlier list."""
     record, frame = struct_at(address, MERGE), struct_at(frame_address, FRAME)
     bits, step = BITS[record.dtype], merge_bytes(record)
     for repeat in range(record.repeats):

@@ -112,6 +112,7 @@ def _plan(record: Any, frame: Any) -> tuple[int, bool]:
 
 
 def vector(address: int, frame_address: int) -> int:
+    """The driver of elementwise and comparing records."""
     record, frame = struct_at(address, VECTOR), struct_at(frame_address, FRAME)
     a_area, b_area, c_area = frame.scratch, frame.scratch + AREA, frame.scratch + 2 * AREA
     out_area, mask = frame.scratch + 3 * AREA, frame.scratch + 4 * AREA

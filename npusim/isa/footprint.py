@@ -47,16 +47,19 @@ def accesses(stream: np.ndarray, index: int) -> np.ndarray:
 
 @inline
 def access_at(out: int, index: int) -> Any:
+    """One entry of a list of accesses."""
     return struct_at(out + index * ACCESS_SIZE, ACCESS)
 
 
 @inline
 def operand_view(record: Any, operand: int) -> int:
+    """The number of an operand's view; 0 if it is absent."""
     return pointer(address_of(record) + _FIRST_OPERAND + 12 * operand, np.int32)[0]
 
 
 @inline
 def operand_address(record: Any, operand: int) -> int:
+    """An operand's address in its view's memory."""
     return pointer(address_of(record) + _FIRST_OPERAND + 12 * operand + 4, np.int64)[0]
 
 

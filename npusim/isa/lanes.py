@@ -23,6 +23,7 @@ def lane_limit(record: Any, repeat: int) -> Any:
 
 @inline
 def unmasked(record: Any, lane: int) -> bool:
+    """Whether the mask has this lane's bit."""
     word = record.mask_low if lane < 64 else record.mask_high
     return (word >> np.uint64(lane & 63)) & np.uint64(1) != 0
 

@@ -16,6 +16,8 @@ COUNTER_LIMIT = 15  # the most that such a counter holds
 
 
 class Pipe(IntEnum):
+    """The units of a core, each of which runs its own instructions in order."""
+
     S = 0
     V = 1
     M = 2
@@ -27,6 +29,8 @@ class Pipe(IntEnum):
 
 
 class Space(IntEnum):
+    """Global memory, and the memories on the chip."""
+
     GM = 0
     UB = 1
     L1 = 2

@@ -82,6 +82,8 @@ class Function(IntEnum):
 
 
 class Rounding(IntEnum):
+    """How a cast rounds."""
+
     NONE = 0
     RINT = 1
     FLOOR = 2
@@ -92,6 +94,8 @@ class Rounding(IntEnum):
 
 
 class Comparison(IntEnum):
+    """What a COMPARE tests."""
+
     LT = 0
     GT = 1
     EQ = 2

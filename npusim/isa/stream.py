@@ -14,6 +14,8 @@ ARENA_BYTES = 1 << 25
 
 
 class Location(NamedTuple):
+    """A line of the author's source, with its text."""
+
     file: str
     line: int
     source: str
@@ -37,6 +39,8 @@ class Site(ABC):
 
 
 class CoreName(NamedTuple):
+    """Which core of a launch it is."""
+
     cube: bool
     block: int
     number: int
@@ -72,6 +76,7 @@ class Buffer:
 
     @property
     def name(self) -> str:
+        """What the author calls it."""
         return self.label if self.site is None else (self.site.subject or "buffer") + self.label
 
 
@@ -94,6 +99,7 @@ class View:
 
     @property
     def name(self) -> str:
+        """What the author calls it."""
         return (self.site and self.site.subject) or self.buffer.name
 
 
@@ -131,9 +137,11 @@ class Stream:
         return self._arena.ctypes.data - self._first * records.SIZE
 
     def has_room(self, size: int) -> bool:
+        """Whether this many more bytes fit in the arena."""
         return (self.staged - self._first) * records.SIZE + size <= ARENA_BYTES
 
     def stage(self, batch: bytes) -> None:
+        """Append records that have yet to run."""
         start = (self.staged - self._first) * records.SIZE
         self._arena.data[start : start + len(batch)] = batch
         self.staged += len(batch) // records.SIZE
@@ -166,6 +174,7 @@ class Stream:
         return self._records
 
     def close(self) -> None:
+        """Keep the records that have run, and give up the arena."""
         self.records()
         if self._file:
             self._file.close()

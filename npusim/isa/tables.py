@@ -11,6 +11,7 @@ from npusim.jit.native import struct_at
 
 
 def int64_struct(*names: str) -> np.dtype:
+    """A structured dtype with these fields."""
     return np.dtype([(name, np.int64) for name in names])
 
 
@@ -42,14 +43,17 @@ class Plane(NamedTuple):
 
 @inline
 def view_at(views: int, view: int) -> Any:
+    """A row of the table of views."""
     return struct_at(views + view * VIEW_SIZE, VIEW)
 
 
 @inline
 def memory_row(view: Any, core: int) -> int:
+    """The number of the memory that a view lies in, for this core."""
     return view.memory if view.memory >= 0 else core * SPACES + view.space
 
 
 @inline
 def memory_at(memories: int, row: int) -> Any:
+    """A row of the table of memories."""
     return struct_at(memories + row * MEMORY_SIZE, MEMORY)

@@ -16,6 +16,8 @@ CONVERTS_HALVES = {"+avx", "+f16c"} <= FEATURES or platform.machine() in ("arm64
 
 @intrinsic
 def from_half(typing: Any, bits: Any) -> Any:
+    """The bits of a float16 as a float32, by the host's own instruction."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.fpext(builder.bitcast(args[0], ir.HalfType()), ir.FloatType())
 
@@ -24,6 +26,8 @@ def from_half(typing: Any, bits: Any) -> Any:
 
 @intrinsic
 def to_nearest_half(typing: Any, value: Any) -> Any:
+    """A float32 as the bits of the nearest float16, by the host's own instruction."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(builder.fptrunc(args[0], ir.HalfType()), ir.IntType(16))
 

@@ -34,6 +34,8 @@ def struct_at(typing: Any, address: Any, dtype: Any) -> Any:
 
 @intrinsic
 def address_of(typing: Any, struct: Any) -> Any:
+    """Where a record of a structured dtype lies."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.ptrtoint(args[0], ir.IntType(64))
 
@@ -63,6 +65,8 @@ def move(typing: Any, dst: Any, src: Any, length: Any) -> Any:
 
 @intrinsic
 def set_bytes(typing: Any, dst: Any, byte: Any, length: Any) -> Any:
+    """Fill memory with one byte."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         cgutils.memset(builder, builder.inttoptr(args[0], _BYTES), args[2], args[1])
         return context.get_dummy_value()

@@ -24,7 +24,7 @@ MACHINE = int64_struct(
     *("sanitizer", "before", "after"),  # its state and its two routines, or 0
     "excused",  # the number of a record whose overruns have been reported
     *("access", "access_count", "boundary", "request"),  # details of a Stop
-    *("stopped", "quit"),  # between Python and the helper thread
+    *("stopped", "quit"),  # between Python and the replay thread
 )
 
 
@@ -136,6 +136,7 @@ def _find_cache(machine: Any, record: Any, frame: Any) -> bool:
 
 
 def replay(machine_address: int) -> int:
+    """Run records from `next` to `end`. Returns the Stop."""
     machine = struct_at(machine_address, MACHINE)
     while machine.next < machine.end:
         stop = _step(machine, machine.origin + machine.next * SIZE)

@@ -23,6 +23,7 @@ SCALAR_LINES = 512  # in the scalar unit's cache
 
 @inline
 def route_of(model: Any, record: Any) -> Any:
+    """The route that a transfer takes."""
     if record.op == Op.ND2NZ:
         return route_at(model, ND2NZ_ROUTE)
     if not record.src_view:

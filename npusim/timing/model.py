@@ -75,6 +75,7 @@ class Model:
 
     @property
     def address(self) -> int:
+        """That of the struct which the numba functions are given."""
         return self.struct.ctypes.data
 
     def run(self) -> float:

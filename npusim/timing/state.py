@@ -150,4 +150,5 @@ def pipe_at(model: Any, core: Any, pipe: int) -> Any:
 
 @inline
 def record_address(model: Any, index: int) -> int:
+    """Where the record with this number lies."""
     return model.records + index * RECORD_SIZE

@@ -33,6 +33,7 @@ FLAGS = PIPES * PIPES * EVENT_IDS
 
 @inline
 def flag_number(record: Any) -> int:
+    """A number for the flag that a record sets or waits for."""
     source, target = (record.pipe, record.peer) if record.op == Op.SET_FLAG else (record.peer, record.pipe)
     return (source * PIPES + target) * EVENT_IDS + record.event_id
 
@@ -133,6 +134,7 @@ def _dependencies(model: Any, index: int, accesses: int, fence: int) -> None:
 
 @entry
 def prepare(address: int) -> None:
+    """Give each record its task: its cost, and what it waits for."""
     model = struct_at(address, MODEL)
     for index in range(model.count):
         _chain(model, index)

@@ -26,10 +26,12 @@ class Timeline:
 
     @functools.cached_property
     def start(self) -> np.ndarray:
+        """When each starts; the launch's end if it never ran."""
         return np.where(self.model.tasks["end"] < 0, self.total, self._microseconds("start"))
 
     @functools.cached_property
     def end(self) -> np.ndarray:
+        """When each ends; the launch's end if it never ran."""
         return np.where(self.model.tasks["end"] < 0, self.total, self._microseconds("end"))
 
     @functools.cached_property
