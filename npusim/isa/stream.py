@@ -77,7 +77,7 @@ class Buffer:
     @property
     def name(self) -> str:
         """What the author calls it."""
-        return self.label if self.site is None else (self.site.subject or "buffer") + self.label
+        return self.label if not (self.site and self.site.id) else (self.site.subject or "buffer") + self.label
 
 
 @dataclass(slots=True, eq=False)

@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 from npusim.check.faults import Fault, Mention, Phrase, Severity, mention
 from npusim.isa.machine import Pipe
-from npusim.isa.records import FLAG, Op, pack_flag
+from npusim.isa.records import FLAG, SIZE, Op, pack_flag
 from npusim.isa.stream import Buffer, View
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.tensors import Tensor
-from npusim.runtime.executor import FULL
+from npusim.runtime.executor import FULL, PARTS
 from npusim.runtime.faults import Effect
 from npusim.runtime.launch import Launch
 
@@ -70,6 +70,12 @@ class Issuer:
         pending = self.pending
         pending += self.site_bytes[self.site], self.id_bytes, fields
         if len(pending) >= FULL:
+            self.launch.executor.submit()
+
+    def emit_whole(self, batch: bytes) -> None:
+        """Issue records that have their sites and cores already. No pipe may be stalled."""
+        self.pending += [batch] + [b""] * (len(batch) // SIZE * PARTS - 1)
+        if len(self.pending) >= FULL:
             self.launch.executor.submit()
 
     def mark(self, step: int, view: int = 0, pipe: int = Pipe.S) -> None:

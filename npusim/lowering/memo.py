@@ -26,6 +26,8 @@ HEADER = records.ANY.offsets["op"]
 PIPE = records.ANY.offsets["pipe"] - HEADER
 OPERAND, ADDRESS = struct.Struct("<iq"), struct.Struct("<q")
 ADDRESSES = records.ANY.offsets["dst"], records.ANY.offsets["src"]
+REMEMBERED: set[Callable[..., Any]] = set()
+"""The calls whose records follow from their arguments and the registers."""
 SIGNED = object()  # in place of an entry whose key holds a floating-point zero, since 0.0 equals -0.0
 
 
@@ -57,6 +59,7 @@ def remembered(lower: Callable[Concatenate[Core, P], None]) -> Callable[Concaten
     def call(core: Core, /, *args: P.args, **named: P.kwargs) -> None:
         recall(core, lower, args, named)
 
+    REMEMBERED.add(call)
     return call
 
 

@@ -161,5 +161,5 @@ def _misuse(core: Core, queue: Queue, tensor: Tensor, slot: Slot | None, wanted:
         core.error("queue.foreign-tensor", made, tensor=tensor, queue=_name(core, queue))
     else:
         queued = slot.state == QUEUED
-        fields = {"tensor": tensor, "queuing": wanted == QUEUED, "queued": queued, "other": slot.site}
+        fields = {"tensor": tensor, "queuing": wanted == QUEUED, "queued": queued, "other_site": slot.site}
         core.error("queue.handed-over", mention(slot.site, "handed-it-over", queued=queued), **fields)

@@ -23,8 +23,9 @@ NODES = [
     for node in ast.walk(ast.parse(path.read_text()))
 ]
 STRINGS = {node.value for node in NODES if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-ONLY_FOR_PYTHON = ("kernels", "portability", "python")
-FOR_EVERY_LANGUAGE = [p for p in sorted(ROOT.glob("npusim/messages/words/*.toml")) if p.stem not in ONLY_FOR_PYTHON]
+FOR_ONE_LANGUAGE = ("cpp", "kernels", "portability", "python")
+WORDS = sorted(ROOT.glob("npusim/messages/words/*.toml"))
+FOR_EVERY_LANGUAGE = [path for path in WORDS if not path.stem.startswith(FOR_ONE_LANGUAGE)]
 
 
 def texts_in(table):

@@ -1,0 +1,34 @@
+"""What the compiler's checks find in a kernel's integer arithmetic."""
+
+import operator
+import re
+
+from npusim.ascendc.core import CppCore
+from npusim.ascendc.dispatch import Needs, needs
+from npusim.ascendc.native import text_at
+from npusim.lowering.dtypes import DataType
+from npusim.lowering.numbers import wrapped
+
+OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv}
+
+
+@needs(Needs.NOTHING)
+def overflowed(core: CppCore, sign: int, left: int, right: int, bits: int) -> None:
+    """Signed arithmetic has left its type, or a divisor is 0."""
+    if chr(sign) == "/" and not right:
+        core.fatal("undefined.division")
+    exact, dtype = OPERATIONS[chr(sign)](left, right), DataType(f"int{min(bits, 64)}")
+    fields = {"left": left, "sign": chr(sign), "right": right, "exact": exact, "result": wrapped(exact, dtype)}
+    (core.fatal if chr(sign) == "/" else core.fault)("integer-width.overflow", dtype=dtype, **fields)
+
+
+@needs(Needs.NOTHING)
+def truncated(core: CppCore, value: int, kept: int, bits: int) -> None:
+    """A conversion has dropped bits."""
+
+
+@needs(Needs.NOTHING)
+def out_of_bounds(core: CppCore, index: int, array: int) -> None:
+    """`array` is the address of the name of its type."""
+    length = re.search(r"\[(\d+)\]", text_at(array))
+    core.fatal("local-overrun.array", index=index, length=int(length[1]) if length else 0)

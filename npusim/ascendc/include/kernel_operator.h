@@ -1,0 +1,4 @@
+// The Ascend C API, as npusim simulates it.
+#pragma once
+
+#include "npusim/basic.h"

@@ -1,0 +1,30 @@
+// What the vendor's compiler knows without any #include.
+#pragma once
+
+#include "npusim/kernel.h"
+
+// These pass through the preprocessor, for npusim/ascendc/dialect.py to find.
+#define __global__ __global__
+#define __aicore__ __aicore__
+#define __host__ __host__
+#define __vector__ __vector__
+#define __cube__ __cube__
+#define __mix__(cubes, vectors) __mix__(cubes, vectors)
+#define __ubuf__ __ubuf__
+#define __cbuf__ __cbuf__
+#define __ca__ __ca__
+#define __cb__ __cb__
+#define __cc__ __cc__
+
+#define __host_aicore__ __host__ __aicore__
+#define __gm__
+#define __fbuf__
+#define __schedmode__(mode)
+#define __kfc_workspace__
+#define __BLOCK_LOCAL__
+#define __forceinline__ inline
+#define GM_ADDR uint8_t*
+
+NPUSIM_PLAIN_ENUM(pipe_t, PipeID, PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_ALL, PIPE_FIX = 10)
+
+enum event_t : int { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };

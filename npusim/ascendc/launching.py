@@ -1,0 +1,30 @@
+"""Launches a C++ kernel."""
+
+import functools
+from collections.abc import Sequence
+from contextlib import closing
+
+from npusim.ascendc.core import CppCore
+from npusim.ascendc.running import Entries, Running
+from npusim.errors import InputError
+from npusim.isa.stream import Site
+from npusim.lowering.core import Cores
+from npusim.runtime import Run
+from npusim.runtime.arguments import Argument
+from npusim.runtime.device import ONE_AT_A_TIME
+
+MOST_BLOCKS = 65535
+
+
+def launch_kernel(
+    entries: Entries, blocks: int, arguments: Sequence[bytes | Argument], site: Site | None = None
+) -> Run:
+    """An argument is the bytes of its parameter, or a tensor for a pointer. `site` is the host's call.
+
+    Raises KernelError after an error, unless the Device keeps going.
+    """
+    if not 1 <= blocks <= MOST_BLOCKS:
+        raise InputError(f"a launch has 1 to {MOST_BLOCKS:,} blocks, not {blocks:,}")
+    with ONE_AT_A_TIME, closing(Running(entries, blocks, arguments, site)) as running:
+        running.runtime.npusim_catch_signals()
+        return Cores(running.launch).run(functools.partial(CppCore, running=running))

@@ -1,0 +1,88 @@
+"""What the cores of one launch share: the arguments, where GM lies, and the sites."""
+
+from collections.abc import Mapping, Sequence
+
+from npusim.ascendc import addresses, kinds
+from npusim.ascendc.images import Entry
+from npusim.ascendc.lines import ChainSite
+from npusim.ascendc.native import Exchange
+from npusim.ascendc.states import Numbering
+from npusim.isa.stream import Buffer, Site, Stream
+from npusim.runtime import current_device
+from npusim.runtime.arguments import Argument
+from npusim.runtime.launch import Launch
+from npusim.runtime.sites import FixedSite
+
+ARGUMENT_ALIGNMENT = 64  # as in include/npusim/kernel.h
+Entries = Mapping[bool, Entry]
+"""One kernel in each build that has it. True is the cube's."""
+
+
+class Running:
+    """A launch of a C++ kernel."""
+
+    def __init__(self, entries: Entries, blocks: int, arguments: Sequence[bytes | Argument], site: Site | None) -> None:
+        entry = next(iter(entries.values()))
+        self.entries, self.runtime, grid = entries, entry.image.runtime, kinds.grid_of(entries, blocks)
+        self.numbering, self.effects = Numbering(), 0
+        self.origins: dict[Buffer, int] = {}
+        """For a buffer in GM, the pointer that its address 0 has."""
+        self._buffers: dict[addresses.Region, Buffer | None] = {}
+        self._sites: dict[tuple[int, ...], int] = {}
+        self._regions: dict[str, addresses.Region] = {}
+        self.tensors: dict[str, Argument] = {}
+        """By parameter. A pointer of the program's stands for its whole allocation."""
+        words = [
+            self._pass(parameter.name, given) for parameter, given in zip(entry.parameters, arguments, strict=True)
+        ]
+        self.arguments = b"".join(word + bytes(-len(word) % ARGUMENT_ALIGNMENT) for word in words)
+        stream = self._stream = Stream(grid.names(), "ascendc")
+        stream.add_site(FixedSite())
+        stream.add_site(FixedSite([entry.image.location(entry.file, entry.line)]))
+        self.launch = Launch(current_device(), entry.name, grid, stream, self.tensors, self.adopt(site) if site else 1)
+        for name, region in self._regions.items():
+            self._bind(region, self.launch.arguments[name].buffer)
+
+    def _pass(self, name: str, given: bytes | Argument) -> bytes:
+        if isinstance(given, Argument):
+            self.tensors[name], self._regions[name] = given, addresses.reserve(given.nbytes)
+            return self._regions[name].start.to_bytes(8, "little")
+        region = addresses.region_at(int.from_bytes(given, "little")) if len(given) == 8 else None
+        if region and region.allocation and region not in self._regions.values():
+            array = region.allocation.array("uint8", (region.size,), (1,), 0)
+            self.tensors[name], self._regions[name] = Argument(array.shape, array.dtype, array), region
+        return given
+
+    def _bind(self, region: addresses.Region, buffer: Buffer) -> None:
+        self._buffers[region], self.origins[buffer] = buffer, region.start - buffer.start
+
+    def close(self) -> None:
+        """The launch has ended."""
+        self.runtime.npusim_forget()
+        self.runtime.npusim_forget_reports()
+        self.runtime.npusim_remove_pages()
+        for region in self._regions.values():
+            if region.allocation is None:
+                addresses.release(region)
+
+    def buffer_at(self, pointer: int) -> Buffer | None:
+        """The argument or the allocation that a pointer points into or near, unless it has been freed."""
+        if (region := addresses.region_at(pointer)) is None:
+            return None
+        if region not in self._buffers and region.allocation:
+            if found := self.launch.binding.at(region.allocation.address):
+                self._bind(region, found[0].buffer)
+        return self._buffers.get(region)
+
+    def site_of(self, exchange: Exchange) -> int:
+        """The number of the call that a core is making."""
+        chain = tuple(exchange.chain[: exchange.depth])
+        if (number := self._sites.get(chain)) is None:
+            number = self._sites[chain] = self._stream.add_site(ChainSite(chain))
+        return number
+
+    def adopt(self, site: Site) -> int:
+        """A number in this launch for a line of the host's."""
+        return self._stream.add_site(
+            ChainSite(site.chain) if isinstance(site, ChainSite) else FixedSite(site.locations)
+        )

@@ -1,0 +1,107 @@
+"""A call that the native runtime answers alone has the effect that Python would have given it."""
+
+import numpy as np
+import pytest
+from cpp import compiled, issued
+
+from npusim import asc
+from npusim.ascendc import core
+
+KERNELS = """
+__global__ __vector__ void add(__gm__ float* x, __gm__ float* z, int tiles)
+{
+    TPipe pipe;
+    TQue<TPosition::VECIN, 2> in;
+    TQue<TPosition::VECOUT, 2> out;
+    GlobalTensor<float> xGm, zGm;
+    xGm.SetGlobalBuffer(x + 64 * tiles * GetBlockIdx());
+    zGm.SetGlobalBuffer(z + 64 * tiles * GetBlockIdx());
+    pipe.InitBuffer(in, 2, 256);
+    pipe.InitBuffer(out, 3, 256);
+    for (int i = 0; i < tiles; ++i) {
+        LocalTensor<float> a = in.AllocTensor<float>();
+        DataCopy(a, xGm[64 * i], 64);
+        in.EnQue(a);
+        a = in.DeQue<float>();
+        LocalTensor<float> c = out.AllocTensor<float>();
+        Add(c, a, a, 64);
+        out.EnQue(c);
+        in.FreeTensor(a);
+        c = out.DeQue<float>();
+        DataCopy(zGm[64 * i], c, 64);
+        out.FreeTensor(c);
+    }
+}
+
+// The wait comes first, so its pipe stalls. Each core also takes other event ids.
+__global__ __vector__ void stall(__gm__ float* x, __gm__ float* z, int tiles)
+{
+    TPipe pipe;
+    TBuf<> buf;
+    pipe.InitBuffer(buf, 256);
+    GlobalTensor<float> xGm, zGm;
+    xGm.SetGlobalBuffer(x);
+    zGm.SetGlobalBuffer(z);
+    for (int i = GetBlockIdx(); i < 3 * tiles; i += 3) {
+        const bool keep = i % 7 == 0 && i < 28;
+        const TEventID id = keep ? pipe.AllocEventID<HardEvent::MTE2_V>() : pipe.FetchEventID(HardEvent::MTE2_V);
+        LocalTensor<float> a = buf.Get<float>();
+        if (i % 5 == 0) {
+            WaitFlag<HardEvent::MTE2_V>(id);
+            Add(a, a, a, 64);
+        }
+        DataCopy(a, xGm[64 * i], 64);
+        SetFlag<HardEvent::MTE2_V>(id);
+        if (i % 5 != 0) {
+            WaitFlag<HardEvent::MTE2_V>(id);
+            Add(a, a, a, 64);
+        }
+        PipeBarrier<PIPE_ALL>();
+        DataCopy(zGm[64 * i], a, 64);
+        PipeBarrier<PIPE_ALL>();
+    }
+}
+"""
+TILES = 200
+X = np.arange(3 * 64 * TILES, dtype=np.float32)
+
+
+@asc.jit
+def add(x: asc.GlobalAddress, z: asc.GlobalAddress, tiles: int):
+    pipe, into, out = asc.TPipe(), asc.TQue(asc.TPosition.VECIN, 2), asc.TQue(asc.TPosition.VECOUT, 2)
+    x_gm, z_gm = asc.GlobalTensor(), asc.GlobalTensor()
+    x_gm.set_global_buffer(x + 64 * tiles * asc.get_block_idx())
+    z_gm.set_global_buffer(z + 64 * tiles * asc.get_block_idx())
+    pipe.init_buffer(into, 2, 256)
+    pipe.init_buffer(out, 3, 256)
+    for i in range(tiles):
+        a = into.alloc_tensor(asc.float32)
+        asc.data_copy(a, x_gm[64 * i :], 64)
+        into.enque(a)
+        a = into.deque(asc.float32)
+        c = out.alloc_tensor(asc.float32)
+        asc.add(c, a, a, 64)
+        out.enque(c)
+        into.free_tensor(a)
+        c = out.deque(asc.float32)
+        asc.data_copy(z_gm[64 * i :], c, 64)
+        out.free_tensor(c)
+
+
+def test_both_languages_issue_the_same_records():
+    z = np.zeros_like(X)
+    run = compiled(KERNELS).add[3](X, z, TILES)
+    assert np.array_equal(z, 2 * X)
+    assert issued(run) == issued(add[3](X, z, TILES))
+
+
+@pytest.mark.parametrize("name", ["add", "stall"])
+def test_remembering_changes_no_record_and_saves_most_questions(name, monkeypatch):
+    asked, answer = [], core.CppCore._answer
+    monkeypatch.setattr(core.CppCore, "_answer", lambda self, address: asked.append(answer(self, address)))
+    kernel, z = getattr(compiled(KERNELS), name)[3], np.zeros_like(X)
+    remembering, few = kernel(X, z, TILES), len(asked)
+    assert np.array_equal(z, 2 * X)
+    monkeypatch.setattr(core, "MOST_EFFECTS", 0)
+    assert issued(kernel(X, z, TILES)) == issued(remembering)
+    assert few < (len(asked) - few) / 4
