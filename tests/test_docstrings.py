@@ -6,6 +6,7 @@ import inspect
 import pytest
 
 PACKAGES = (
+    "ascendc "
     "asc asc.adv asc.lib.host asc.lib.runtime asc.runtime.config layouts kernels reference tune viz export sandbox"
 )
 

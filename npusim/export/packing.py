@@ -18,7 +18,7 @@ from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from npusim import asc
-from npusim.asc.python.compiler import JITFunction
+from npusim.asc.launching.compiler import JITFunction
 from npusim.asc.python.sites import source_lines
 from npusim.asc.python.structs import Struct
 from npusim.errors import InputError

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.asc.python.compiler import AROUND_LAUNCH, Call
+from npusim.asc.launching.compiler import AROUND_LAUNCH, Call
 from npusim.export.packing import pack
 from npusim.runtime import Run
 from npusim.runtime.arguments import Argument, as_argument, element_type, is_tensor, is_workspace

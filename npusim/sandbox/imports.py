@@ -22,9 +22,9 @@ WHOLE = ("npusim.asc", "npusim.asc.python.structs", "npusim.asc.language.core.dt
 HOMES: dict[str, tuple[str, ...]] = {
     **{f"asc{path}": (f"npusim.asc{path}",) for path in ("", ".lib", ".lib.host", ".lib.runtime", ".runtime")},
     "asc.runtime.config": ("npusim.asc.runtime.config",),
-    "asc.runtime.jit": ("npusim.asc.python.compiler",),
-    "asc.runtime.compiler": ("npusim.asc.python.options",),
-    "asc.runtime.launcher": ("npusim.asc.python.options",),
+    "asc.runtime.jit": ("npusim.asc.launching.compiler",),
+    "asc.runtime.compiler": ("npusim.asc.launching.options",),
+    "asc.runtime.launcher": ("npusim.asc.launching.options",),
     "asc.language": WHOLE,
     **{f"asc.language.{group}": WHOLE for group in LANGUAGE},
     **{f"asc.language.{group}.{name}": WHOLE for group, names in LANGUAGE.items() for name in names.split()},

@@ -20,7 +20,7 @@ import numpy as np
 
 import npusim
 from npusim import kernels, layouts
-from npusim.asc.python.compiler import JITFunction
+from npusim.asc.launching.compiler import JITFunction
 from npusim.asc.python.sites import source_lines
 from npusim.errors import InputError
 from npusim.tensors import as_array, is_torch

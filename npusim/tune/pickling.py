@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from npusim import asc
-from npusim.asc.python.compiler import JITFunction
+from npusim.asc.launching.compiler import JITFunction
 from npusim.asc.python.sites import source_lines
 from npusim.errors import InputError
 

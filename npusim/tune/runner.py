@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, Self, TypedDict
 
-from npusim.asc.python.compiler import JITFunction
+from npusim.asc.launching.compiler import JITFunction
 from npusim.errors import InputError
 from npusim.host import usable_cores
 from npusim.runtime import Device

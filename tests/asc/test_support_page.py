@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from npusim.asc.python.portability.language import ADDITIONS
+from npusim.asc.launching.portability.language import ADDITIONS
 from npusim.asc.unsupported import GAPS
 from npusim.messages.catalogue import catalogue
 from npusim.messages.writer import fill

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from jinja2 import meta
 
-from npusim.asc.python.portability import rules
+from npusim.asc.launching.portability import rules
 from npusim.check.faults import KINDS, Fault, mention
 from npusim.messages import writer
 from npusim.messages.catalogue import catalogue

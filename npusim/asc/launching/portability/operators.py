@@ -4,9 +4,9 @@ import ast
 import operator
 from typing import Any
 
-from npusim.asc.python.portability import rules
-from npusim.asc.python.portability.rules import Broken
-from npusim.asc.python.portability.values import BIT, UNKNOWN, Abstract, Handle, Number, describe, is_constant
+from npusim.asc.launching.portability import rules
+from npusim.asc.launching.portability.rules import Broken
+from npusim.asc.launching.portability.values import BIT, UNKNOWN, Abstract, Handle, Number, describe, is_constant
 from npusim.asc.python.rewrite import OPERATORS
 from npusim.check.faults import phrase
 from npusim.lowering.dtypes import DataType

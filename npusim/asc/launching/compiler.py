@@ -14,12 +14,13 @@ from weakref import WeakSet
 
 import numpy as np
 
-from npusim.asc.python import automatic, portability, rewrite, sources, tracebacks
+from npusim.asc.launching import automatic, portability
+from npusim.asc.launching.inferred import Inferred
+from npusim.asc.launching.options import CodegenOptions, CompileOptions, grid_of
+from npusim.asc.python import rewrite, sources, tracebacks
 from npusim.asc.python.assumptions import Assumptions, is_ours
 from npusim.asc.python.core import CURRENT, PythonCore
 from npusim.asc.python.host_lines import host_site
-from npusim.asc.python.inferred import Inferred
-from npusim.asc.python.options import CodegenOptions, CompileOptions, grid_of
 from npusim.asc.python.scalars import argument
 from npusim.asc.python.sites import CallSite, keep_source
 from npusim.asc.python.structs import Struct

@@ -6,10 +6,10 @@ import functools
 import inspect
 from typing import Any
 
+from npusim.asc.launching.portability import operators, rules
+from npusim.asc.launching.portability.rules import Broken
+from npusim.asc.launching.portability.values import BIT, UNKNOWN, Handle, Number, is_constant
 from npusim.asc.python.assumptions import is_ours
-from npusim.asc.python.portability import operators, rules
-from npusim.asc.python.portability.rules import Broken
-from npusim.asc.python.portability.values import BIT, UNKNOWN, Handle, Number, is_constant
 from npusim.asc.python.structs import Array, Struct, StructField
 from npusim.asc.tensors import GlobalAddress, Tensor
 from npusim.check.faults import phrase

@@ -14,7 +14,7 @@ from pyasc import pyasc_python
 
 import npusim
 from npusim import export
-from npusim.asc.python.portability import rules
+from npusim.asc.launching.portability import rules
 from npusim.messages.catalogue import catalogue
 
 HERE = Path(__file__).parent

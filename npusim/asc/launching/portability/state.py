@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, Protocol, TypeGuard
 
+from npusim.asc.launching.portability import rules
+from npusim.asc.launching.portability.rules import Rule
 from npusim.asc.python.assumptions import Assumptions
-from npusim.asc.python.portability import rules
-from npusim.asc.python.portability.rules import Rule
 from npusim.asc.python.sites import source_lines
 from npusim.check.faults import Phrase
 from npusim.isa.stream import Location, Site

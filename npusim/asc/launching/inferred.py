@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from npusim.asc.adv.matmul import Matmul
-from npusim.asc.python.automatic import LocalTensorAuto
+from npusim.asc.launching.automatic import LocalTensorAuto
+from npusim.asc.launching.portability import Translation
 from npusim.asc.python.core import PythonCore
-from npusim.asc.python.portability import Translation
 from npusim.check.faults import Fault
 
 

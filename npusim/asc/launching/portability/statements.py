@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from npusim.asc.launching.portability import language, rules
+from npusim.asc.launching.portability.expressions import Expressions, names_in
+from npusim.asc.launching.portability.rules import Broken
+from npusim.asc.launching.portability.state import Region
+from npusim.asc.launching.portability.values import UNKNOWN, Abstract, Handle, Number, at_run_time, describe, differ
 from npusim.asc.python import loops
-from npusim.asc.python.portability import language, rules
-from npusim.asc.python.portability.expressions import Expressions, names_in
-from npusim.asc.python.portability.rules import Broken
-from npusim.asc.python.portability.state import Region
-from npusim.asc.python.portability.values import UNKNOWN, Abstract, Handle, Number, at_run_time, describe, differ
 from npusim.check.faults import phrase
 
 LEAST_UNROLLED = 8  # turns of a static_range, even when the walk has none to spare

@@ -9,11 +9,10 @@ from collections.abc import Iterable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from npusim.asc.python.assumptions import ABSENT, is_ours, snapshot
-from npusim.asc.python.portability import language, operators, rules
-from npusim.asc.python.portability.rules import Broken, Rule
-from npusim.asc.python.portability.state import Line, Walk, is_jitted
-from npusim.asc.python.portability.values import (
+from npusim.asc.launching.portability import language, operators, rules
+from npusim.asc.launching.portability.rules import Broken, Rule
+from npusim.asc.launching.portability.state import Line, Walk, is_jitted
+from npusim.asc.launching.portability.values import (
     BIT,
     UNKNOWN,
     Abstract,
@@ -26,6 +25,7 @@ from npusim.asc.python.portability.values import (
     differ,
     is_constant,
 )
+from npusim.asc.python.assumptions import ABSENT, is_ours, snapshot
 from npusim.asc.python.sources import Edited
 from npusim.check.faults import phrase
 from npusim.lowering.dtypes import DataType

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npusim.asc.launching.portability import language, rules
+from npusim.asc.launching.portability.functions import walk_kernel
+from npusim.asc.launching.portability.state import Jitted, Line, Problem, Walk
+from npusim.asc.launching.portability.values import Handle, Number, at_run_time
 from npusim.asc.python.assumptions import Assumptions, snapshot
-from npusim.asc.python.portability import language, rules
-from npusim.asc.python.portability.functions import walk_kernel
-from npusim.asc.python.portability.state import Jitted, Line, Problem, Walk
-from npusim.asc.python.portability.values import Handle, Number, at_run_time
 from npusim.asc.python.structs import Struct
 from npusim.asc.tensors import GlobalAddress
 from npusim.check.faults import fault, mention

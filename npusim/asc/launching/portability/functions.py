@@ -8,13 +8,11 @@ import inspect
 from types import FunctionType
 from typing import Any
 
-from npusim.asc.python import sources
-from npusim.asc.python.assumptions import is_ours, snapshot
-from npusim.asc.python.portability import language, rules
-from npusim.asc.python.portability.expressions import BUILTINS
-from npusim.asc.python.portability.state import Helper, Jitted, Line, Walk, is_jitted
-from npusim.asc.python.portability.statements import Statements
-from npusim.asc.python.portability.values import (
+from npusim.asc.launching.portability import language, rules
+from npusim.asc.launching.portability.expressions import BUILTINS
+from npusim.asc.launching.portability.state import Helper, Jitted, Line, Walk, is_jitted
+from npusim.asc.launching.portability.statements import Statements
+from npusim.asc.launching.portability.values import (
     UNKNOWN,
     Abstract,
     Handle,
@@ -25,6 +23,8 @@ from npusim.asc.python.portability.values import (
     differ,
     is_constant,
 )
+from npusim.asc.python import sources
+from npusim.asc.python.assumptions import is_ours, snapshot
 from npusim.asc.python.sites import keep_source
 from npusim.check.faults import phrase
 
