@@ -4,7 +4,7 @@ import struct
 from collections.abc import Hashable
 from typing import Any
 
-from npusim.ascendc import native, states
+from npusim.ascendc import narrowing, native, states
 from npusim.ascendc.dispatch import Needs, function_at
 from npusim.ascendc.native import ANSWER_WORDS, Exchange
 from npusim.ascendc.operands import Operands
@@ -33,6 +33,7 @@ class CppCore(Core):
         self.handles = self.operands.handles
         self.objects: dict[Hashable, Any] = {}
         """What the functions of npusim.ascendc.calls keep on this core."""
+        self.cuts: narrowing.Cuts = {}
         self.history = running.numbering(self.cube)
         """A number for all that has laid out its buffers. Cores with the same one have the same handles."""
         self._states = [0, 0]  # what the registers, and the flags and queues, now hold
@@ -87,6 +88,8 @@ class CppCore(Core):
             staged, start, impurities = executor.stream.staged, len(self.pending), self.impurities
             self.operands.in_gm.clear()
             args, named = self.operands.arguments(exchange)
+            if self.cuts:
+                narrowing.check(self, self.cuts, function, self.operands.values)
             self._reply(exchange, function(self, *args, **named))
             pure = impurities == self.impurities and history == self.history and not self.stalled
             if needs is not Needs.ANYTHING and pure and layout == self._layout():

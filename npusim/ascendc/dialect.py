@@ -125,7 +125,7 @@ def _kernel(text: str, at: int, on_host: bool) -> Iterator[Edit]:
         yield body, end, f"{{ ::npusim::Capture({capture}); {blanked(text[body:end])}}}"
         return
     # A template cannot name its own instance, but it can name a function of a local class.
-    name = re.findall(r"(\w+)\s*(?:<.*>\s*)?$", flattened(text[at:opening]))[0]
+    name = "".join(re.findall(r"(\w+)\s*(?:<.*>\s*)?$", flattened(text[at:opening])))
     kind = MIX.search(text, start, opening)
     blocks = "-1, -1, 0" if not kind else f"{flattened(kind[1])}, 1" if kind[1] else BLOCKS[kind[0]]
     fields = f'__builtin_FILE(), __PRETTY_FUNCTION__, "{name} {" ".join(names)}", npusim_line, {blocks}'

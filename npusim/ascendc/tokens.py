@@ -44,7 +44,7 @@ def split(text: str, start: int, end: int) -> list[list[Token]]:
 
 def blanked(text: str) -> str:
     """Only what keeps later lines at their numbers."""
-    return "\n".join(line if MARKER.match(line) else "" for line in text.split("\n")) + "\n" * text.endswith('"')
+    return "\n".join(line if MARKER.match(line) else "" for line in text.split("\n"))
 
 
 def flattened(text: str) -> str:

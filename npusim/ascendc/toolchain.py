@@ -15,6 +15,9 @@ from npusim.errors import InputError
 
 INCLUDE = Path(__file__).with_name("include")
 MOST_MESSAGE = 20_000  # characters; one slip in a template can print megabytes
+DIAGNOSTIC = re.compile(
+    r"^(?:In file included from .*|(?P<file>.+?):(?P<line>\d+): (?:error|fatal error|note): .*)\n", re.M
+)
 
 
 class CompileError(InputError):
@@ -60,14 +63,23 @@ def link(inputs: Sequence[Path], options: Sequence[str], output: Path) -> None:
 
 
 def _clang(arguments: Sequence[str], text: str = "") -> str:
-    command = [*compiler(), "-fno-color-diagnostics", *arguments]
+    command = [*compiler(), "-fno-color-diagnostics", "-fno-caret-diagnostics", "-fno-show-column", *arguments]
     try:
         done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", errors="surrogateescape")
     except OSError as error:
         raise InputError(f"cannot run the compiler {command[0]}: {error.strerror}") from None
     if done.returncode:
-        message = re.sub(
-            r"^In file included from <built-in>.*\n|^\d+ errors? generated.\n", "", done.stderr, flags=re.M
+        raise CompileError(
+            f"the program does not compile\n{DIAGNOSTIC.sub(_quoting, done.stderr[:MOST_MESSAGE]).strip()}"
         )
-        raise CompileError(f"the program does not compile\n{message[:MOST_MESSAGE].rstrip()}")
     return done.stdout
+
+
+def _quoting(diagnostic: re.Match[str]) -> str:
+    """With the line as the author wrote it: the compiler has seen it only after macros and our rewriting."""
+    if diagnostic["file"] is None:
+        return ""
+    if not (file := Path(diagnostic["file"])).is_file():
+        return diagnostic[0]
+    line = file.read_text(errors="replace").split("\n")[int(diagnostic["line"]) - 1 :][:1]
+    return f"{diagnostic[0]}    {''.join(line).strip()}\n"

@@ -73,7 +73,7 @@ class Reader:
         return tuple(self._next() for _ in range(first))
 
     def _struct(self, label: int, first: int, second: int) -> Any:
-        make, names = _fields(label)
+        make, names = fields_at(label)
         return make(**dict(zip(names, self._list(label, first, second), strict=True)))
 
 
@@ -105,8 +105,8 @@ def _members(label: int) -> dict[int, Any]:
 
 
 @functools.cache
-def _fields(label: int) -> tuple[Callable[..., Any], list[str]]:
-    """A struct that the lowering has no class for arrives as a dict."""
+def fields_at(label: int) -> tuple[Callable[..., Any], list[str]]:
+    """A struct's class, or dict if the lowering has none, and the names of its fields."""
     name, _, listed = literal_at(label).partition(":")
     names = [
         re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", field.strip()) for field in listed.split(",")

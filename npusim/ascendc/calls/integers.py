@@ -5,6 +5,7 @@ import re
 
 from npusim.ascendc.core import CppCore
 from npusim.ascendc.dispatch import Needs, needs
+from npusim.ascendc.narrowing import Cut
 from npusim.ascendc.native import text_at
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.numbers import wrapped
@@ -24,7 +25,9 @@ def overflowed(core: CppCore, sign: int, left: int, right: int, bits: int) -> No
 
 @needs(Needs.NOTHING)
 def truncated(core: CppCore, value: int, kept: int, bits: int) -> None:
-    """A conversion has dropped bits."""
+    """A conversion has dropped bits. From now on, each call is looked at again."""
+    core.cuts[bits, kept % (1 << bits)] = Cut(value, core.site)
+    core.forget_calls((core.site, value))
 
 
 @needs(Needs.NOTHING)

@@ -1,9 +1,8 @@
 // The element types, and their names in the lowering.
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-
+#include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 using half = _Float16;
