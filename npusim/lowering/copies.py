@@ -20,6 +20,7 @@ from npusim.lowering.tensors import Tensor, places
 
 GM, UB, L1 = Space.GM, Space.UB, Space.L1
 COPY_ROUTES = {route for route in ROUTES if not {Space.L0A, Space.L0B, Space.L0C, Space.INDEX} & set(route)}
+ENHANCED_ROUTES = {route for route in COPY_ROUTES if route[1] not in (Space.BT, Space.FB)}
 PAD_ROUTES = {(GM, UB), (UB, GM)}
 UNITS = {Space.BT: 64, Space.FB: 128}  # of a length and a destination gap, where it is not a block
 
@@ -45,6 +46,15 @@ def copy_blocks(core: Core, dst: Tensor, src: Tensor, params: DataCopyParams) ->
     written = blocks * unit * (2 if dst.space is Space.BT and src.dtype is float16 else 1)
     pitches = written + dst_gap * unit, blocks * unit + src_gap * BLOCK
     emit_copy(core, pipe, dst, src, at_most(core, "block_count", rows, MOST_ROWS), blocks * unit, pitches)
+
+
+@remembered
+def copy_enhanced(core: Core, dst: Tensor, src: Tensor, params: DataCopyParams) -> None:
+    """With DataCopyEnhancedParams, which change nothing. This form cannot fill the bias table or Fixpipe's buffer."""
+    if (src.space, dst.space) == (L1, Space.L0C):
+        core.refuse("l1-to-l0c")
+    if route(core, dst, src, ENHANCED_ROUTES, "enhanced_copy") is not None:
+        copy_blocks(core, dst, src, params)
 
 
 @remembered
@@ -159,6 +169,7 @@ def _padding(core: Core, params: DataCopyPadParams | DataCopyPadExtParams, dtype
     return (left, after, Fill.UNDEFINED, b"") if value is None else (left, after, Fill.VALUE, value)
 
 
+@remembered
 def set_pad_value(core: Core, value: Number, dtype: DataType) -> None:
     """For copies that ask for padding with `is_pad` false."""
     core.set(pad_value=encode(core, value, dtype)[0])

@@ -52,7 +52,7 @@ def _side(
     size, pitch, picks = tensor.dtype.sizeof(), 1, []
     for dimension, info in enumerate(slices):
         start, end, gap, burst, length = fields = info._read(core)
-        length = length or extent(core, shape.padded, dimension)
+        length = length or extent(core, Shape(*shape).padded, dimension)
         run = burst if dimension else burst * BLOCK // size
         if not run or (dimension and run > 1) or not start <= end < length or (end - start + 1 + gap) % (run + gap):
             core.fatal("argument.slice", dimension=dimension, tensor=tensor, info=fields)
