@@ -38,11 +38,16 @@ LETTERS = {"d": int, "i": int, "u": int, "x": int, "f": float, "F": float, "s": 
 
 
 def printf(core: Core, text: str, values: Sequence[object]) -> None:
+    """Print it now."""
+    print(formatted(core, text, values), end="")
+
+
+def formatted(core: Core, text: str, values: Sequence[object]) -> str:
     """As in C, with %d %i %u %x %f %s and %p, for Typed numbers, strings and Addresses."""
     left, wanted = list(values), sum(field["letter"] is not None for field in FIELD.finditer(text))
     if wanted != len(left):
         core.fatal("argument.printf-count", wanted=wanted, given=len(left))
-    print(FIELD.sub(lambda field: "%" if field[0] == "%%" else _formatted(core, field, left.pop(0)), text), end="")
+    return FIELD.sub(lambda field: "%" if field[0] == "%%" else _formatted(core, field, left.pop(0)), text)
 
 
 def _formatted(core: Core, field: re.Match[str], given: object) -> str:

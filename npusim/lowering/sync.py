@@ -17,9 +17,9 @@ REPORTERS = WORKERS - {PipeID.PIPE_ALL}
 RESERVED_IDS = 6  # from here on: 6 belongs to the library, and 7 to the compiler's own flags
 
 
-def _flag(core: Core, event: HardEvent, event_id: int) -> Flag | None:
+def _flag(core: Core, pipes: tuple[Pipe, Pipe], event_id: int) -> Flag | None:
     """None where this kind of core has no such pipes, and the call compiles to nothing."""
-    source, target = EVENTS[event]
+    source, target = pipes
     if type(event_id) is not int or not 0 <= event_id < RESERVED_IDS:
         event_id = narrow(core, "event_id", event_id, EVENT_IDS.bit_length() - 1)
         if event_id >= RESERVED_IDS and not core.flags.is_taken((source, target, event_id)):
@@ -33,7 +33,7 @@ def _flag(core: Core, event: HardEvent, event_id: int) -> Flag | None:
 
 def set_flag(core: Core, event: HardEvent, event_id: int) -> None:
     """Raise the flag once all earlier work on the event's first pipe has finished."""
-    if flag := _flag(core, event, event_id):
+    if flag := _flag(core, EVENTS[event], event_id):
         if flag[0] is flag[1]:
             core.flags.barrier(flag[0])
         else:
@@ -42,7 +42,25 @@ def set_flag(core: Core, event: HardEvent, event_id: int) -> None:
 
 def wait_flag(core: Core, event: HardEvent, event_id: int) -> None:
     """Hold the event's second pipe until the flag is raised, then lower it."""
-    if (flag := _flag(core, event, event_id)) and flag[0] is not flag[1]:
+    if (flag := _flag(core, EVENTS[event], event_id)) and flag[0] is not flag[1]:
+        core.flags.wait(flag)
+
+
+def _between(core: Core, source: PipeID, target: PipeID, event_id: int) -> Flag | None:
+    if source == target or not {source, target} <= PIPES.keys() - {PipeID.PIPE_ALL}:
+        core.fatal("argument.flag-pipes", source=source, target=target)
+    return _flag(core, (PIPES[source], PIPES[target]), event_id)
+
+
+def set_flag_between(core: Core, source: PipeID, target: PipeID, event_id: int) -> None:
+    """As `set_flag`, for any two pipes."""
+    if flag := _between(core, source, target, event_id):
+        core.flags.set(flag)
+
+
+def wait_flag_between(core: Core, source: PipeID, target: PipeID, event_id: int) -> None:
+    """As `wait_flag`, for any two pipes."""
+    if flag := _between(core, source, target, event_id):
         core.flags.wait(flag)
 
 

@@ -5,7 +5,7 @@ from npusim.ascendc.core import CppCore
 from npusim.ascendc.dispatch import Needs, needs
 from npusim.isa.machine import Space
 from npusim.lowering import buffers, queues
-from npusim.lowering.enums import TPosition
+from npusim.lowering.enums import Hardware, TPosition
 from npusim.lowering.state import Buf, Layout, Pool, Queue
 
 
@@ -48,3 +48,8 @@ def has_idle_buffer(core: CppCore, queue: Queue) -> bool:
 def pool_without_memory(core: CppCore) -> None:
     """A TBufPool is used before InitBufPool."""
     core.fatal("queue.pool-without-memory")
+
+
+def allocator(core: CppCore, memory: Hardware) -> int:
+    """Where a LocalMemAllocator starts: in UB, above the kernel's local arrays."""
+    return int(core.objects.get((array, Space.UB), 0)) if memory is Hardware.UB else 0

@@ -1,7 +1,10 @@
 // The basic API.
 #pragma once
 
+#include "npusim/allocator.h"
 #include "npusim/copies.h"
+#include "npusim/cross_core.h"
 #include "npusim/elementwise.h"
 #include "npusim/pipe.h"
+#include "npusim/printing.h"
 #include "npusim/system.h"

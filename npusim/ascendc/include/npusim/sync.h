@@ -28,4 +28,19 @@ void PipeBarrier()
     npusim::Call("sync.pipe_barrier", pipe);
 }
 
+template <pipe_t src, pipe_t dst>
+class TQueSync {
+public:
+    void SetFlag(TEventID id) { npusim::Call("sync.set_flag_between", src, dst, id); }
+    void WaitFlag(TEventID id) { npusim::Call("sync.wait_flag_between", src, dst, id); }
+};
+
+enum class MemDsbT { ALL, DDR, UB, SEQ };
+
+template <MemDsbT arg0>
+void DataSyncBarrier()
+{
+    npusim::Call("system.data_sync_barrier");
+}
+
 } // namespace AscendC

@@ -1,4 +1,4 @@
-// Which core this is, and the constants of its chip.
+// Which core this is, the constants of its chip, and the calls that belong to no family.
 #pragma once
 
 #include "npusim/tensors.h"
@@ -10,5 +10,44 @@ inline int64_t GetBlockIdx() { return block_idx * npusim::sub_block_count + npus
 inline int64_t GetSubBlockIdx() { return npusim::sub_block_index; }
 inline int64_t GetSubBlockNum() { return npusim::sub_block_count; }
 inline int64_t GetTaskRatio() { return npusim::sub_block_count; }
+inline int64_t GetTaskRation() { return GetTaskRatio(); }
+
+constexpr int16_t GetDataBlockSizeInBytes() { return 32; }
+inline void GetArchVersion(uint32_t& coreVersion) { coreVersion = 0x220; }
+inline int64_t GetSystemCycle() { return npusim::Call("system.system_cycle").As<int64_t>(); }
+__attribute__((noinline)) inline int64_t GetProgramCounter() { return (int64_t)__builtin_return_address(0); }
+
+inline void InitSocState() { npusim::Call("system.init_soc_state"); }
+inline void Trap() { npusim::Call("system.trap"); }
+
+// Marks for the card's profiler. npusim times the whole kernel.
+inline void MetricsProfStart() {}
+inline void MetricsProfStop() {}
+
+// On the 910B this one is empty, and the next two are unless the kernel is built into a SuperKernel.
+template <int count = 1>
+void Nop()
+{
+}
+template <pipe_t AIV_PIPE = PIPE_MTE3, pipe_t AIC_PIPE = PIPE_FIX, bool FORCE = false>
+void SetNextTaskStart()
+{
+    static_assert(!FORCE, "npusim does not support it: SetNextTaskStart with FORCE needs a SuperKernel");
+}
+template <bool FORCE = false>
+void WaitPreTaskEnd()
+{
+    static_assert(!FORCE, "npusim does not support it: WaitPreTaskEnd with FORCE needs a SuperKernel");
+}
+
+enum class EngineType : int32_t { AIC = 1, AIV = 2 };
+
+template <EngineType engine, auto funPtr, class... Args>
+void Async([[maybe_unused]] Args... args)
+{
+    if constexpr (static_cast<int32_t>(engine) == g_coreType) {
+        funPtr(args...);
+    }
+}
 
 } // namespace AscendC
