@@ -1,7 +1,7 @@
 // The enumerations of copies and loads that the vendor's compiler knows without any #include.
 #pragma once
 
-#include "npusim/prelude.h"
+#include "npusim/call.h"
 
 // The 910B has the first nine. Portable code names the others.
 NPUSIM_PLAIN_ENUM(QuantMode_t, QuantModes, NoQuant = 0, F322F16 = 1, VREQ8 = 8, REQ8 = 9, VDEQF16 = 10, DEQF16 = 11,

@@ -1,6 +1,7 @@
 // What the vendor's compiler knows without any #include.
 #pragma once
 
+#include "npusim/intrinsics_types.h"
 #include "npusim/kernel.h"
 
 // These pass through the preprocessor, for npusim/ascendc/dialect.py to find.
@@ -24,7 +25,3 @@
 #define __BLOCK_LOCAL__
 #define __forceinline__ inline
 #define GM_ADDR uint8_t*
-
-NPUSIM_PLAIN_ENUM(pipe_t, PipeID, PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_ALL, PIPE_FIX = 10)
-
-enum event_t : int { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
