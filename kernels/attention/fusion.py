@@ -9,6 +9,7 @@ import numpy as np
 from npusim.check.faults import fault
 from npusim.errors import InputError
 from npusim.kernels.attention import params
+from npusim.kernels.attention.card_rules import refuse_as_the_card, warn_of_ignored
 from npusim.kernels.attention.launch import launch
 from npusim.kernels.attention.operands import (
     Operand,
@@ -28,7 +29,7 @@ from npusim.kernels.attention.sparse import set_sparse_mode
 from npusim.kernels.attention.tiling import Tile
 from npusim.layouts.lengths import whole_numbers
 from npusim.runtime.arguments import Argument, as_argument
-from npusim.tensors import without_gradient
+from npusim.tensors import is_torch, without_gradient
 
 NO_LIMIT = 2147483647
 LAYOUTS = ("BSH", "SBH", "BSND", "BNSD", "TND")
@@ -54,7 +55,8 @@ def npu_fusion_attention(
 ) -> Results:  # fmt: skip
     """Returns (attention_out, softmax_max, softmax_sum, softmax_out, seed, offset, numels).
 
-    Without a dropout_mask, the bits come from `seed` and `offset`, but they are not the device's.
+    Without a dropout_mask or a seed, each call draws a seed from torch's generator, or NumPy's for arrays. The bits
+    are those of `dropout_bits` for the seed and offset that it returns, and not the card's.
     """
     return npu_fusion_attention_v2(
         query, key, value, head_num, input_layout, pse=pse, padding_mask=padding_mask, atten_mask=atten_mask,
@@ -85,7 +87,7 @@ def npu_fusion_attention_v2(
         key_rope=key_rope, scale=scale, keep_prob=keep_prob, pre_tokens=pre_tokens, next_tokens=next_tokens,
         inner_precise=inner_precise, prefix=prefix, actual_seq_qlen=actual_seq_qlen, actual_seq_kvlen=actual_seq_kvlen,
         sparse_mode=sparse_mode, pse_type=pse_type, q_start_idx=q_start_idx, kv_start_idx=kv_start_idx,
-        softmax_layout=softmax_layout, sink=sink, dropout_mask=dropout_mask, seed=seed, offset=offset,
+        softmax_layout=softmax_layout, sink=sink, dropout_mask=dropout_mask, seed=seed, offset=offset, as_card=True,
     )  # fmt: skip
 
 
@@ -96,17 +98,16 @@ def fusion_attention(
     inner_precise: int = 0, prefix: Lengths = None, actual_seq_qlen: Lengths = None, actual_seq_kvlen: Lengths = None,
     sparse_mode: int = 0, pse_type: int = 1, q_start_idx: Any = None, kv_start_idx: Any = None,
     softmax_layout: str = "", sink: Tensor = None, dropout_mask: Tensor = None, seed: int = 0, offset: int = 0,
-    tile: Tile = None,
+    tile: Tile = None, as_card: bool = False,
 ) -> Results:  # fmt: skip
-    """The operator, with a choice of tile and the NTD_TND layout besides."""
+    """The operator, with a choice of tile and the NTD_TND layout besides. `as_card` adds the rules of card_rules."""
+    call = locals() | {"is_seeded": as_card and bool(seed or offset)}
     inputs = Inputs.of(query, key, value, input_layout, whole(head_num, "head_num"))
     if inputs.packed:
         q_lens, kv_lens = _packed_lengths(inputs, actual_seq_qlen, actual_seq_kvlen)
         problem, out = inputs.problem(q_lens, kv_lens)
     else:
         problem, out = inputs.problem()
-        if actual_seq_qlen is not None or actual_seq_kvlen is not None:
-            problem.faults.append(fault("argument.ignored-lengths", severity="warning", layout=inputs.layout))
     _check_limits(problem, inputs)
     problem.set_scale(scale)
     if scale is _ONE and problem.head_dim > 1:
@@ -135,13 +136,26 @@ def fusion_attention(
     numels = int(problem.score_counts.sum())
     if not 0 < real(keep_prob, "keep_prob") <= 1:
         raise InputError(f"keep_prob must be above 0 and at most 1, not {keep_prob}")
+    if as_card:
+        refuse_as_the_card(problem, inputs, call)
+    warn_of_ignored(problem, inputs, call)
     if keep_prob < 1:
+        if as_card and dropout_mask is None and not (seed or offset):
+            seed = _draw_seed(query)
         bits = dropout_bits(numels, keep_prob, seed, offset) if dropout_mask is None else dropout_mask
         problem.set_dropout(bits, keep_prob)
     softmax_max, softmax_sum = _set_statistics(problem, inputs, softmax_layout)
     launch(problem, tile)
     out = without_gradient(out, "npu_fusion_attention", query, key, value, pse, query_rope, key_rope, sink)
     return out, softmax_max, softmax_sum, new_output([0], problem.dtype, query)[1], seed, offset, numels
+
+
+def _draw_seed(query: Tensor) -> int:
+    if not is_torch(query):
+        return int(np.random.randint(1, 2**31))
+    import torch
+
+    return int(torch.randint(1, 2**62, (), device="cpu"))
 
 
 def dropout_bits(count: int, keep_prob: float, seed: int = 0, offset: int = 0) -> np.ndarray:
@@ -159,13 +173,16 @@ def _packed_lengths(inputs: Inputs, q_totals: Lengths, kv_totals: Lengths) -> li
         if given is None:
             raise InputError(f"TND needs {name}: where each sequence ends, such as [3, 7] for lengths 3 and 4")
         totals, tokens = whole_numbers(given, name), x.shape[2]
+        says_padded = totals[-1:] == [0]
         while totals and not totals[-1]:  # unused batch slots
             totals.pop()
         lengths = [end - start for start, end in pairwise([0, *totals])]
-        if min(lengths, default=0) < 0 or sum(lengths) != tokens:
+        are_plain = sum(lengths) < tokens == sum(totals) and not says_padded  # otherwise the last tokens are padding
+        if min(lengths, default=0) < 0 or sum(lengths) > tokens or are_plain:
             fault = "decreases" if min(lengths, default=0) < 0 else f"ends at {sum(lengths)}"
             fix = f"; its sum is {tokens}, so pass {list(accumulate(totals))}" if sum(totals) == tokens else ""
-            raise InputError(f"{name} must hold running totals that end at the {tokens} tokens, but it {fault}{fix}")
+            fix += ", or end both lists with a 0 if the rest is padding" * are_plain * (min(lengths, default=0) >= 0)
+            raise InputError(f"{name} must hold running totals within the {tokens} tokens, but it {fault}{fix}")
         lists.append(lengths)
     return lists
 
@@ -194,7 +211,7 @@ def _set_bias(problem: Problem, packed: bool, sparse_mode: int, pse: Argument) -
     if not (q_lens.all() and kv_lens.all()):
         raise InputError("a batch with an empty sequence cannot take a pse: leave that sequence out")
     short = [(count, heads, SHORT_BIAS_ROWS, keys) for count in (batch, 1)]
-    full = [(batch, heads, queries, keys), (1, heads, queries, keys), (batch, heads, 1, keys)]
+    full = [(count, heads, rows, keys) for rows in (queries, 1) for count in (batch, 1)]
     if pse.shape in short and (packed or queries > SHORT_BIAS_ROWS):
         if (q_lens != kv_lens).any() or (problem.band()[:, 1:] > 0).any():
             raise InputError(f"a pse of only {SHORT_BIAS_ROWS} rows needs a causal mask and as many queries as keys")
@@ -211,7 +228,7 @@ def _set_bias(problem: Problem, packed: bool, sparse_mode: int, pse: Argument) -
         operand = Operand(pse, starts_of(heads * kv_lens), kv_lens, 0)
     else:
         shapes = " or ".join(map(str, dict.fromkeys(full)))
-        raise InputError(f"pse must be [B,N,Sq,Skv], [1,N,Sq,Skv] or [B,N,1,Skv], here {shapes}, not {pse.shape}")
+        raise InputError(f"pse must be [B,N,Sq,Skv] or [B,N,1,Skv], where B may be 1, here {shapes}, not {pse.shape}")
     problem.operands[params.BIAS] = operand
     problem.use(bias=True)
 
@@ -257,7 +274,9 @@ def _set_statistics(problem: Problem, inputs: Inputs, softmax_layout: str) -> tu
         raise InputError(f'softmax_layout must be "", or "TND" with the TND layout, not {softmax_layout!r}')
     heads, lengths = problem.heads, problem.q_lens
     shape = (inputs.q.shape[2], heads, 8) if inputs.packed else (problem.batch, heads, inputs.q.shape[2], 8)
-    (maxima, softmax_max), (sums, softmax_sum) = (new_output(shape, np.float32, inputs.source) for _ in range(2))
+    tokens = int(lengths.sum()) if inputs.packed else None
+    maxima, softmax_max = new_output(shape, np.float32, inputs.source, tokens)
+    sums, softmax_sum = new_output(shape, np.float32, inputs.source, tokens)
     # Whatever its declared shape, the memory holds [heads, queries, 8] of each sequence unless TND is asked for.
     strides = (8, 8 * heads) if softmax_layout else (8 * lengths, 8)
     problem.operands[params.STATS] = Operand(maxima, starts_of(8 * heads * lengths), *strides)

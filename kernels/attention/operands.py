@@ -135,9 +135,16 @@ def broadcast(x: Argument, name: str, shape: tuple[int, int, int, int]) -> Opera
     return Operand(data, np.arange(shape[0]) * batch, head, shape[3] if shape[2] == 1 else row)
 
 
-def new_output(shape: Sequence[int], dtype: Any, source: Tensor) -> tuple[Argument, Tensor]:
-    """An output for the kernel, and the same memory as the kind of tensor that `source` is."""
+def new_output(shape: Sequence[int], dtype: Any, source: Tensor, tokens: int | None = None) -> tuple[Argument, Tensor]:
+    """An output for the kernel, and the same memory as the kind of tensor that `source` is.
+
+    The kernel writes only the first `tokens` of the first axis. A card leaves anything in the rest, and we leave NaN.
+    """
+    tokens = shape[0] if tokens is None else tokens
     if as_argument(source).array is None:
-        return output(placeholder(shape, dtype)), placeholder(shape, dtype)
-    result = like(np.zeros(shape, dtype), source)
-    return output(result), result
+        return output(placeholder((tokens, *shape[1:]), dtype)), placeholder(shape, dtype)
+    values = np.zeros(shape, dtype)
+    if tokens < shape[0]:
+        values[tokens:] = np.nan
+    result = like(values, source)
+    return output(result[:tokens]), result

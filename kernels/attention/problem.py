@@ -167,7 +167,7 @@ class Inputs:
         sizes = {"B": batch, "T": rows, "S": rows, "N": heads, "D": value_dim, "H": heads * value_dim}
         shape, result = tuple(sizes[axis] for axis in layout), None
         if out is None:
-            out, result = new_output(shape, self.q.data.dtype, self.source)
+            out, result = new_output(shape, self.q.data.dtype, self.source, int(queries.sum()) if self.packed else None)
         elif out.shape != shape:
             raise InputError(f"out must have the shape {shape}, not {out.shape}")
         operands = {

@@ -36,6 +36,10 @@ HOMES: dict[str, tuple[str, ...]] = {
     "torch_npu.contrib": (),
     "torch_npu.contrib.transfer_to_npu": ("npusim.sandbox.transfer",),
 }
+OPERATORS_HINT = (
+    ": this operator is not supported. npu_fusion_attention and npu_fusion_attention_v2 are, "
+    "and npusim.kernels has flash_attention, xqa_attention for decoding, and more"
+)
 
 
 class Alias(ModuleType):
@@ -49,7 +53,8 @@ class Alias(ModuleType):
         for module in (f"{self.__name__}.{name}", f"asc.language.{name}"):
             if module in HOMES:
                 return importlib.import_module(module)
-        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r} in npusim", name=name, obj=self)
+        hint = OPERATORS_HINT * (self.__name__ == "torch_npu" and name.lstrip("_").startswith("npu_"))
+        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r} in npusim{hint}", name=name, obj=self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Importing a module such as `core.range` must not hide the function of that name.

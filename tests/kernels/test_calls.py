@@ -45,7 +45,15 @@ REFUSED = {
     "F51 short": (PACKED | {"actual_seq_kvlen": [8, 22]}, r"ends at 22; its sum is 30, so pass \[8, 30\]"),
     "F52": ({"atten_mask": np.zeros((2, 1, 1, 20), bool)}, r"\[B,N,Sq,Skv\], \[B,1,Sq,Skv\], .* does not broadcast"),
     "F54": ({"query": Q.swapaxes(1, 2)}, "has 20 heads, not 4; the BSND layout would fit"),
-    "lengths past the tensor": (PACKED | {"actual_seq_kvlen": [22, 31]}, "end at the 30 tokens, but it ends at 31"),
+    "lengths past the tensor": (PACKED | {"actual_seq_kvlen": [22, 31]}, "within the 30 tokens, but it ends at 31"),
+    "unequal lists": (PACKED | {"actual_seq_qlen": [22, 30, 0]}, "equally many entries"),
+    "lengths outside TND": ({"actual_seq_qlen": [20, 40], "actual_seq_kvlen": [20, 40]}, "refuses BNSD"),
+    "pse_type alone": ({"pse_type": 0}, "without a pse, pse_type must be 1"),
+    "pse of four axes in TND": (PACKED | {"pse": np.zeros((2, 4, 22, 22), np.float16)}, "flatten it"),
+    "one mask in mode 5": ({"sparse_mode": 5, "prefix": [4, 4], "atten_mask": LATER}, "a mask for each sequence"),
+    "empty rows in TND": (PACKED | BAND | {"actual_seq_kvlen": [25, 30], "next_tokens": 2}, "of at least 3, not 2"),
+    "negative band in TND": (PACKED | BAND | {"pre_tokens": -2, "next_tokens": 4}, "pre_tockens cannot be negative"),
+    "rope": ({"query_rope": Q, "key_rope": K}, "need bfloat16 and the TND layout and an atten_mask;"),
     "no lengths": (PACKED | {"actual_seq_qlen": None}, "TND needs actual_seq_qlen"),
     "NTD_TND": ({"input_layout": "NTD_TND"}, "flash_attention takes NTD_TND"),
     "padding_mask": ({"padding_mask": LATER}, "hide the padding with atten_mask"),
@@ -117,7 +125,8 @@ def test_the_default_scale_is_1():
 
 
 def test_dropout_from_a_seed_uses_the_bits_that_the_seed_stands_for():
-    out, *_, numels = npu_fusion_attention(**PADDED, keep_prob=0.8, seed=5, offset=16)
+    with pytest.warns(AttentionWarning, match="a card ignores seed"):
+        out, *_, numels = npu_fusion_attention(**PADDED, keep_prob=0.8, seed=5, offset=16)
     bits = dropout_bits(numels, 0.8, 5, 16)
     reference.assert_close(out, reference.fusion_attention(**PADDED, keep_prob=0.8, dropout_mask=bits)[0])
     assert np.unpackbits(bits).mean() == pytest.approx(0.8, abs=0.03)
@@ -167,3 +176,43 @@ def test_unused_entries_of_a_page_table_may_hold_anything():
 def test_lengths_and_offsets_are_checked(function, arguments, message):
     with pytest.raises(InputError, match=message):
         function(PACKED["query"], PACKED["key"], PACKED["value"], **arguments)
+
+
+IGNORED = {
+    "window": ({"sparse_mode": 3, "atten_mask": TRIANGLE, "pre_tokens": 18}, {"pre_tokens": 19}),
+    "prefix": ({"prefix": [4, 4]}, {"prefix": []}),
+    "starts": ({"q_start_idx": [3]}, {"q_start_idx": [0]}),
+    "dropout-mask": ({"dropout_mask": np.zeros(400, np.uint8)}, {"keep_prob": 0.5}),
+    "seed": ({"keep_prob": 0.5, "seed": 3}, {"seed": 0}),
+}
+
+
+@pytest.mark.parametrize("name", IGNORED)
+def test_an_argument_that_the_card_ignores(name):
+    ignored, mended = IGNORED[name]
+    with pytest.warns(AttentionWarning):
+        assert [finding.rule for finding in fusion(**ignored)] == [f"argument.ignored-{name}"]
+    assert fusion(**ignored | mended) == []
+
+
+def test_tokens_past_the_last_sequence_are_padding():
+    call = PADDED | PACKED | {"actual_seq_qlen": [10, 20, 0], "actual_seq_kvlen": [10, 20, 0]}
+    out, row_max, *_ = npu_fusion_attention(**call)
+    real = {name: call[name][:20] for name in ("query", "key", "value")}
+    expected, expected_max, *_ = npu_fusion_attention(**call | real)
+    assert np.array_equal(out[:20], expected) and np.array_equal(row_max[:20], expected_max)
+    assert np.isnan(out[20:]).all()
+
+
+def test_one_row_of_bias_serves_the_batch():
+    row = normal(RANDOM, (1, 4, 1, 20), np.float16)
+    outs = [npu_fusion_attention(**PADDED, pse=pse)[0] for pse in (row, np.tile(row, (2, 1, 20, 1)), None)]
+    assert np.array_equal(outs[0], outs[1]) and not np.array_equal(outs[0], outs[2])
+
+
+def test_each_call_with_dropout_draws_its_own_seed():
+    np.random.seed(1)
+    (first, *_, seed, offset, count), (second, *_) = (npu_fusion_attention(**PADDED, keep_prob=0.5) for _ in range(2))
+    bits = dropout_bits(count, 0.5, seed, offset)
+    assert np.array_equal(first, npu_fusion_attention(**PADDED, keep_prob=0.5, dropout_mask=bits)[0])
+    assert not np.array_equal(first, second)

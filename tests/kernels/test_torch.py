@@ -11,6 +11,7 @@ from npusim.kernels import (
     npu_fusion_attention_v2,
     xqa_attention,
 )
+from npusim.kernels.attention.fusion import fusion_attention
 
 torch = pytest.importorskip("torch")
 QUERIES, KEYS = 37, 150
@@ -92,7 +93,7 @@ def test_fusion_statistics_give_the_log_sum_exp():
 def test_a_sink_is_a_key_with_no_value_and_rope_is_more_columns():
     (q, k, v), sink = qkv(), normal(4, dtype=torch.float32) + 3
     rope = {"query_rope": q[..., 32:], "key_rope": k[..., 32:]}
-    out, *_ = npu_fusion_attention_v2(q[..., :32], k[..., :32], v[..., :32], 4, "BNSD", scale=0.1, sink=sink, **rope)
+    out, *_ = fusion_attention(q[..., :32], k[..., :32], v[..., :32], 4, "BNSD", scale=0.1, sink=sink, **rope)
     k, v = (torch.nn.functional.pad(x, (0, 0, 0, 1)) for x in (k, v))
     bias = torch.nn.functional.pad(sink.view(4, 1, 1), (KEYS, 0))
     agree(out, sdpa(q, k, v[..., :32], bias, scale=0.1))

@@ -6,7 +6,8 @@ from attention_calls import normal, qkv
 from pyasc import pyasc_python
 
 from npusim import export, layouts
-from npusim.kernels import Tiling, flash_attention, flashinfer_attention, npu_fusion_attention_v2, xqa_attention
+from npusim.kernels import Tiling, flash_attention, flashinfer_attention, xqa_attention
+from npusim.kernels.attention.fusion import fusion_attention
 
 RANDOM = np.random.default_rng(0)
 Q, K, V = qkv(RANDOM, "BNSD", [24], [40])
@@ -17,7 +18,7 @@ def plain():
 
 
 def fusion():
-    npu_fusion_attention_v2(
+    fusion_attention(
         Q, K, V, 2, "BNSD", pse=normal(RANDOM, (1, 2, 24, 40), np.float16), scale=0.2, keep_prob=0.5, sparse_mode=6,
         atten_mask=layouts.compressed_mask("prefix"), prefix=[20], sink=np.zeros(2, np.float32),
         query_rope=Q, key_rope=K,
