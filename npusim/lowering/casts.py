@@ -95,6 +95,7 @@ def _factor(core: Core) -> Immediate:
     return _held(core, bytes, 1) or b"", 0
 
 
+@remembered
 def cast_deq(
     core: Core,
     dst: Tensor,

@@ -51,6 +51,7 @@ def brcb(core: Core, dst: Tensor, src: Tensor, repeats: int, params: BrcbRepeatP
     )
 
 
+@remembered
 def copy(
     core: Core, dst: Tensor, src: Tensor, mask: Mask, repeats: int, params: CopyRepeatParams, set_mask: bool = True
 ) -> None:

@@ -8,6 +8,7 @@ from npusim.lowering.core import Core
 from npusim.lowering.dtypes import B16_B32, uint16, uint32
 from npusim.lowering.fields import at_most, narrow
 from npusim.lowering.masks import Mask
+from npusim.lowering.memo import remembered
 from npusim.lowering.params import GatherMaskParams, GatherRepeatParams
 from npusim.lowering.state import ALL_LANES
 from npusim.lowering.tensors import Tensor, places
@@ -17,6 +18,7 @@ PATTERNS = {1: 0b0101, 2: 0b1010, 3: 0b0001, 4: 0b0010, 5: 0b0100, 6: 0b1000, 7:
 EVEN, ODD, FIRST_OF_FOUR, ALL = 1, 2, 3, 7
 
 
+@remembered
 def gather(
     core: Core,
     dst: Tensor,
@@ -41,6 +43,7 @@ def gather(
     vector.emit(core, (Op.GATHER, 0, Gathering.ELEMENTS), dst, src, offsets, shape, (base.to_bytes(8, "little"), 0))
 
 
+@remembered
 def gatherb(core: Core, dst: Tensor, src: Tensor, offsets: Tensor, repeats: int, params: GatherRepeatParams) -> None:
     """Each repeat fetches 8 blocks, by their offsets in bytes."""
     vector.require(core, "gatherb", B16_B32, dst, src)

@@ -64,9 +64,11 @@ def _through_scalar_unit(core: Core) -> None:
         core.flags.order(source, target)
 
 
-def _whole_extent(core: Core, lanes: int, mask: Any, repeats: Any, stride: Any) -> tuple[Extent, Any]:
+def _whole_extent(
+    core: Core, lanes: int, mask: Any, repeats: Any, stride: Any, set_mask: bool = True
+) -> tuple[Extent, Any]:
     if stride is None:
-        return masks.by_count(core, lanes, mask), DENSE
+        return masks.by_count(core, lanes, mask, set_mask), DENSE
     return masks.by_repeats(core, lanes, mask, repeats, repeat_bits=31), _strides(core, 1, 1, stride)
 
 
@@ -78,10 +80,11 @@ def reduce_sum(
     mask: Mask,
     repeats: int | None = None,
     stride: int | None = None,
+    set_mask: bool = True,
 ) -> None:
     """Into `dst[0]`. Without a stride, `mask` is a count."""
     lanes = _lanes(core, dst, src)
-    extent, strides = _whole_extent(core, lanes, mask, repeats, stride)
+    extent, strides = _whole_extent(core, lanes, mask, repeats, stride, set_mask)
     if not extent[0] or (core.cube and not core.has(Pipe.V, dst.space)):
         return
     if stride is None:

@@ -9,6 +9,7 @@ from npusim.lowering.dtypes import FLOATS, DataType, int32, uint8, uint32
 from npusim.lowering.enums import CMPMODE, SelMode
 from npusim.lowering.fields import Immediate, encode, narrow
 from npusim.lowering.masks import Mask
+from npusim.lowering.memo import remembered
 from npusim.lowering.numbers import Number
 from npusim.lowering.params import BinaryRepeatParams
 from npusim.lowering.state import ALL_LANES
@@ -46,6 +47,7 @@ def get_cmp_mask(core: Core, dst: Tensor) -> None:
         _move_register(core, dst, _register(core, dst.dtype))
 
 
+@remembered
 def compare(
     core: Core,
     dst: Tensor,

@@ -9,12 +9,14 @@ from npusim.lowering import copies, masks, scratch, vector
 from npusim.lowering.core import Core
 from npusim.lowering.dtypes import FLOATS, uint32
 from npusim.lowering.fields import at_most, narrow
+from npusim.lowering.memo import remembered
 from npusim.lowering.params import MrgSort4Info
 from npusim.lowering.tensors import Tensor, places
 
 ENTRY = 8  # bytes
 
 
+@remembered
 def sort32(core: Core, dst: Tensor, scores: Tensor, indices: Tensor, repeats: int) -> None:
     """Each repeat sorts 32 scores, with their indices."""
     vector.require(core, "sort32", FLOATS, dst, scores)

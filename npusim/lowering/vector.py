@@ -20,7 +20,7 @@ from npusim.lowering.tensors import Tensor, places
 Strides = tuple[int, ...]
 """Block strides of dst, src and src1, then their repeat strides."""
 Shape = tuple[Extent, Strides]
-RepeatParams = UnaryRepeatParams | BinaryRepeatParams | None
+RepeatParams = UnaryRepeatParams | BinaryRepeatParams | Strides | None
 NO_SCALAR = (b"", 0)
 V = int(Pipe.V)
 
@@ -40,7 +40,9 @@ def shape(core: Core, dst: DataType, src: DataType, mask: Any, repeats: Any, par
 
 
 def strides_of(core: Core, params: Any) -> Strides:
-    """Of either struct."""
+    """Of either struct. The compiler's intrinsics, whose fields are wider, give the Strides themselves."""
+    if type(params) is tuple:
+        return params
     if type(params) is BinaryRepeatParams:
         return params._read(core)
     if type(params) is not UnaryRepeatParams:

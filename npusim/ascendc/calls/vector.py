@@ -1,11 +1,11 @@
-"""The calls of the vector and scalar units that need a translation, or that the lowering does not mark as repeatable."""
+"""Calls of the vector and scalar units that need a translation, or that the lowering does not mark as repeatable."""
 
 from typing import Any
 
 from npusim.ascendc.core import CppCore
 from npusim.ascendc.dispatch import Needs, needs
 from npusim.isa.records import Function, Reduction
-from npusim.lowering import casts, reductions, scalar, selection
+from npusim.lowering import casts, reductions, scalar, selection, transposes
 from npusim.lowering.enums import ReduceOrder
 
 FUNCTIONS = {"SUM": Function.ADD, "MAX": Function.MAX, "MIN": Function.MIN}
@@ -13,6 +13,7 @@ FUNCTIONS = {"SUM": Function.ADD, "MAX": Function.MAX, "MIN": Function.MIN}
 select = needs(Needs.REGISTERS)(selection.select)
 set_deq_factor = needs(Needs.REGISTERS)(casts.set_deq_factor)
 set_deq_word = needs(Needs.REGISTERS)(casts.set_deq_word)
+transpose = needs(Needs.REGISTERS)(transposes.transpose)
 count_bits = needs(Needs.NOTHING)(scalar.count_bits)
 first_bit = needs(Needs.NOTHING)(scalar.first_bit)
 leading_zeros = needs(Needs.NOTHING)(scalar.leading_zeros)

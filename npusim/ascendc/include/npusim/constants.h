@@ -15,7 +15,6 @@ constexpr uint32_t F32_INF = 0x7f800000, F32_NEG_INF = 0xff800000, F32_NAN = 0x7
 constexpr uint16_t ONE_BLK_SIZE = 32, TWO_BLK_SIZE = 64;
 constexpr uint8_t B16_DATA_NUM_PER_BLOCK = 16, B32_DATA_NUM_PER_BLOCK = 8;
 constexpr uint32_t ONE_BLK_HALF_NUM = 16, ONE_BLK_FLOAT_NUM = 8;
-constexpr uint8_t DEFAULT_DATA_COPY_NBURST = 1, DEFAULT_DATA_COPY_STRIDE = 0;
 constexpr int32_t MAX_BLOCK_COUNT = 4095, MAX_BLOCK_LEN = 65535, MIN_BLOCK_LEN = 1;
 
 // Repeats

@@ -1,4 +1,4 @@
-// `dst = src0 + src1` and the like, which cover all of `dst`.
+// `dst = src0 + src1` and the like. Arithmetic covers all of `dst`, and a comparison all of `src0`.
 #pragma once
 
 #include "npusim/selection.h"
@@ -15,7 +15,7 @@ struct Operation {
     void NpusimAssign(const AscendC::LocalTensor<U>& dst) const
     {
         if constexpr (std::is_enum_v<What>) {
-            AscendC::Compare(dst, src0, src1, what, dst.GetSize());
+            AscendC::Compare(dst, src0, src1, what, src0.GetSize());
         } else {
             static_assert(std::is_same_v<T, U>, "the destination must have the type of the sources");
             Vector("elementwise.binary", what, dst, src0, src1, dst.GetSize());
@@ -27,10 +27,10 @@ struct Operation {
 
 namespace AscendC {
 
-#define NPUSIM_OPERATOR(sign, what) \
-    template <class T> \
-    auto operator sign(const LocalTensor<T>& src0, const LocalTensor<T>& src1) \
-    { \
+#define NPUSIM_OPERATOR(sign, what)                                                  \
+    template <class T>                                                               \
+    auto operator sign(const LocalTensor<T>& src0, const LocalTensor<T>& src1)       \
+    {                                                                                \
         return npusim::Operation<T, std::decay_t<decltype(what)>>{src0, src1, what}; \
     }
 NPUSIM_OPERATOR(+, "add")

@@ -6,12 +6,12 @@
 
 namespace AscendC {
 
-#define NPUSIM_BIT_SEARCH(Name, call) \
-    template <int countValue> \
-    int64_t Name(uint64_t valueIn) \
-    { \
+#define NPUSIM_BIT_SEARCH(Name, call)                                                   \
+    template <int countValue>                                                           \
+    int64_t Name(uint64_t valueIn)                                                      \
+    {                                                                                   \
         static_assert(countValue == 0 || countValue == 1, "countValue must be 0 or 1"); \
-        return npusim::Call(call, valueIn, countValue).As<int64_t>(); \
+        return npusim::Call(call, valueIn, countValue).As<int64_t>();                   \
     }
 NPUSIM_BIT_SEARCH(GetBitCount, "ascendc.vector.count_bits")
 NPUSIM_BIT_SEARCH(ScalarGetCountOfValue, "ascendc.vector.count_bits")
@@ -81,18 +81,19 @@ inline float Cast(const bfloat16_t& bVal) { return ToFloat(bVal); }
 template <class T>
 struct NumericLimits {
 // The bits as a half and as a float, then the value for an integer type.
-#define NPUSIM_LIMIT(Name, halfBits, floatBits, isIntegerToo, integer) \
-    static constexpr T Name() \
-    { \
-        if constexpr (npusim::kIsOneOf<T, half>) { \
-            return __builtin_bit_cast(T, uint16_t{halfBits}); \
-        } else if constexpr (npusim::kIsOneOf<T, float>) { \
-            return __builtin_bit_cast(T, uint32_t{floatBits}); \
-        } else { \
-            static_assert(std::is_integral_v<T> && sizeof(T) < (isIntegerToo ? 8 : 1), "the 910B has no such limit of this type"); \
-            return static_cast<T>(integer); \
-        } \
-    } \
+#define NPUSIM_LIMIT(Name, halfBits, floatBits, isIntegerToo, integer)                 \
+    static constexpr T Name()                                                          \
+    {                                                                                  \
+        if constexpr (npusim::kIsOneOf<T, half>) {                                     \
+            return __builtin_bit_cast(T, uint16_t{halfBits});                          \
+        } else if constexpr (npusim::kIsOneOf<T, float>) {                             \
+            return __builtin_bit_cast(T, uint32_t{floatBits});                         \
+        } else {                                                                       \
+            static_assert(std::is_integral_v<T> && sizeof(T) < (isIntegerToo ? 8 : 1), \
+                          "the 910B has no such limit of this type");                  \
+            return static_cast<T>(integer);                                            \
+        }                                                                              \
+    }                                                                                  \
     static void Name(const LocalTensor<T>& dst, uint32_t count) { Duplicate(dst, Name(), static_cast<int32_t>(count)); }
 
     NPUSIM_LIMIT(Max, 0x7BFF, 0x7F7FFFFF, true, ~Lowest())
@@ -107,6 +108,5 @@ struct NumericLimits {
 };
 
 NPUSIM_OTHER_CHIPS(GetUintDivMagicAndShift)
-NPUSIM_OTHER_CHIPS(Nop)
 
 } // namespace AscendC

@@ -228,6 +228,13 @@ public:
         return part;
     }
 
+    // As in `dst = src0 + src1`.
+    template <class Operation>
+    auto operator=(const Operation& operation) -> decltype(operation.NpusimAssign(*this))
+    {
+        operation.NpusimAssign(*this);
+    }
+
     template <class U>
     LocalTensor<U> ReinterpretCast() const
     {

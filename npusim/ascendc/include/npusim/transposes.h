@@ -25,14 +25,14 @@ struct TransposeParamsExt {
 template <class T>
 void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src)
 {
-    npusim::Vector("transposes.transpose", dst, src);
+    npusim::Vector("ascendc.vector.transpose", dst, src);
 }
 
 template <class T>
 void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint8_t>& sharedTmpBuffer,
                const TransposeParamsExt& transposeParams)
 {
-    npusim::Vector("transposes.transpose", dst, src, sharedTmpBuffer, transposeParams);
+    npusim::Vector("ascendc.vector.transpose", dst, src, sharedTmpBuffer, transposeParams);
 }
 
 struct TransDataTo5HDParams {
@@ -50,7 +50,8 @@ struct TransDataTo5HDParams {
 
 template <class T>
 void TransDataTo5HD(const LocalTensor<T> (&dstList)[NCHW_CONV_ADDR_LIST_SIZE],
-                    const LocalTensor<T> (&srcList)[NCHW_CONV_ADDR_LIST_SIZE], const TransDataTo5HDParams& nchwconvParams)
+                    const LocalTensor<T> (&srcList)[NCHW_CONV_ADDR_LIST_SIZE],
+                    const TransDataTo5HDParams& nchwconvParams)
 {
     npusim::Vector("transposes.trans_data_to_5hd", dstList, srcList, nchwconvParams, npusim::Type<PrimT<T>>{});
 }
