@@ -15,6 +15,7 @@ from npusim.lowering.params import TransDataTo5HDParams, TransposeParamsExt
 from npusim.lowering.tensors import Tensor, places
 
 TYPES = (*B16_B32, int8, uint8)
+ADDRESS = (1 << 32) - 1  # the bits of a pointer that place it in UB
 Blocks = Sequence[Tensor] | Sequence[int] | Tensor
 """Sixteen tensors, their addresses, or a uint64 tensor that holds the addresses."""
 
@@ -73,7 +74,7 @@ def _tensors(core: Core, blocks: Any, dtype: DataType) -> list[Tensor]:
         blocks = [scalar.read_address(core, blocks, i) for i in range(16)]
     if len(blocks) != 16:
         core.fatal("argument.block-list", count=len(blocks))
-    tensors = [b if isinstance(b, Tensor) else scratch.tensor_at(core, index(b), dtype) for b in blocks]
+    tensors = [b if isinstance(b, Tensor) else scratch.tensor_at(core, index(b) & ADDRESS, dtype) for b in blocks]
     for number, tensor in enumerate(tensors):
         if tensor.address % BLOCK:
             core.fatal("alignment.block-list", number=number, address=tensor.address, past=tensor.address % BLOCK)
