@@ -7,10 +7,12 @@ other line that the finding must show.
 import inspect
 
 import numpy as np
+from advice import Mending, edit_for
 
 import npusim
 from npusim import asc
 
+MOST_EDITS = 3
 FIXED = asc.ConstExpr[bool]
 E, V, ALL = asc.HardEvent, asc.PipeID.PIPE_V, asc.PipeID.PIPE_ALL
 POS, TYPES = asc.TPosition, asc.runtime.config.KernelType
@@ -87,9 +89,33 @@ def assert_found(function, kind, *arguments, cores=1, severity="error", says=(),
     return finding
 
 
+def _copies(arguments):
+    return [argument.copy() if isinstance(argument, np.ndarray) else argument for argument in arguments]
+
+
 def assert_twins(function, kind, *arguments, cores=1, **expected):
-    """The faulty kernel on copies of the arguments, then its twin on the arguments themselves."""
-    copies = [argument.copy() if isinstance(argument, np.ndarray) else argument for argument in arguments]
-    finding = assert_found(function, kind, *copies, cores=cores, **expected)
+    """The faulty kernel on copies of the arguments, then its twin on the arguments themselves.
+
+    Where the fix is a line to add, the faulty kernel with that line must be silent too, and give its twin's results.
+    """
+    given = _copies(arguments)
+    finding = assert_found(function, kind, *_copies(given), cores=cores, **expected)
     assert_silent(function, *arguments, True, cores=cores)
+    if edit_for(finding, function):
+        for mended, twin in zip(_follow_advice(function, finding, given, cores), arguments, strict=True):
+            assert not isinstance(twin, np.ndarray) or mended.tobytes() == twin.tobytes(), finding.fix
     return finding
+
+
+def _follow_advice(function, finding, given, cores):
+    with Mending() as mending:
+        for _ in range(MOST_EDITS):
+            edit = edit_for(finding, function)
+            assert edit, f"the advice leads to\n{finding}"
+            mending.apply(*edit)
+            arguments = _copies(given)
+            left = [f for f in findings(function, *arguments, False, cores=cores) if f.severity != "note"]
+            if not left:
+                return arguments
+            finding = left[0]
+    raise AssertionError(f"the advice does not end\n{finding}")
