@@ -1,21 +1,18 @@
 """From sources to shared libraries: one for the host, and one for each kind of core. All is cached by content."""
 
 import functools
-import hashlib
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import platformdirs
-
 from npusim.ascendc import dialect, toolchain
+from npusim.ascendc.cache import cached
 from npusim.ascendc.tokens import MARKER, authored
 from npusim.errors import InputError
-from npusim.files import replacing
 from npusim.host import usable_cores
 
 SUFFIXES = (".asc", ".cce", ".cpp", ".cc")
@@ -79,11 +76,6 @@ class Build:
     """The author's sources, and every header of theirs that those include."""
 
 
-def cache_folder() -> Path:
-    """Beside the simulator's own compiled code."""
-    return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir(), "npusim", "ascendc")
-
-
 def build(sources: Sources, with_host: bool) -> Build:
     """Raises CompileError with the compiler's message."""
     for file in sources.files:
@@ -104,7 +96,7 @@ def build(sources: Sources, with_host: bool) -> Build:
     def compile_unit(unit: tuple[str, Path]) -> Path:
         text = dialect.rewrite(texts[unit], unit[0] == HOST)
         options = [*COMPILING, *(["-O1"] if unit[0] == HOST else ON_CORES)]
-        return _cached(".o", (text, options), lambda path: toolchain.compile_text(text, options, path), announce)
+        return cached(".o", (text, options), lambda path: toolchain.compile_text(text, options, path), announce)
 
     def link(kind: str) -> Path:
         inputs, options = (
@@ -112,7 +104,7 @@ def build(sources: Sources, with_host: bool) -> Build:
             LINKING[kind == HOST],
         )
         key = inputs, options, (NATIVE / "cores.ld").read_text()
-        return _cached(".so", key, lambda path: toolchain.link(inputs, options, path), announce)
+        return cached(".so", key, lambda path: toolchain.link(inputs, options, path), announce)
 
     with ThreadPoolExecutor(usable_cores()) as pool:
         runtime = pool.submit(_runtime)
@@ -144,20 +136,7 @@ def _runtime() -> Path:
         toolchain.link([compiled], ["-pthread"], path)
 
     texts = [file.read_text() for file in [*files, *sorted(NATIVE.glob("*.h")), toolchain.INCLUDE / "npusim/bridge.h"]]
-    return _cached(".so", texts, make, lambda: None)
-
-
-def _cached(suffix: str, key: object, make: Callable[[Path], None], announce: Callable[[], None]) -> Path:
-    digest = hashlib.sha256(repr((toolchain.identity(), key)).encode()).hexdigest()[:24]
-    if not (path := cache_folder() / f"{digest}{suffix}").exists():
-        announce()
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot keep builds in {path.parent} ({error.strerror}): set NUMBA_CACHE_DIR") from None
-        with replacing(path) as scratch:
-            make(scratch)
-    return path
+    return cached(".so", texts, make, lambda: None)
 
 
 def _authored_files(texts: list[str]) -> tuple[Path, ...]:

@@ -6,7 +6,7 @@ import hashlib
 import numpy as np
 
 from npusim import ascendc
-from npusim.ascendc.build import cache_folder
+from npusim.ascendc.cache import cache_folder
 from npusim.files import replacing
 from npusim.isa import records
 from npusim.isa.traits import IS_SYNC
