@@ -22,6 +22,6 @@ _HOMES = dict.fromkeys(__all__, "runtime") | {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"npusim.{_HOMES[name]}"), name)
-    if name in ("asc", "kernels", "layouts", "reference", "tune", "viz"):
+    if name in ("asc", "ascendc", "export", "kernels", "layouts", "reference", "tune", "viz"):
         return importlib.import_module(f"npusim.{name}")
     raise AttributeError(f"module 'npusim' has no attribute {name!r}")

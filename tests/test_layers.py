@@ -24,4 +24,4 @@ def test_only_a_front_end_reads_frames(package):
 
 
 def test_the_search_finds_the_front_ends_own():
-    assert "host_lines.py" in readers("asc")
+    assert "tracebacks.py" in readers("asc")

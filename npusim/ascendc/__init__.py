@@ -1,6 +1,9 @@
 """The Ascend C front end: compiles the author's C++ against headers of ours, and hands each call to the lowering."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from npusim.ascendc.module import load
 
 __all__ = ["load"]
 

@@ -31,6 +31,7 @@ COMPILING = [
 # The runtime defines the hooks. An optimiser would move the accesses that they announce.
 _HOOKS = ["-instrumentation-with-call-threshold=0", "-stack=0", "-globals=0", "-kernel-mem-intrinsic-prefix"]
 ON_CORES = [
+    *("-g", "-gdwarf-4", "-gpubnames", "-fstandalone-debug"),  # structs.py reads the types
     *("-O0", "-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-fno-threadsafe-statics"),
     *("-ftrivial-auto-var-init=pattern", "-fno-strict-return", "-fsanitize-coverage=bb,trace-pc,no-prune"),
     "-fsanitize=kernel-address,signed-integer-overflow,integer-divide-by-zero,implicit-integer-truncation,array-bounds",
@@ -121,7 +122,7 @@ def build(sources: Sources, with_host: bool) -> Build:
         objects = dict(zip(units, pool.map(compile_unit, units), strict=True))
         kinds = list(dict.fromkeys(kind for kind, _ in units))
         libraries = dict(zip(kinds, pool.map(link, kinds), strict=True))
-    return Build(runtime.result(), libraries, _authored_files(list(texts.values())))
+    return Build(runtime.result(), libraries, authored_files(list(texts.values())))
 
 
 @functools.cache
@@ -139,7 +140,8 @@ def _runtime() -> Path:
     return cached(".so", texts, make, lambda: None)
 
 
-def _authored_files(texts: list[str]) -> tuple[Path, ...]:
+def authored_files(texts: list[str]) -> tuple[Path, ...]:
+    """Those that these preprocessed texts come from, but for system headers and ours."""
     markers = {marker for text in texts for marker in MARKER.findall(text)}
     names = {name.encode().decode("unicode_escape").encode("latin-1") for name, flags in markers if "3" not in flags}
     return tuple(sorted(Path(os.fsdecode(name)) for name in names if not name.startswith(b"<")))

@@ -65,6 +65,10 @@ class Image(Library):
         entries = [self._entry(_Entry.from_address(at)) for at in range(first, variables, ctypes.sizeof(_Entry))]
         self.entries = {(entry.file, entry.signature): entry for entry in entries}
 
+    def entry_at(self, address: int) -> Entry:
+        """The kernel whose description lies there."""
+        return self._entry(_Entry.from_address(address))
+
     def _entry(self, entry: _Entry) -> Entry:
         name, *names = entry.names.decode().split()
         if names and names[-1].endswith("..."):

@@ -12,7 +12,7 @@ import torch
 from torch.jit import _builtins
 from torch.utils._device import _device_constructors
 
-from npusim.asc.python.host_lines import host_line
+from npusim.host_lines import host_line
 from npusim.runtime.allocation import POISON, Allocation
 
 LARGEST = 1 << 28  # bytes; a larger tensor may count on pages that are never touched

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from npusim.asc.python.host_lines import host_site
+from npusim.host_lines import host_site
 from npusim.runtime import transfers
 from npusim.sandbox import host_empty, undefined
 from npusim.sandbox.nests import leaves, mapped

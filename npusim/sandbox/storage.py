@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from npusim.asc.python.host_lines import host_line
+from npusim.host_lines import host_line
 from npusim.runtime.allocation import Allocation
 from npusim.runtime.arguments import card_array
 

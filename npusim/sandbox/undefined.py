@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch._ops import OpOverload
 
-from npusim.asc.python.host_lines import host_site
 from npusim.check.faults import phrase
+from npusim.host_lines import host_site
 from npusim.runtime import transfers
 from npusim.runtime.allocation import Allocation
 from npusim.sandbox.nests import leaves, mapped

@@ -5,13 +5,16 @@ import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 
 from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, get_worker
 
+from npusim.ascendc.build import Sources
 from npusim.errors import InputError
 from npusim.tune.pickling import Payload, pack
 from npusim.tune.processes import Pool
+from npusim.tune.programs import Supplier
 from npusim.tune.trials import Request, Trial
 
 CONNECT_SECONDS = 10
@@ -31,7 +34,7 @@ class _Job(WorkerPlugin):
         self.pool.close()
 
 
-def _attempt(job: str, request: Payload, timeout: float) -> Trial:
+def _attempt(job: str, request: Payload, timeout: float) -> Trial | Sources:
     plugin = get_worker().plugins[job]
     assert isinstance(plugin, _Job)
     return plugin.pool.attempt(request, timeout)
@@ -44,6 +47,7 @@ class Cluster:
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
         self._address, self._job = address, f"npusim-{uuid.uuid4().hex}"
+        self._supplier = Supplier()
         try:
             self._client.register_plugin(_Job(function), name=self._job)
         except ImportError as error:
@@ -52,20 +56,29 @@ class Cluster:
 
     def run(self, requests: Sequence[Request], timeout: float) -> Iterator[tuple[int, Trial]]:
         """Each request's number and trial, as they finish. Dask repeats those whose worker it loses."""
-        futures = {
-            self._client.submit(_attempt, self._job, pack(r), timeout, pure=False): i for i, r in enumerate(requests)
-        }
-        finished = SimpleQueue[Future]()
-        for future in futures:
+        futures, finished = dict[Future, tuple[int, Request]](), SimpleQueue[Future]()
+
+        def submit(number: int, request: Request) -> None:
+            future = self._client.submit(_attempt, self._job, pack(request), timeout, pure=False)
+            futures[future] = number, request
             future.add_done_callback(finished.put)
+
+        for number, request in enumerate(requests):
+            submit(number, request._replace(programs={}))
         try:
-            for _ in requests:
-                future = self._next(finished)
+            while futures:
+                number, request = futures.pop(future := self._next(finished))
                 try:
                     trial = future.result()
                 except KilledWorker:
                     trial = Trial({}, "lost", reason="every Dask worker that took it died")
-                yield futures[future], trial
+                if isinstance(trial, Sources):
+                    submit(number, request._replace(programs=(request.programs or {}) | self._supplier.answer(trial)))
+                else:
+                    yield (
+                        number,
+                        replace(trial, inputs=trial.inputs | self._supplier.digests) if request.note_inputs else trial,
+                    )
         except (CancelledError, OSError):
             raise InputError(f"the Dask scheduler at {self._address} has gone") from None
 

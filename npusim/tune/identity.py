@@ -22,6 +22,7 @@ import npusim
 from npusim import kernels, layouts
 from npusim.asc.launching.compiler import JITFunction
 from npusim.asc.python.sites import source_lines
+from npusim.ascendc.snapshots import Snapshot, is_derived
 from npusim.errors import InputError
 from npusim.tensors import as_array, is_torch
 from npusim.tune.pickling import is_installed, is_pickled_by_value, is_users
@@ -31,10 +32,13 @@ _COMPILED = ".nbi", ".nbc"
 _OURS = [Path(package.__path__[0]) for package in (npusim, kernels, layouts)]
 
 
-def digest(thing: Any) -> str:
-    """The same in every run of a program that gives the thing the same contents."""
+def digest(thing: Any, programs: list[Snapshot] | None = None) -> str:
+    """The same in every run of a program that gives the thing the same contents.
+
+    With `programs`, the text of its C++ does not count, and is appended there instead.
+    """
     try:
-        return _Digests().of(thing)
+        return _Digests(programs).of(thing)
     except RecursionError:
         raise InputError("the function's data is nested too deeply to be named in a results file") from None
 
@@ -47,7 +51,8 @@ def spelling(value: Any) -> str:
 @functools.cache
 def simulator() -> str:
     """The digest of npusim's own source."""
-    return digest([path.read_bytes() for folder in _OURS for path in sorted(folder.rglob("*.py"))])
+    files = (path for folder in _OURS for path in sorted(folder.rglob("*")) if path.suffix in (".py", ".h", ".cpp"))
+    return digest([path.read_bytes() for path in files])
 
 
 def file_digest(path: str) -> str:
@@ -60,7 +65,8 @@ def file_digest(path: str) -> str:
 
 
 class _Digests:
-    def __init__(self) -> None:
+    def __init__(self, programs: list[Snapshot] | None) -> None:
+        self._programs = programs
         self._seen: dict[int, tuple[Any, str]] = {}  # holds each thing, so that no other takes its id
 
     def of(self, thing: Any) -> str:
@@ -87,6 +93,9 @@ class _Digests:
             return [thing.shape, thing.strides, str(thing.dtype), thing.ravel().view(np.uint8).data]
         if is_torch(thing):
             return [as_array(thing), thing.stride(), str(thing.device)]
+        if isinstance(thing, Snapshot) and self._programs is not None:
+            self._programs.append(thing)
+            return [thing.sources]
         if isinstance(thing, JITFunction):
             return [thing.fn, thing.options]
         if isinstance(thing, FunctionType):
@@ -173,7 +182,7 @@ def files_read() -> Iterator[dict[str, str]]:
     finally:
         _READERS.pop()
         data = (path for path in sorted(map(_source, paths)) if not _is_library(path) and not path.endswith(_COMPILED))
-        digests |= {path: file_digest(path) for path in data}
+        digests |= {path: file_digest(path) for path in data if not is_derived(Path(path))}
 
 
 def _source(path: str) -> str:

@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from npusim.ascendc.snapshots import Snapshot
+from npusim.ascendc.toolchain import CompileError
 from npusim.chips import Chip
 from npusim.errors import InputError
 from npusim.files import check_writable
@@ -61,11 +63,12 @@ class Journal:
     def __init__(self, path: Path, function: Function, chip: Chip) -> None:
         check_writable(path)
         self._path, sections = path, _sections(path)
-        job = identity.digest((function, chip.name))
+        programs: list[Snapshot] = []
+        job = identity.digest((function, chip.name), programs)
         heading = {
             "schema": SCHEMA,
             "npusim_job": job,
-            "simulator": identity.digest((identity.simulator(), repr(chip))),
+            "simulator": identity.digest((identity.simulator(), repr(chip), programs)),
         }
         last, entries = sections[-1] if sections else ({}, [])
         if last.get("schema") == SCHEMA and last["npusim_job"] != job:
@@ -86,6 +89,8 @@ class Journal:
     def find(self, request: Request, timeout: float) -> Trial | None:
         """None also if its process was lost, or if it ran out of less time than it would get now."""
         allowed, trial = self._entries.get(_key(request), (0, None))
+        if trial and trial.kind == CompileError.__name__:  # a build that fails does not tell which headers it read
+            return None
         if trial and (trial.status == "lost" or (trial.status == "timeout" and allowed < timeout)):
             return None
         return trial

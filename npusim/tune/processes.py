@@ -16,6 +16,7 @@ from enum import Enum, auto
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from npusim.ascendc.build import Sources
 from npusim.errors import InputError
 from npusim.tune.pickling import Payload, pack
 from npusim.tune.trials import Request, Trial
@@ -50,7 +51,7 @@ class _Worker:
                 self._messages.put(pickle.load(answers))
         self._messages.put(None)
 
-    def ask(self, request: Payload, timeout: float) -> Trial:
+    def ask(self, request: Payload, timeout: float) -> Trial | Sources:
         assert self.process.stdin
         with suppress(OSError, ValueError):  # if it has died, the answer says so
             for payload in (*self._unsent, request):
@@ -67,7 +68,7 @@ class _Worker:
                 return Trial({}, "lost", reason=f"its process ended with status {self.process.wait()}")
             if isinstance(message, str):
                 raise InputError(f"a worker cannot load the function: {message}")
-            if isinstance(message, Trial):
+            if isinstance(message, Trial | Sources):
                 return message
             left -= (time.monotonic() - start) * running
             running = message is Signal.RESUME
@@ -88,7 +89,8 @@ class Pool:
         self._all, self._idle = set[_Worker](), list[_Worker]()
         self._lock, self._closed = threading.Lock(), False
 
-    def attempt(self, request: Payload, timeout: float) -> Trial:
+    def attempt(self, request: Payload, timeout: float) -> Trial | Sources:
+        """The trial, or the C++ that a cluster's worker needs for it."""
         with self._lock:
             if self._closed:
                 return Trial({}, "lost", reason="the job was stopped")
@@ -96,7 +98,7 @@ class Pool:
             self._all.add(worker)
         trial = worker.ask(request, timeout)
         with self._lock:
-            if trial.status in ("timeout", "lost"):
+            if isinstance(trial, Trial) and trial.status in ("timeout", "lost"):
                 worker.stop()
                 self._all.discard(worker)
             else:
@@ -120,7 +122,9 @@ class Processes:
         """Each request's number and trial, as they finish."""
         futures = {self._threads.submit(self._pool.attempt, pack(r), timeout): i for i, r in enumerate(requests)}
         for future in as_completed(futures):
-            yield futures[future], future.result()
+            trial = future.result()
+            assert isinstance(trial, Trial)
+            yield futures[future], trial
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

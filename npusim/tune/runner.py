@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, Self, TypedDict
 
 from npusim.asc.launching.compiler import JITFunction
+from npusim.ascendc.module import Kernel
 from npusim.errors import InputError
 from npusim.host import usable_cores
 from npusim.runtime import Device
@@ -60,7 +61,7 @@ class _Here:
 
 
 def checked_space(function: Function, space: Space) -> dict[str, Sequence[Any]]:
-    if isinstance(function, JITFunction) or not callable(function):
+    if isinstance(function, JITFunction | Kernel) or not callable(function):
         raise InputError("name a plain function that makes the tensors and launches the kernel, not the kernel itself")
     if problem := misfit(function, space):
         raise InputError(f"the function takes {inspect.signature(function)}: {problem}")

@@ -1,5 +1,6 @@
 """One call of the user's function on a device of its own, and what came of it."""
 
+import re
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -8,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from npusim.ascendc.toolchain import CompileError
 from npusim.errors import InputError, RefusedLaunch
 from npusim.isa.machine import Space, Type
 from npusim.isa.records import SCALAR, Op
@@ -16,6 +18,7 @@ from npusim.runtime import Device, Run
 from npusim.runtime.launch_log import LaunchLog
 from npusim.tune.identity import files_read
 from npusim.tune.outputs import Judgement, judged
+from npusim.tune.programs import Answers
 
 Function = Callable[..., Any]
 Params = Mapping[str, Any]
@@ -28,13 +31,16 @@ class Request(NamedTuple):
     values: bool
     timing: bool
     note_inputs: bool
+    programs: Answers | None = None
+    """On a cluster, the C++ that the trial has asked for so far."""
 
 
 @dataclass(frozen=True)
 class Trial:
     """How one set of parameters fared.
 
-    status: "ok"; "rejected" if the function raised InputError; "error" after an error finding, whose `kind` is given;
+    status: "ok"; "rejected" if the function raised InputError, or a static_assert of its C++ failed;
+        "error" after an error finding, whose `kind` is given;
         "wrong" if the values differ from the reference; "refused" if a launch could not start; "exception";
         "timeout"; or "lost" if its process died.
     reason: in one line. `details` has the findings or the traceback.
@@ -108,6 +114,8 @@ def _failed(params: Params, log: LaunchLog, error: BaseException | None) -> Tria
     failures = log.verdict().failures
     if log.refusals or isinstance(error, RefusedLaunch):
         return Trial(params, "refused", reason=failures[0] if failures else str(error))
+    if isinstance(error, CompileError):
+        return _uncompiled(params, str(error), bool(log.runs or failures))
     if isinstance(error, InputError):
         return Trial(params, "exception" if log.runs or failures else "rejected", reason=str(error))
     if error is not None:
@@ -147,6 +155,13 @@ def _reads_results(run: Run) -> bool:
 def _faulty(params: Params, errors: list[Finding]) -> Trial:
     reason = errors[0].message.partition("\n")[0]
     return Trial(params, "error", errors[0].kind, reason, "\n".join(map(str, errors)))
+
+
+def _uncompiled(params: Params, message: str, has_launched: bool) -> Trial:
+    """A static_assert is how C++ rejects a combination. Any other error is a fault of the program."""
+    errors = re.findall(r"[^/\n]*: (?:fatal )?error: (?!too many errors).*", message) or message.splitlines()
+    rejected = "error: static assertion failed" in errors[0] and not has_launched
+    return Trial(params, "rejected" if rejected else "exception", CompileError.__name__, errors[0], message)
 
 
 def _raised(params: Params, error: BaseException) -> Trial:

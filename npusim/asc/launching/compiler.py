@@ -4,8 +4,7 @@ import ast
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from types import FunctionType
@@ -20,13 +19,13 @@ from npusim.asc.launching.options import CodegenOptions, CompileOptions, grid_of
 from npusim.asc.python import rewrite, sources, tracebacks
 from npusim.asc.python.assumptions import Assumptions, is_ours
 from npusim.asc.python.core import CURRENT, PythonCore
-from npusim.asc.python.host_lines import host_site
 from npusim.asc.python.scalars import argument
 from npusim.asc.python.sites import CallSite, keep_source
 from npusim.asc.python.structs import Struct
 from npusim.asc.tensors import GlobalAddress
 from npusim.check.faults import Fault
-from npusim.errors import InputError, RefusedLaunch
+from npusim.errors import InputError
+from npusim.host_lines import host_site, refusing
 from npusim.isa.stream import Stream
 from npusim.lowering.core import Cores, Return
 from npusim.lowering.dtypes import DataType, float32, int8, int32
@@ -127,7 +126,7 @@ class JITFunction:
     def _launch(self, blocks: Any, /, *args: Any, **kwargs: Any) -> Run:
         try:
             with ONE_AT_A_TIME:
-                with _refusing():
+                with refusing(tracebacks.calling_line):
                     call = self._call(blocks, args, kwargs)
                 around = AROUND_LAUNCH.get(None)
                 return around(call, lambda: self._run(call)) if around else self._run(call)
@@ -149,7 +148,7 @@ class JITFunction:
         return Call(self, operator.index(blocks), dict(arguments), self.options | given)
 
     def _run(self, call: Call) -> Run:
-        with _refusing():
+        with refusing(tracebacks.calling_line):
             launch, run_core = self._prepare(call)
         root: Any = launch.stream.sites[0]
         return Cores(launch).run(functools.partial(PythonCore, root=root, kernel=run_core))
@@ -200,18 +199,6 @@ class JITFunction:
             inferred.confirm(core)
 
         return launch, run_core
-
-
-@contextmanager
-def _refusing() -> Iterator[None]:
-    """Bad input in this block refuses the launch. The Device remembers that, in case the script catches it."""
-    try:
-        yield
-    except InputError as error:
-        refusal = RefusedLaunch(*error.args)
-        refusal.place = tracebacks.calling_line()
-        current_device()._refuse(refusal)
-        raise refusal from None
 
 
 def _own(value: Any) -> Any:
