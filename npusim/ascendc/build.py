@@ -38,7 +38,10 @@ ON_CORES = [
     *(word for hook in [*_HOOKS, "-opt-same-temp=0"] for word in ("-mllvm", f"-asan{hook}")),
 ]
 LINKING = {
-    True: ["-Wl,--no-undefined,-Bsymbolic", "-pthread"],
+    True: [
+        *("-Wl,--no-undefined,-Bsymbolic", "-pthread", f"-Wl,-T,{NATIVE / 'host.ld'}"),
+        *(f"-Wl,--wrap={name}" for name in ("exit", "quick_exit", "_exit", "_Exit")),
+    ],
     False: ["-Wl,--gc-sections,--emit-relocs", f"-Wl,-T,{NATIVE / 'cores.ld'}"],
 }
 # A program with none of these words needs no build for the cube cores.
@@ -58,6 +61,8 @@ class Sources:
     """None is a macro with no stated value."""
     epilogue: str = ""
     """C++ that is compiled after the last line of the first file."""
+    debug: bool = False
+    """Whether a debugger can see variables."""
 
     def options(self, file: Path, kind: str) -> list[str]:
         """For the preprocessor."""
@@ -96,7 +101,7 @@ def build(sources: Sources, with_host: bool) -> Build:
 
     def compile_unit(unit: tuple[str, Path]) -> Path:
         text = dialect.rewrite(texts[unit], unit[0] == HOST)
-        options = [*COMPILING, *(["-O1"] if unit[0] == HOST else ON_CORES)]
+        options = [*COMPILING, *(["-O1"] if unit[0] == HOST else ON_CORES), *["-g", "-O0"] * sources.debug]
         return cached(".o", (text, options), lambda path: toolchain.compile_text(text, options, path), announce)
 
     def link(kind: str) -> Path:
@@ -104,7 +109,7 @@ def build(sources: Sources, with_host: bool) -> Build:
             [*(path for unit, path in objects.items() if unit[0] == kind), runtime.result()],
             LINKING[kind == HOST],
         )
-        key = inputs, options, (NATIVE / "cores.ld").read_text()
+        key = inputs, options, [script.read_text() for script in sorted(NATIVE.glob("*.ld"))]
         return cached(".so", key, lambda path: toolchain.link(inputs, options, path), announce)
 
     with ThreadPoolExecutor(usable_cores()) as pool:

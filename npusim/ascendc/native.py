@@ -30,9 +30,10 @@ Server = CFUNCTYPE(c_int, c_void_p)
 
 _FUNCTIONS = {
     "image": (c_void_p, c_void_p, c_void_p, c_void_p),
-    "serve_host": (None, Server),
     "run_core": (None, Server, c_uint32, c_void_p, c_void_p, c_char_p, c_size_t),
-    "run_main": (None, c_void_p, c_int, POINTER(c_char_p)),
+    "start_program": (c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_int, POINTER(c_char_p)),
+    "resume_program": (None, c_void_p),
+    "is_accessible": (c_int, c_uint64, c_size_t, c_int),
     "remember": (None, c_void_p, c_int, c_uint64, c_char_p, c_size_t, c_char_p, c_size_t),
     **dict.fromkeys(("catch_signals", "forget", "forget_reports", "remove_pages"), (None,)),
 }

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from npusim.ascendc import addresses, kinds
-from npusim.ascendc.images import Entry
+from npusim.ascendc.images import Entry, Parameter
 from npusim.ascendc.lines import ChainSite
 from npusim.ascendc.native import Exchange
 from npusim.ascendc.states import Numbering
 from npusim.isa.stream import Buffer, Site, Stream
 from npusim.runtime import current_device
+from npusim.runtime.allocation import Allocation
 from npusim.runtime.arguments import Argument
 from npusim.runtime.launch import Launch
 from npusim.runtime.sites import FixedSite
@@ -16,6 +19,15 @@ from npusim.runtime.sites import FixedSite
 ARGUMENT_ALIGNMENT = 64  # as in include/npusim/kernel.h
 Entries = Mapping[bool, Entry]
 """One kernel in each build that has it. True is the cube's."""
+
+
+def _whole(allocation: Allocation, parameter: Parameter) -> Argument:
+    """With the elements that the parameter points to, if they are floats that fill it."""
+    is_float = parameter.is_pointer and parameter.element in ("float16", "bfloat16", "float32")
+    dtype = np.dtype(parameter.element if is_float else np.uint8)
+    dtype = np.dtype(np.uint8) if allocation.size % dtype.itemsize else dtype
+    array = allocation.array(dtype, (allocation.size // dtype.itemsize,), (dtype.itemsize,), 0)
+    return Argument(array.shape, dtype, array, "workspace" if "workspace" in parameter.name.lower() else "allocation")
 
 
 class Running:
@@ -32,9 +44,7 @@ class Running:
         self._regions: dict[str, addresses.Region] = {}
         self.tensors: dict[str, Argument] = {}
         """By parameter. A pointer of the program's stands for its whole allocation."""
-        words = [
-            self._pass(parameter.name, given) for parameter, given in zip(entry.parameters, arguments, strict=True)
-        ]
+        words = [self._pass(*pair) for pair in zip(entry.parameters, arguments, strict=True)]
         self.arguments = b"".join(word + bytes(-len(word) % ARGUMENT_ALIGNMENT) for word in words)
         stream = self._stream = Stream(grid.names(), "ascendc")
         stream.add_site(FixedSite())
@@ -43,14 +53,14 @@ class Running:
         for name, region in self._regions.items():
             self._bind(region, self.launch.arguments[name].buffer)
 
-    def _pass(self, name: str, given: bytes | Argument) -> bytes:
+    def _pass(self, parameter: Parameter, given: bytes | Argument) -> bytes:
+        name = parameter.name
         if isinstance(given, Argument):
             self.tensors[name], self._regions[name] = given, addresses.reserve(given.nbytes)
             return self._regions[name].start.to_bytes(8, "little")
         region = addresses.region_at(int.from_bytes(given, "little")) if len(given) == 8 else None
         if region and region.allocation and region not in self._regions.values():
-            array = region.allocation.array("uint8", (region.size,), (1,), 0)
-            self.tensors[name], self._regions[name] = Argument(array.shape, array.dtype, array), region
+            self.tensors[name], self._regions[name] = _whole(region.allocation, parameter), region
         return given
 
     def _bind(self, region: addresses.Region, buffer: Buffer) -> None:

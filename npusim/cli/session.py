@@ -106,7 +106,7 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
     from npusim.runtime.launch_log import LaunchLog
 
     terminal, folder = Terminal(), Path.cwd()
-    log = LaunchLog(lambda run: terminal.end_launch(run.findings))
+    log = LaunchLog(lambda run: terminal.end_launch(run.findings), lambda finding: terminal.end_launch([finding]))
     session = Session(
         Device(
             options.chip,
@@ -201,7 +201,7 @@ def _write_json(session: Session, path: Path) -> None:
         "verdict": session.verdict.to_json(),
         "launches": [run.to_json() for run in session.runs],
         "comparison": session.comparison,
-    }
+    } | ({"findings": [finding.to_json() for finding in session.log.findings]} if session.log.findings else {})
     document = json.loads(json.dumps(document), parse_constant=lambda name: None)  # JSON has no NaN or infinity
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")

@@ -2,10 +2,11 @@
 
 import mmap
 import tempfile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from npusim.check.faults import Fault
 from npusim.isa.machine import BLOCK
 from npusim.isa.stream import Location
 
@@ -29,6 +30,14 @@ def _poison(address: int, size: int) -> np.ndarray:
     return np.full(size // 2 + 1, POISON, np.uint16).view(np.uint8)[address % 2 :][:size]
 
 
+class Use(NamedTuple):
+    """What a launch did to an allocation."""
+
+    written: range
+    """From the first byte that it wrote to the last."""
+    read: bool
+
+
 class Allocation:
     """Bytes of GM. An array that `array` gives, and any view of it, leads back here through `owner_of`."""
 
@@ -39,6 +48,10 @@ class Allocation:
         """The host's line that left it undefined."""
         self.writer = ""
         """The kernel that last wrote to it."""
+        self.use: Use | None = None
+        """By the last checked launch that had it."""
+        self.doubts: list[Fault] = []
+        """What launches would have reported of it, had it been an output."""
         self._blank = blank
         self._planes: dict[str, np.ndarray] | None = None  # not needed while all of it is defined, or none
 

@@ -19,7 +19,7 @@ from npusim.check.sanitizer import Sanitizer
 from npusim.check.state import Pool
 from npusim.isa.machine import Space, Type
 from npusim.isa.stream import Buffer, View
-from npusim.runtime.allocation import Allocation, lazy_zeros, owner_of
+from npusim.runtime.allocation import Allocation, Use, lazy_zeros, owner_of
 from npusim.runtime.arguments import Argument, element_type, is_workspace
 from npusim.runtime.device import Device
 from npusim.runtime.executor import Executor
@@ -120,12 +120,16 @@ class Binding:
                 yield fault("argument.strided-on-host", self._call, variety=name, **fields)
 
     def inspect(self, sanitizer: Sanitizer) -> Iterator[Fault]:
-        """What is wrong with the arguments once the kernel has ended."""
+        """What is wrong with the arguments once the kernel has ended. A program's allocation waits for its host."""
         for name, tensor in self.tensors.items():
             if not is_workspace(name, tensor) and (tensor.array is not None or tensor.nbytes <= LARGEST_INSPECTED):
                 view = self.views[name]
                 declared = tensor.role == "output" and view.buffer.end - view.buffer.start == tensor.nbytes
-                yield from sanitizer.inspect(view, self.memories.storage[view.buffer.memory], declared)
+                for found in sanitizer.inspect(view, self.memories.storage[view.buffer.memory], declared):
+                    if tensor.role != "allocation" or found.kind == "non-finite":
+                        yield found
+                    elif tensor.array is not None and isinstance(owner := owner_of(tensor.array), Allocation):
+                        owner.doubts.append(found)
 
     def lost_stores(self, sanitizer: Sanitizer) -> Iterator[Fault]:
         """What the kernel wrote to a host array, and a later argument's copy then overwrote."""
@@ -151,8 +155,10 @@ class Binding:
                 self.memory.remember(place.host, place.allocation)
         arguments = [(self._places[name].allocation, view) for name, view in self.views.items()]
         for allocation, view in [*arguments, *self._taken_in.items()]:
-            if sanitizer and sanitizer.usage_of(view.buffer)["high"]:
-                allocation.writer = kernel
+            if sanitizer:
+                usage = sanitizer.usage_of(view.buffer)
+                allocation.use = Use(range(int(usage["low"]), int(usage["high"])), bool(usage["read"]))
+                allocation.writer = kernel if usage["high"] else allocation.writer
         if not self._follows:  # nothing saw what the kernel wrote, so nothing may be called undefined
             parts = [(place.allocation, place.part) for place in self._places.values()]
             for allocation, part in [*parts, *((allocation, allocation.values) for allocation in self._taken_in)]:

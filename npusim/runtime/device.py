@@ -122,6 +122,13 @@ class Device:
         if self.log:
             print(finding, file=sys.stderr)
 
+    def _note(self, finding: Finding) -> None:
+        """A finding in a C++ program's own calls."""
+        if self._entries and finding.severity == "error":
+            self.faults.append(finding)
+        if self.log:
+            self.log.note(finding)
+
     def _refuse(self, refusal: RefusedLaunch) -> None:
         if self._entries:
             self.refusals.append(refusal)

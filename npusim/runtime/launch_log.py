@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from npusim.errors import RefusedLaunch
-from npusim.messages.findings import KernelError
+from npusim.messages.findings import Finding, KernelError
 from npusim.runtime.run import Run
 from npusim.runtime.verdict import Verdict
 
@@ -15,17 +15,27 @@ class LaunchLog:
     """Every launch on a Device and on those inside it, in any thread, whether or not its caller caught its error."""
 
     on_run: Callable[[Run], None] | None = None
+    on_finding: Callable[[Finding], None] | None = None
     runs: list[Run] = field(default_factory=list)
     refusals: list[RefusedLaunch] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     """What went wrong outside any launch."""
     exit_status: int = 0
     """The script's own."""
+    subject: str = "script"
+    """What the verdict calls it."""
+    findings: list[Finding] = field(default_factory=list)
+    """Those in a C++ program's own calls."""
 
     def verdict(self, comparison: Mapping[str, Any] | None = None) -> Verdict:
         """On all of it, and on a comparison with a reference if there was one."""
         return Verdict.of(
-            self.runs, self.refusals, script_failures=self.faults, comparison=comparison, exit_status=self.exit_status
+            self.runs,
+            self.refusals,
+            script_failures=self.faults,
+            comparison=comparison,
+            exit_status=self.exit_status,
+            subject=self.subject,
         )
 
     def holds(self, error: BaseException) -> bool:
@@ -37,6 +47,14 @@ class LaunchLog:
         """The launch that raised this KernelError."""
         first = error.findings[0] if isinstance(error, KernelError) and error.findings else None
         return next((run for run in reversed(self.runs) if run.findings and run.findings[0] is first), None)
+
+    def note(self, finding: Finding) -> None:
+        """A finding that belongs to no launch."""
+        self.findings.append(finding)
+        if finding.severity == "error":
+            self.faults.append(str(finding))
+        if self.on_finding:
+            self.on_finding(finding)
 
     def add(self, run: Run) -> None:
         """Called as each launch ends."""

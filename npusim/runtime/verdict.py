@@ -45,6 +45,7 @@ class Verdict:
         script_failures: Iterable[str] = (),
         comparison: Mapping[str, Any] | None = None,
         exit_status: int = 0,
+        subject: str = "script",
     ) -> "Verdict":
         """`script_failures` are those outside any launch. `comparison` has "passed" and perhaps "max_abs_error"."""
         refusals = list(refusals)
@@ -52,7 +53,7 @@ class Verdict:
         # An exception that ends a launch often ends the script too.
         told = {run.exception for run in runs} | {f"{refusal.place}{refusal}" for refusal in refusals}
         headlines = (each.partition("\n")[0] for each in script_failures if each not in told)
-        failures += [f"the script failed: {headline}" for headline in dict.fromkeys(headlines)][:MOST_REASONS]
+        failures += [f"the {subject} failed: {headline}" for headline in dict.fromkeys(headlines)][:MOST_REASONS]
         evidence = [tally(runs)] if runs else []
         if comparison is not None:
             error = comparison.get("max_abs_error")
@@ -62,7 +63,7 @@ class Verdict:
             else:
                 failures.append(f"the result does not match the reference{largest}")
         status = 1 if failures else exit_status
-        failures = failures or [f"the script exited with status {exit_status}"] * bool(exit_status)
+        failures = failures or [f"the {subject} exited with status {exit_status}"] * bool(exit_status)
         unchecked = _unchecked(runs) if runs or failures else ("no kernel was launched",)
         return cls(tuple(failures), unchecked, tuple(evidence), status)
 

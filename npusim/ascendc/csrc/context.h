@@ -88,12 +88,18 @@ struct Context {
 extern thread_local Context* current __attribute__((tls_model("initial-exec")));
 
 // contexts.cpp
+NPUSIM_EXPORT void npusim_catch_signals();
 Context& Current();
 void Enter(Context& context);
 void Trace(const Context& context, Chain& chain, const void* frame);
 
 // calls.cpp
 void Ask(Context& context, const char* name, size_t mark);
+
+// host.cpp
+int Forward(Exchange* exchange);
+bool IsProgramThread();
+[[noreturn]] void ProgramCrashed(int number, uint64_t address, uint64_t counter);
 
 // accesses.cpp
 void Settle(Context& context);

@@ -1,4 +1,4 @@
-// Runs a kernel or a program, and gets out of it when it crashes.
+// Runs a kernel, and gets out of it when it crashes.
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -20,18 +20,11 @@ constexpr size_t kArgumentAlignment = 64;
 enum Ending : int { kReturned, kLeft, kCrashed };
 
 struct sigaction earlier[NSIG];
-Server hostServer = nullptr;
 thread_local int crashSignal;
 thread_local uint64_t crashAddress;
 
 void OnSignal(int number, siginfo_t* info, void* interrupted)
 {
-    Context* context = current;
-    if (context == nullptr || !context->native || !context->guarded) {
-        sigaction(number, &earlier[number], nullptr);
-        raise(number);
-        return;
-    }
     const mcontext_t& registers = static_cast<ucontext_t*>(interrupted)->uc_mcontext;
 #if defined(__x86_64__)
     const auto counter = static_cast<uint64_t>(registers.gregs[REG_RIP]);
@@ -40,6 +33,15 @@ void OnSignal(int number, siginfo_t* info, void* interrupted)
 #else
     const uint64_t counter = registers.pc, stack = registers.sp, frame = registers.regs[29];
 #endif
+    if (IsProgramThread()) {
+        ProgramCrashed(number, reinterpret_cast<uint64_t>(info->si_addr), counter);
+    }
+    Context* context = current;
+    if (context == nullptr || !context->native || !context->guarded) {
+        sigaction(number, &earlier[number], nullptr);
+        raise(number);
+        return;
+    }
     Chain& chain = context->exchange.chain;
     Trace(*context, chain, frame >= stack ? reinterpret_cast<const void*>(frame) : context->base);
     chain.depth += chain.depth < kMostFrames ? 1 : 0;
@@ -106,7 +108,7 @@ __attribute__((noinline)) void Guard(Server server, uint32_t core, Image* image,
 
 Context& Current()
 {
-    if (current == nullptr) { // a thread that the program has started, or one of its static initialisers
+    if (current == nullptr) { // a thread of the host program
         thread_local const auto own = std::make_unique<Context>();
         pthread_attr_t attributes;
         void* stack = nullptr;
@@ -115,7 +117,7 @@ Context& Current()
         pthread_attr_getstack(&attributes, &stack, &size);
         pthread_attr_destroy(&attributes);
         own->base = static_cast<const char*>(stack) + size;
-        own->server = hostServer;
+        own->server = Forward;
         current = own.get();
     }
     return *current;
@@ -156,8 +158,6 @@ NPUSIM_EXPORT Image* npusim_image(char* start, char* variables, char* end)
 
 NPUSIM_EXPORT void npusim_catch_signals() { CatchSignals(); }
 
-NPUSIM_EXPORT void npusim_serve_host(Server server) { hostServer = server; }
-
 NPUSIM_EXPORT void npusim_run_core(Server server, uint32_t core, Image* image, void (*start)(char*),
                                    const char* arguments, size_t size)
 {
@@ -166,11 +166,6 @@ NPUSIM_EXPORT void npusim_run_core(Server server, uint32_t core, Image* image, v
         memcpy(own, arguments, size);
         start(own);
     });
-}
-
-NPUSIM_EXPORT void npusim_run_main(int (*main)(int, char**), int count, char** arguments)
-{
-    Guard(hostServer, 0, nullptr, [=] { Tell(*current, "ascendc.events.exited", main(count, arguments)); });
 }
 
 } // namespace npusim

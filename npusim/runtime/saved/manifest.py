@@ -39,7 +39,7 @@ class SavedArgument(NamedTuple):
     """A tensor in an allocation; `start` and `strides` count bytes."""
 
     name: str
-    role: Literal["", "output", "workspace"]
+    role: Literal["", "output", "workspace", "allocation"]
     dtype: str
     shape: list[int]
     allocation: int

@@ -98,13 +98,13 @@ struct Kernel<body> {
 template <class... Types>
 void Capture(const char* file, const char* signature, const Types&... arguments)
 {
-    Call("ascendc.launches.capture", file, signature, Bytes{&arguments, sizeof(Types)}...);
+    Call("host.launches.capture", file, signature, Bytes{&arguments, sizeof(Types)}...);
 }
 
 template <class Control = decltype(nullptr)>
 void Fire(int64_t blocks, Control = {}, const void* stream = nullptr)
 {
-    Call("ascendc.launches.fire", blocks, (uint64_t)stream);
+    Call("host.launches.fire", blocks, (uint64_t)stream);
 }
 
 template <int type>

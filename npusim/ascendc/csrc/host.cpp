@@ -1,0 +1,176 @@
+// Runs a host program on a thread of its own, which has its own heap. Python never runs on the program's threads: it
+// reads their calls from a pipe, and stops one by never answering. So however the program ends, Python goes on.
+#include <cxxabi.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "context.h"
+
+namespace npusim {
+namespace {
+
+constexpr char kThreadName[] = "npusim program"; // the threads that it starts inherit the name
+constexpr size_t kProgramStackBytes = 64 << 20;
+
+using Initialiser = void (*)(int, char**, char**);
+
+struct Program {
+    int (*main)(int, char**, char**);
+    Initialiser *first, *last;
+    void* handle;
+    int count;
+    char** arguments;
+    pid_t process;
+    int calls; // the end of the pipe that is written
+} program;
+
+struct Request {
+    Exchange* exchange;
+    sem_t* answered;
+};
+
+void* RunProgram(void*)
+{
+    prctl(PR_SET_NAME, kThreadName);
+    npusim_catch_signals();
+    std::for_each(program.first, program.last, [](Initialiser run) { run(program.count, program.arguments, environ); });
+    const int status = program.main(program.count, program.arguments, environ);
+    abi::__cxa_finalize(program.handle);
+    Tell(Current(), "host.endings.exited", status);
+    return nullptr;
+}
+
+[[noreturn]] void Exit(int status)
+{
+    if (getpid() == program.process) {
+        Tell(Current(), "host.endings.exited", status);
+    }
+    _exit(status);
+}
+
+} // namespace
+
+int Forward(Exchange* exchange)
+{
+    if (getpid() != program.process) {
+        fputs("npusim: a process that the program has forked cannot use the device\n", stderr);
+        _exit(EXIT_FAILURE);
+    }
+    sem_t answered;
+    sem_init(&answered, 0, 0);
+    const Request request{exchange, &answered};
+    while (write(program.calls, &request, sizeof(request)) < 0 && errno == EINTR) {
+    }
+    while (sem_wait(&answered) != 0) {
+    }
+    return 1;
+}
+
+bool IsProgramThread()
+{
+    char name[16] = {};
+    prctl(PR_GET_NAME, name);
+    return strcmp(name, kThreadName) == 0 && getpid() == program.process;
+}
+
+// The heap may be locked or broken. The C library keeps no frame pointers, so the unwinder finds the chain.
+void ProgramCrashed(int number, uint64_t address, uint64_t counter)
+{
+    static Exchange exchange;
+    static pid_t first = 0;
+    if (first != gettid()) { // or the unwinder has crashed too, on a broken stack
+        first = gettid();
+        exchange = {};
+        exchange.name = "host.endings.crashed";
+        exchange.values[exchange.count++] = {static_cast<uint64_t>(Kind::kSigned), "int64", (uint64_t)number, 0};
+        exchange.values[exchange.count++] = {static_cast<uint64_t>(Kind::kUnsigned), "uint64", address, 0};
+        fflush_unlocked(stdout);
+        exchange.chain.depth = backtrace(reinterpret_cast<void**>(exchange.chain.addresses), kMostFrames);
+        std::replace(exchange.chain.addresses, exchange.chain.addresses + kMostFrames, counter, counter + 1);
+    }
+    for (;;) {
+        Forward(&exchange);
+    }
+}
+
+// Returns the end of the pipe from which Python reads each Request.
+NPUSIM_EXPORT int npusim_start_program(int (*main)(int, char**, char**), Initialiser* first, Initialiser* last,
+                                       void* handle, int count, char** arguments)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return -1;
+    }
+    auto** own = new char*[count + 1](); // the program may outlive its caller
+    std::transform(arguments, arguments + count, own, strdup);
+    program = {main, first, last, handle, count, own, getpid(), ends[1]};
+    void* frame = nullptr;
+    backtrace(&frame, 1); // loads the unwinder, which a signal handler could not
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, kProgramStackBytes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    sigset_t interruptions, before; // they must reach Python's thread
+    sigemptyset(&interruptions);
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+        sigaddset(&interruptions, number);
+    }
+    pthread_sigmask(SIG_BLOCK, &interruptions, &before);
+    pthread_t thread;
+    const int error = pthread_create(&thread, &attributes, RunProgram, nullptr);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    pthread_attr_destroy(&attributes);
+    return error == 0 ? ends[0] : -1;
+}
+
+NPUSIM_EXPORT void npusim_resume_program(sem_t* answered) { sem_post(answered); }
+
+// A byte of each page goes through a pipe, which fails where touching it would crash.
+NPUSIM_EXPORT int npusim_is_accessible(uint64_t start, size_t size, int forWriting)
+{
+    constexpr uint64_t kPage = 4096;
+    constexpr int kMostPages = 1024;
+    int ends[2];
+    if (start + size < start || pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) {
+        return 0;
+    }
+    bool fine = true;
+    for (uint64_t at = start; fine && at < start + size;) {
+        iovec bytes[kMostPages];
+        char unused[kMostPages];
+        int count = 0;
+        for (; count < kMostPages && at < start + size; at = (at / kPage + 1) * kPage) {
+            bytes[count++] = {reinterpret_cast<void*>(at), 1};
+        }
+        fine = writev(ends[1], bytes, count) == count &&
+               (forWriting != 0 ? readv(ends[0], bytes, count) : read(ends[0], unused, count)) == count;
+    }
+    close(ends[0]);
+    close(ends[1]);
+    return fine;
+}
+
+// The linker sends the program's calls of exit and its kin here.
+NPUSIM_EXPORT void __wrap_exit(int status)
+{
+    abi::__cxa_finalize(program.handle);
+    fflush(nullptr);
+    Exit(status);
+}
+NPUSIM_EXPORT void __wrap_quick_exit(int status) { Exit(status); }
+NPUSIM_EXPORT void __wrap__exit(int status) { Exit(status); }
+NPUSIM_EXPORT void __wrap__Exit(int status) { Exit(status); }
+
+} // namespace npusim

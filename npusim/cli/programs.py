@@ -1,0 +1,40 @@
+"""`npusim run` for a C++ program."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from npusim.ascendc.build import Sources, build
+from npusim.ascendc.launchers import with_launchers
+from npusim.cli.session import Options, simulating
+from npusim.errors import InputError
+
+
+def run_sources(
+    options: Options, words: list[str], include_dirs: Sequence[Path], defines: Sequence[str], debug: bool
+) -> int:
+    """`words` are the sources, and after a "--" the program's arguments. Returns the exit status."""
+    end = words.index("--") if "--" in words else len(words)
+    files, arguments = list(dict.fromkeys(map(Path, words[:end]))), words[end + 1 :]
+    if strays := [str(file) for file in files if not (file.exists() or file.suffix[1:].isalpha())]:
+        raise InputError(f"{strays[0]} is no source: the program's own arguments go after --")
+    if missing := [folder for folder in include_dirs if not folder.is_dir()]:
+        raise InputError(f"-I {missing[0]}: there is no such folder")
+    sources = Sources(files, include_dirs, dict(map(_macro, defines)), debug=debug)
+    named = [*files, *(Path(word.rpartition("=")[2]) for word in arguments)]
+    with ThreadPoolExecutor(1) as pool:  # the compiler works while the simulator is imported
+        building = pool.submit(lambda: build(with_launchers(sources), with_host=True))
+        with simulating(options, named) as session:
+            from npusim.ascendc.host.serving import run_program
+
+            session.log.subject = "program"
+            session.log.exit_status = run_program(building.result(), [files[0].stem, *arguments])
+    return session.status
+
+
+def _macro(define: str) -> tuple[str, str | None]:
+    name, equals, value = define.partition("=")
+    if not re.fullmatch(r"[A-Za-z_]\w*(\(.*\))?", name):
+        raise InputError(f"-D takes NAME or NAME=VALUE, not {define!r}")
+    return name, value if equals else None
