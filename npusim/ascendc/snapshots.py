@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npusim.ascendc import toolchain
-from npusim.ascendc.build import CUBE, VECTOR, Sources, authored_files, cache_folder
+from npusim.ascendc.build import CUBE, VECTOR, Sources, authored_files
+from npusim.ascendc.cache import cache_folder
 from npusim.files import replacing
 
 COPIES = "copies"

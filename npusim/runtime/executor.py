@@ -264,7 +264,8 @@ class Executor:
     def _iterations(self, record: Any) -> int:
         """How often the core has run this record's call before."""
         earlier = self.stream.records()
-        return int(((earlier["site"] == record["site"]) & (earlier["core"] == record["core"])).sum())
+        same = [earlier[name] == record[name] for name in ("site", "core", "op", "src_view")]  # a library has one site
+        return int(np.logical_and.reduce(same).sum())
 
     @property
     def instructions(self) -> dict[str, int]:
