@@ -3,7 +3,8 @@
 import dataclasses
 import re
 
-from npusim.ascendc.build import Sources, cache_folder
+from npusim.ascendc.build import Sources
+from npusim.ascendc.cache import cache_folder
 from npusim.files import replacing
 
 NAMED = re.compile(rb"\baclrtlaunch_(\w+)\.h\b|\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\(")
