@@ -25,6 +25,11 @@ FORMS = re.compile(
 )
 MIX = re.compile(r"\b__mix__\s*\(([^()]*)\)|\b__(?:vector|cube)__\b")
 ARRAY = re.compile(r"[\w\s:<>]+?\b(?P<name>\w+)(?:\s*\[[^][;]+\])+\s*;")
+# What stands before and after the __ubuf__ of a cast to a pointer.
+BEFORE_CAST = re.compile(
+    r"(?:(?P<named>\breinterpret_cast\s*<)|(?:[({,=?:]|\breturn)\s*\()\s*(?:const\s+|volatile\s+)*$"
+)
+AFTER_CAST = re.compile(r"[\w\s:]+\*\s*(?:\)(?=\s*[\w(])|>\s*\()")
 QUALIFIERS = {"const", "volatile", "struct", "class", "enum", "typename", "__restrict__", "__restrict", *MEMORIES}
 TYPE_WORDS = {"int", "char", "short", "long", "unsigned", "signed", "float", "double", "bool", "void"}
 Edit = tuple[int, int, str]
@@ -69,10 +74,22 @@ def _edits(text: str, form: Token, on_host: bool) -> Iterator[Edit]:
         yield array.end(), array.end(), f" {kind}& {name} = {place};"
     else:
         yield start, end, blanked(form[0]) + " "
-        if form["kernel"]:
+        if form["memory"] == "__ubuf__" and not on_host:
+            yield from _cast_to_ub(text, start, end)
+        elif form["kernel"]:
             yield from _kernel(text, start, on_host)
         elif form["function"] and on_host:
             yield from _device_function(text, start)
+
+
+def _cast_to_ub(text: str, start: int, end: int) -> Iterator[Edit]:
+    """On the card, an offset in UB is its own pointer."""
+    if (after := AFTER_CAST.match(text, end)) and (before := BEFORE_CAST.search(text, max(0, start - 64), start)):
+        if before["named"]:
+            yield after.end(), after.end(), "+::npusim::UbAddress("
+            yield (last := closing(text, after.end() - 1) - 1), last, ")"
+        elif after[0].endswith(")"):
+            yield after.end(), after.end(), "+(::npusim::UbAddress)"
 
 
 def _head(text: str, at: int) -> tuple[int, list[Token], int | None]:

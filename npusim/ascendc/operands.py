@@ -8,7 +8,7 @@ from npusim.ascendc.running import Running
 from npusim.ascendc.values import Reader, type_at
 from npusim.check.faults import mention
 from npusim.isa.machine import Space
-from npusim.isa.stream import Buffer, View
+from npusim.isa.stream import Buffer, Site, View
 from npusim.lowering.core import Core
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.enums import TPosition
@@ -28,19 +28,21 @@ class Operands(Reader):
         """The objects that C++ holds by number."""
         self.in_gm: list[tuple[int, Tensor]] = []
         """The operands of the current call that lie in GM, each with its pointer."""
+        self.names: dict[int, Site] = {}
+        """By their offsets, the pointers that the author has declared into UB that no buffer holds."""
 
-    def at(self, pointer: int, dtype: DataType, memory: Space | None = None) -> Tensor:
-        """What a pointer points to. A small number is an offset in `memory`."""
+    def at(self, pointer: int, dtype: DataType, memory: Space | None = None, by_pointer: bool = True) -> Tensor:
+        """What a pointer points to. A small number is an offset in `memory`. Not `by_pointer` if a tensor holds it."""
         core = self.core
         if place := addresses.space_at(pointer) or (memory and pointer <= LOW and (memory, pointer)):
             if memory not in (None, place[0]):
                 core.fatal("argument.pointer-memory", given=place[0], wanted=memory)
-            return self._on_chip(*place, dtype)
+            return self._on_chip(*place, dtype, by_pointer)
         if not (buffer := self.running.buffer_at(pointer)):
             self._refuse(pointer)
         if memory not in (None, Space.GM):
             core.fatal("argument.pointer-memory", given=Space.GM, wanted=memory)
-        return self._in_gm(core.view(buffer, buffer.start, dtype, named=False), pointer)
+        return self._in_gm(core.launch.memories.view(buffer, buffer.start, dtype.code, None, by_pointer), pointer)
 
     def _refuse(self, pointer: int) -> NoReturn:
         core, region = self.core, addresses.region_at(pointer)
@@ -55,12 +57,17 @@ class Operands(Reader):
         self.in_gm.append((pointer, tensor))
         return tensor
 
-    def _on_chip(self, space: Space, offset: int, dtype: DataType) -> Tensor:
+    def _on_chip(self, space: Space, offset: int, dtype: DataType, by_pointer: bool = False) -> Tensor:
         """In the latest buffer that holds the byte. Memory that the author manages alone is one buffer."""
         core = self.core
         holders = [buffer for buffer in core.buffers if buffer.space is space and buffer.start <= offset < buffer.end]
-        buffer: Buffer = holders[-1] if holders else self._whole(space)
-        tensor = tensor_of(core.view(buffer, buffer.start, dtype, named=False))
+        if buffer := next((buffer for buffer in reversed(holders) if buffer.site_id), None):
+            start, site = buffer.start, None
+        else:
+            named = (start for start in self.names if start <= offset and space is Space.UB)
+            buffer, start = self._whole(space), max(named, default=0)
+            site = self.names.get(start) if space is Space.UB else None
+        tensor = tensor_of(core.launch.memories.view(buffer, start, dtype.code, site, by_pointer))
         tensor.address = offset
         return tensor
 
@@ -101,7 +108,9 @@ class Operands(Reader):
     def _global(self, label: int, pointer: int, more: int) -> Tensor:
         dtype = type_at(label)
         tensor = (
-            self._in_gm(self._view(more & LOW, dtype), pointer) if more & LOW else self.at(pointer, dtype, Space.GM)
+            self._in_gm(self._view(more & LOW, dtype), pointer)
+            if more & LOW
+            else self.at(pointer, dtype, Space.GM, False)
         )
         tensor.bypass_l2 = more >> 32
         return tensor

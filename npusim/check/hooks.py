@@ -94,7 +94,8 @@ def _judge_accesses(state: Any, address: int, count: int, small: bool) -> None:
     record, entry, seen = struct_at(address, ANY), struct_at(state.entry, NODE), 0
     catch_up(state, record.pipe)
     entry.number, entry.core, entry.site, entry.pipe = state.number, record.core, record.site, record.pipe
-    entry.traits = AUTOMATIC if state.auto_sync and not table(state, CUBE)[0] else 0
+    by_pointer = view_at(state.views, record.dst_view).by_pointer | view_at(state.views, record.src_view).by_pointer
+    entry.traits = AUTOMATIC if state.auto_sync and not (table(state, CUBE)[0] or by_pointer) else 0
     entry.traits |= SMALL * small
     describe(state, address, entry)
     traits, target = entry.traits, view_at(state.views, record.dst_view)

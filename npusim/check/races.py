@@ -99,6 +99,7 @@ def inside_core(incident: Incident) -> Fault:
         source=flags.source,
         target=flags.target,
         scalar_read=scalar_read,
+        by_pointer=later.view.by_pointer or earlier.view.by_pointer,
         remedy=_remedy(incident, flags),
     )
 

@@ -91,6 +91,8 @@ class View:
     site: Site | None
     extent: tuple[int, int] | None = None
     """The bytes that the author gave the tensor, where they are just a part of its buffer."""
+    by_pointer: bool = False
+    """It is reached through a plain pointer, which the compiler's auto-sync does not follow."""
 
     @property
     def site_id(self) -> int:

@@ -21,7 +21,7 @@ def structure(dtype: np.dtype) -> Any:
 
 
 # A view, with the facts of its buffer. `memory` is a row of the memory table for GM, and -1 on the chip.
-VIEW = int64_struct("space", "buffer", "start", "end", "memory", "queued", "generation", "dtype")
+VIEW = int64_struct("space", "buffer", "start", "end", "memory", "queued", "generation", "dtype", "by_pointer")
 # Addresses from `low` to `high` exist. Each plane is the host address that stands for address 0: `values` holds the
 # bytes, and the others are the sanitizer's. Row `core * SPACES + space` is on the chip, where the row for GM is the
 # core's scalar cache; the allocations in GM follow.

@@ -63,6 +63,8 @@ def spanning(core: Core, pieces: Sequence[tuple[Tensor, int]]) -> Tensor:
             core.fault("local-overrun.piece", placed, length=length, tensor=tensor, buffer=buffer)
     label = ", ".join(buffer.name for buffer in buffers)
     whole = unnamed(core, label, min(b.start for b in buffers), max(b.end for b in buffers), first.dtype)
+    if first.view.by_pointer:
+        whole.view = core.launch.memories.view(whole.view.buffer, whole.view.start, whole.view.dtype, None, True)
     whole.address = first.address
     return whole
 

@@ -165,14 +165,14 @@ class Memories:
             self.stream.buffers.append(self._buffers[key])
         return self._buffers[key]
 
-    def view(self, buffer: Buffer, start: int, dtype: Type, site: Site | None) -> View:
+    def view(self, buffer: Buffer, start: int, dtype: Type, site: Site | None, by_pointer: bool = False) -> View:
         """A buffer as elements from `start` on. Equal views share one entry."""
-        key = buffer, start, dtype, site
+        key = buffer, start, dtype, site, by_pointer
         if (view := self._named.get(key)) is None:
-            view = self._named[key] = View(len(self.stream.views), buffer, start, dtype, site)
+            view = self._named[key] = View(len(self.stream.views), buffer, start, dtype, site, None, by_pointer)
             self.stream.views.append(view)
             if view.id == len(self.views):
                 self.views = np.concatenate([self.views, np.zeros_like(self.views)])
             row = buffer.space, buffer.id, buffer.start, buffer.end, buffer.memory, buffer.queued, buffer.generation
-            self.views[view.id] = *row, dtype
+            self.views[view.id] = *row, dtype, by_pointer
         return view

@@ -141,8 +141,8 @@ class _Player:
             placed = (made.space, made.start, made.memory) == (Space[saved.space], saved.start, row)
             placed &= row < 0 or saved.end <= min(made.end, memories.table[row]["high"])
             require(placed, f"buffer {number} does not match its allocation")
-        for number, (buffer, start, dtype, site, extent) in enumerate(manifest.views, 1):
-            view = memories.view(stream.buffers[buffer], start, Type[dtype], sites[site])
+        for number, (buffer, start, dtype, site, extent, by_pointer) in enumerate(manifest.views, 1):
+            view = memories.view(stream.buffers[buffer], start, Type[dtype], sites[site], by_pointer)
             require(view.id == number, f"view {number} does not match its buffer")
             view.extent = (extent[0], extent[1]) if extent else None
 

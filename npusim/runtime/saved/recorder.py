@@ -94,7 +94,14 @@ class Recorder:
                 for b in stream.buffers[1:]
             ],
             views=[
-                SavedView(v.buffer.id, int(v.start), v.dtype.name, _number(v.site), v.extent and [*map(int, v.extent)])
+                SavedView(
+                    v.buffer.id,
+                    int(v.start),
+                    v.dtype.name,
+                    _number(v.site),
+                    v.extent and [*map(int, v.extent)],
+                    v.by_pointer,
+                )
                 for v in stream.views[1:]
             ],
             memories=[[s.name for s in Space if row + s in opened] for row in range(0, first_row, SPACES)],

@@ -1,7 +1,7 @@
 // What the vendor's compiler knows without any #include.
 #pragma once
 
-#include "npusim/intrinsics_types.h"
+#include "npusim/intrinsics.h"
 #include "npusim/kernel.h"
 
 // These pass through the preprocessor, for npusim/ascendc/dialect.py to find.

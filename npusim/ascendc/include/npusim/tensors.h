@@ -117,7 +117,7 @@ public:
             npusim::Call("ascendc.tensors.write", *this, (int64_t)offset, value);
         }
     }
-    PrimType& operator()(uint64_t offset) const { return *GetPhyAddr(offset); }
+    PrimType& operator()(uint64_t offset) const { return npusim::ElementAt(GetPhyAddr(offset)); }
 
     GlobalTensor operator[](uint64_t offset) const
     {
@@ -217,7 +217,7 @@ public:
             npusim::Call("ascendc.tensors.write", *this, index, static_cast<PrimType>(value));
         }
     }
-    PrimType& operator()(uint32_t offset) const { return *(PrimType*)GetPhyAddr(offset); }
+    PrimType& operator()(uint32_t offset) const { return npusim::ElementAt((PrimType*)GetPhyAddr(offset)); }
 
     LocalTensor operator[](uint32_t offset) const
     {
