@@ -30,8 +30,8 @@ def export(
 ) -> None:
     """Write kernels as Ascend C, with their inputs and expected outputs.
 
-    Runs the program on the simulator, and hands its kernels to the real pyasc translator. npusim does not compile
-    the result.
+    Runs the program on the simulator, and hands its kernels to the real pyasc translator. `npusim run FOLDER`
+    then compiles a result, and compares it with the Python.
     """
     if script != "attention":
         check_script(script)

@@ -17,7 +17,7 @@ from npusim.export.translator import TOOLKIT, VERSION
 from npusim.files import check_writable, replacing
 from npusim.runtime.arguments import Argument
 
-CAVEAT = f"Translated by pyasc {VERSION}. npusim has not compiled this code, nor run it on a card."
+CAVEAT = f"Translated by pyasc {VERSION}. It has not run on a card; `npusim run FOLDER` checks it on the simulator."
 ADDED = {
     "ffts_addr": "a pointer to 8 bytes of GM that hold the address from rtGetC2cCtrlAddr",
     "dump_addr": "a pointer to zeroed GM, where printf and dump_tensor leave their output",
@@ -83,6 +83,8 @@ def _argument(name: str, launch: Recorded, translation: Translation, files: dict
         attach("input", bytes.fromhex(translation.structs[name]))
     elif isinstance(value, Argument):
         entry |= {"dtype": value.dtype.name, "shape": value.shape, "bytes": value.nbytes}
+        entry |= {"role": value.role} if value.role else {}
+        entry |= {"shares": launch.shared[name]} if name in launch.shared else {}
         if value.array is not None:
             attach("input", value.array.tobytes())
         if name in launch.results:

@@ -10,6 +10,7 @@ import numpy as np
 from npusim.asc.launching.compiler import AROUND_LAUNCH, Call
 from npusim.export.packing import pack
 from npusim.runtime import Run
+from npusim.runtime.allocation import Allocation, owner_of
 from npusim.runtime.arguments import Argument, as_argument, element_type, is_tensor, is_workspace
 
 
@@ -26,6 +27,8 @@ class Recorded:
     packed: bytes = field(repr=False)
     strided: tuple[str, ...] = ()
     """The tensors whose storage, which the kernel saw, is not their elements in order."""
+    shared: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For tensors that overlap: `with` names the lowest of them, `offset` counts bytes from it, and `on_card`."""
 
 
 @contextmanager
@@ -48,7 +51,7 @@ def recording(wanted: Callable[[str], bool] = lambda kernel: True) -> Iterator[l
             if old is not None and new is not None and (tensor.role == "output" or old.tobytes() != new.tobytes()):
                 results[name] = new.copy()
         strided = tuple(name for name, t in tensors.items() if t.array is not None and not t.array.flags.c_contiguous)
-        launches.append(Recorded(run, call.blocks, given | before, results, packed, strided))
+        launches.append(Recorded(run, call.blocks, given | before, results, packed, strided, _shared(tensors)))
         return run
 
     token = AROUND_LAUNCH.set(record)
@@ -56,6 +59,19 @@ def recording(wanted: Callable[[str], bool] = lambda kernel: True) -> Iterator[l
         yield launches
     finally:
         AROUND_LAUNCH.reset(token)
+
+
+def _shared(tensors: dict[str, Argument]) -> dict[str, dict[str, Any]]:
+    arrays = {name: tensor.array for name, tensor in tensors.items() if tensor.array is not None and tensor.size}
+    shared, first, end = dict[str, dict[str, Any]](), "", 0
+    for name, array in sorted(arrays.items(), key=lambda item: item[1].ctypes.data):
+        if array.ctypes.data >= end:
+            first = name
+        else:
+            place = {"with": first, "offset": 0, "on_card": isinstance(owner_of(array), Allocation)}
+            shared |= {first: place, name: place | {"offset": array.ctypes.data - arrays[first].ctypes.data}}
+        end = max(end, array.ctypes.data + array.nbytes)
+    return shared
 
 
 def _snapshot(name: str, tensor: Argument) -> Argument:
