@@ -21,6 +21,7 @@ test-oldest: .venv-pyasc/.installed
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python .ci/lint_cpp.py
 	rm -rf build
 	$(BIN)/python -m pip install --quiet --no-deps --target build/tree .
 	cd build/tree && $(BIN)/python -m mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache npusim
@@ -29,12 +30,13 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/footprint.py
+	$(BIN)/python benchmarks/cpp_speed.py
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --editable '.[cpp]'
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench: pyproject.toml | $(VENV)/pyvenv.cfg

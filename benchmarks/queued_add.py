@@ -1,5 +1,7 @@
 """z = x + y in small tiles through queues: sixteen calls for each 1 KiB, so it measures the cost of a call."""
 
+from typing import Any
+
 import numpy as np
 
 from npusim import asc, output
@@ -38,8 +40,8 @@ def add_kernel(x: asc.GlobalAddress, y: asc.GlobalAddress, z: asc.GlobalAddress,
         z_out.free_tensor(z_local)
 
 
-def add(x: np.ndarray, y: np.ndarray, tile: int) -> np.ndarray:
+def add(x: np.ndarray, y: np.ndarray, tile: int, kernel: Any = add_kernel) -> np.ndarray:
     """The length is a multiple of CORES tiles."""
     z = np.empty_like(x)
-    add_kernel[CORES](x, y, output(z), len(x) // CORES, tile)
+    kernel[CORES](x, y, output(z), len(x) // CORES, tile)
     return z

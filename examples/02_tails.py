@@ -8,7 +8,7 @@ TILE = 1024  # the most that one core takes
 
 
 @asc.jit
-def double(x: asc.GlobalAddress, z: asc.GlobalAddress, length: int):
+def twice(x: asc.GlobalAddress, z: asc.GlobalAddress, length: int):
     start = asc.get_block_idx() * TILE
     left = length - start
     count = TILE if left > TILE else left  # pyasc has no min()
@@ -36,6 +36,6 @@ if __name__ == "__main__":
     for length in (1, TILE - 1, TILE + 1, 5003):  # kernels break just beside the multiples of their tile
         x = np.random.default_rng(0).standard_normal(length, dtype=np.float32)
         z = np.zeros_like(x)
-        double[CORES](x, z, length)
+        twice[CORES](x, z, length)
         np.testing.assert_array_equal(z, 2 * x)
     print("tails: correct")
