@@ -8,6 +8,7 @@ from typer.core import TyperCommand
 
 import npusim
 from npusim.ascendc.build import SUFFIXES
+from npusim.cli.bundles import is_export, run_export
 from npusim.cli.programs import run_sources
 from npusim.cli.session import Options, simulating, with_options
 from npusim.errors import InputError
@@ -31,7 +32,7 @@ def run(
     ] = None,
     debug: Annotated[bool, typer.Option("-g", help="C++: compile so that gdb can show variables.")] = False,
 ) -> None:
-    """Run a pyasc script, an Ascend C program or a saved stream on the simulator.
+    """Run a pyasc script, an Ascend C program, an exported folder or a saved stream on the simulator.
 
     A script's `import asc` and `import torch_npu` give the simulator's. Options of npusim go before a script.
     """
@@ -39,6 +40,10 @@ def run(
         raise typer.Exit(run_sources(options, [script, *(args or [])], include_dirs or [], defines or [], debug))
     if include_dirs or defines or debug:
         raise InputError(f"-I, -D and -g are for C++ sources ({', '.join(SUFFIXES)}), which {script} is not")
+    if not module and is_export(Path(script)):
+        if args:
+            raise InputError(f"{script} is an export: it takes no arguments, and options go before it")
+        raise typer.Exit(run_export(options, Path(script)))
     saved = not module and Path(script).suffix == ".stream"
     if saved and (args or options.save_streams):
         raise InputError(f"{script} is a saved stream: it takes no arguments, and is not saved again")

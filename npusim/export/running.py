@@ -131,5 +131,7 @@ def _difference(name: str, actual: np.ndarray, expected: np.ndarray) -> tuple[st
     with np.errstate(all="ignore"):
         largest = float(np.abs(ours.astype(np.float64) - theirs.astype(np.float64)).max())
     first = ", ".join(map(str, np.unravel_index(wrong[0], expected.shape or 1)))
-    line = f"`{name}` differs in {len(wrong):,} of {expected.size:,} elements: [{first}] is {ours[0]!s}, not {theirs[0]!s}"
+    line = (
+        f"`{name}` differs in {len(wrong):,} of {expected.size:,} elements: [{first}] is {ours[0]!s}, not {theirs[0]!s}"
+    )
     return line, math.inf if math.isnan(largest) else largest
