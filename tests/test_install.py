@@ -26,7 +26,9 @@ def test_the_version_is_that_of_the_distribution(capsys):
 def test_every_dependency_has_a_floor_to_test():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     pins = subprocess.run([sys.executable, ROOT / ".ci/floors.py"], check=True, capture_output=True, text=True).stdout
-    wanted = project["dependencies"] + project["optional-dependencies"]["cluster"]
+    wanted = project["dependencies"] + [
+        each for key in ("cluster", "cpp") for each in project["optional-dependencies"][key]
+    ]
     assert {re.split("[<>=!~]", each)[0] for each in wanted} <= {pin.split("==")[0] for pin in pins.split()}
 
 
@@ -57,7 +59,7 @@ def url_of(source):
 
 
 @pytest.mark.parametrize("package", [wheel_of, url_of])
-def test_attention_runs_from_an_install_and_writes_nothing_into_it(package, source, empty_folder):
+def test_python_and_cpp_run_from_an_install_and_write_nothing_into_it(package, source, empty_folder):
     site = empty_folder / "site"
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, package(source)]
     subprocess.run(pip, check=True, capture_output=True)
@@ -72,4 +74,6 @@ def test_attention_runs_from_an_install_and_writes_nothing_into_it(package, sour
     assert Path(where.strip()).is_relative_to(site)
     command = [site / "bin/npusim", "attention", "--seq", "64", "--plot", "a.png", "--report", "a.html"]
     assert "out matches the reference" in subprocess.run(command, **options).stdout
+    command = [site / "bin/npusim", "run", ROOT / "examples/01_add.asc"]
+    assert "add: correct" in subprocess.run(command, **options).stdout
     assert sorted(site.rglob("*")) == installed

@@ -48,7 +48,7 @@ def export(*arguments, status=0):
 
 
 def test_source_inputs_and_expected_outputs():
-    assert "has not compiled" in export(EXAMPLES / "01_add.py")
+    assert "has not run on a card" in export(EXAMPLES / "01_add.py")
     folder = Path("exported/add")
     x, y, z = (np.fromfile(folder / name, np.float32) for name in ("input/x.bin", "input/y.bin", "expected/z.bin"))
     np.testing.assert_array_equal(z, x + y)

@@ -39,7 +39,7 @@ def findings_of(path, status):
     return printed, [(finding["severity"], finding["kind"]) for each in launches for finding in each["findings"]]
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted([*EXAMPLES.glob("*.py"), *EXAMPLES.glob("*.asc")]), ids=lambda path: path.name)
 def test_each_example_is_correct_and_clean(path):
     printed, findings = findings_of(path, 0)
     assert ": correct" in printed

@@ -1,0 +1,135 @@
+"""An export, compiled and run, gives the bytes and the instructions of its Python."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command_line import run_npusim
+from cpp import issued
+from pyasc import pyasc_python
+
+import npusim
+from npusim import asc, export
+from npusim.kernels import flash_attention
+from npusim.sandbox.scripts import run_script
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+def without_arguments(run):
+    """C++ reads its structs and `ffts_addr` from GM, where a Python kernel is simply given them."""
+    stream = run._stream
+    ours = [view.id and view.buffer.label in ("tiling", "ffts_addr") for view in stream.views]
+    return [row for row, view in zip(issued(run), stream.records()["src_view"], strict=True) if not ours[view]]
+
+
+def assert_alike(launch):
+    export.write(launch, launch.run.kernel, pyasc_python())
+    outcome = export.run_bundle(launch.run.kernel)
+    assert outcome.comparison == {"passed": True, "max_abs_error": 0} and launch.results
+    assert [str(finding) for finding in outcome.run.findings] == []
+    assert without_arguments(outcome.run) == issued(launch.run)
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+def test_each_example(path):
+    pyasc_python()
+    with export.recording() as launches, npusim.Device():
+        run_script(str(path), [])
+    for launch in {launch.run.kernel: launch for launch in launches}.values():
+        assert_alike(launch)
+
+
+@pytest.mark.parametrize(("dtype", "causal"), [(np.float16, True), (np.float32, False)])
+def test_flash_attention(dtype, causal):
+    q, k, v = np.random.default_rng(0).standard_normal((3, 1, 2, 200, 48)).astype(dtype)
+    with export.recording() as launches:
+        flash_attention(q, k, v, layout="BNSD", causal=causal)
+    assert_alike(launches[-1])
+
+
+@asc.jit
+def scale(x: asc.GlobalAddress, z: asc.GlobalAddress, factor: float):
+    x_gm, z_gm, tile = asc.GlobalTensor(), asc.GlobalTensor(), asc.LocalTensor(x.dtype, asc.TPosition.VECIN, 0, 64)
+    x_gm.set_global_buffer(x)
+    z_gm.set_global_buffer(z)
+    asc.data_copy(tile, x_gm, 64)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.muls(tile, tile, factor, 64)
+    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+    asc.data_copy(z_gm, tile, 64)
+    asc.printf("scaled by %f\n", factor)
+
+
+def exported(folder, x, z):
+    with export.recording() as launches, npusim.Device("Ascend910B4"):
+        scale[1](x, z, 1.5)
+    export.write(launches[0], folder, pyasc_python())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    x = np.arange(64, dtype=np.float32)
+    return exported(tmp_path_factory.mktemp("export"), x, npusim.output(np.zeros_like(x)))
+
+
+@pytest.fixture
+def bundle(original):
+    return Path(shutil.copytree(original, "exported/scale"))
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_the_command_runs_a_folder_or_all_below_it_on_their_chip(bundle, capsys):
+    for folder in (bundle, bundle.parent):
+        printed = run_npusim(capsys, f"run --json run.json {folder}")
+        assert "scale on Ascend910B4" in printed and "scaled by 1.5" in printed and "matches the reference" in printed
+        assert json.loads(Path("run.json").read_text())["comparison"]["passed"]
+    assert "not checked" in run_npusim(capsys, f"run --timing-only {bundle}")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("Muls", "Adds", "`z` differs in 63 of 64 elements: [0] is 1.5, not 0.0"),
+        ("v2_z)", "v1_x)", "error[unwritten-output]"),
+    ],
+)
+def test_other_code_fails(bundle, capsys, old, new, words):
+    edit(bundle / "scale.cpp", old, new)
+    assert words in run_npusim(capsys, f"run {bundle}", status=1)
+
+
+def test_a_tensor_that_python_left_alone_must_not_change(bundle):
+    edit(bundle / "scale.cpp", "v2_z)", "v1_x)")
+    with npusim.Device(keep_going=True):
+        assert export.run_bundle(bundle).differences[0].startswith("`x` differs in 63 of 64")
+
+
+def test_tensors_that_shared_memory_do_so_again():
+    x = np.arange(72, dtype=np.float32)
+    outcome = export.run_bundle(exported("shifted", x[:64], x[8:]))
+    assert outcome.comparison["passed"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda folder: (folder / "input/x.bin").unlink(), "there is no file exported/scale/input/x.bin"),
+        (lambda folder: (folder / "expected/z.bin").write_bytes(b"1"), "has 1 bytes, and launch.json says 256"),
+        (lambda folder: (folder / "scale.cpp").write_text("int x = ;"), "scale.cpp:1"),
+        (lambda folder: edit(folder / "scale.cpp", "void scale", "void other"), "has no kernel scale"),
+        (lambda folder: edit(folder / "launch.json", "AIV_ONLY", "ANY"), "launch.json is damaged"),
+        (lambda folder: edit(folder / "launch.json", '"blocks": 1', '"blocks": 0'), "1 to 65,535 blocks"),
+    ],
+)
+def test_a_damaged_folder_is_refused(bundle, capsys, spoil, words):
+    spoil(bundle)
+    assert words in run_npusim(capsys, f"run {bundle}", status=2)
