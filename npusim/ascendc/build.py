@@ -63,6 +63,8 @@ class Sources:
     """C++ that is compiled after the last line of the first file."""
     debug: bool = False
     """Whether a debugger can see variables."""
+    title: str = ""
+    """For the progress line; by default, the first file's name."""
 
     def options(self, file: Path, kind: str) -> list[str]:
         """For the preprocessor."""
@@ -82,7 +84,7 @@ class Build:
     """The author's sources, and every header of theirs that those include."""
 
 
-def build(sources: Sources, with_host: bool) -> Build:
+def build(sources: Sources, with_host: bool, with_cores: bool = True) -> Build:
     """Raises CompileError with the compiler's message."""
     for file in sources.files:
         if file.suffix not in SUFFIXES or not file.is_file():
@@ -92,7 +94,8 @@ def build(sources: Sources, with_host: bool) -> Build:
     if not sources.files:
         raise InputError("there is no source to compile")
     toolchain.identity()
-    announce = functools.cache(lambda: print(f"npusim: compiling {sources.files[0].name}", file=sys.stderr, flush=True))
+    title = sources.title or sources.files[0].name
+    announce = functools.cache(lambda: print(f"npusim: compiling {title}", file=sys.stderr, flush=True))
 
     def preprocess(unit: tuple[str, Path]) -> str:
         kind, file = unit
@@ -114,7 +117,8 @@ def build(sources: Sources, with_host: bool) -> Build:
 
     with ThreadPoolExecutor(usable_cores()) as pool:
         runtime = pool.submit(_runtime)
-        units = [(kind, file) for kind in (VECTOR, HOST, CUBE) for file in sources.files if with_host or kind != HOST]
+        wanted = {VECTOR: with_cores, HOST: with_host, CUBE: with_cores}
+        units = [(kind, file) for kind in wanted for file in sources.files if wanted[kind]]
         texts = dict(zip(units, pool.map(preprocess, units), strict=True))
         has_cube = any(
             CUBE_WORDS.search(text, *span)

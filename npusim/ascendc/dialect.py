@@ -160,7 +160,7 @@ def _kernel(text: str, at: int, on_host: bool) -> Iterator[Edit]:
         end,
         end,
         (
-            f" }}; using NpusimKernel = ::npusim::Kernel<&NpusimBody::{name}>; "
+            f" }}; using NpusimKernel = ::npusim::Kernel<&NpusimBody::{name}, sizeof(npusim_task_type)>; "
             f"{kept} static ::npusim::Entry npusim_entry = "
             f"{{{fields}, NpusimKernel::Start, NpusimKernel::kParameters, NpusimKernel::kCount}}; }}"
         ),

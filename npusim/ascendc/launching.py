@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from contextlib import closing
 
+from npusim.ascendc import kinds
 from npusim.ascendc.core import CppCore
 from npusim.ascendc.running import Entries, Running
 from npusim.errors import InputError
@@ -17,7 +18,11 @@ MOST_BLOCKS = 65535
 
 
 def launch_kernel(
-    entries: Entries, blocks: int, arguments: Sequence[bytes | Argument], site: Site | None = None
+    entries: Entries,
+    blocks: int,
+    arguments: Sequence[bytes | Argument],
+    site: Site | None = None,
+    auto_sync: bool = True,
 ) -> Run:
     """An argument is the bytes of its parameter, or a tensor for a pointer. `site` is the host's call.
 
@@ -25,6 +30,9 @@ def launch_kernel(
     """
     if not 1 <= blocks <= MOST_BLOCKS:
         raise InputError(f"a launch has 1 to {MOST_BLOCKS:,} blocks, not {blocks:,}")
-    with ONE_AT_A_TIME, closing(Running(entries, blocks, arguments, site)) as running:
+    with (
+        ONE_AT_A_TIME,
+        closing(Running(entries, kinds.grid_of(entries, blocks, auto_sync), arguments, site)) as running,
+    ):
         running.runtime.npusim_catch_signals()
         return Cores(running.launch).run(functools.partial(CppCore, running=running))

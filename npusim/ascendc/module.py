@@ -144,10 +144,17 @@ def load(
     A value of `defines` is a number, a bool, a piece of C++ as text, or None for a macro with no stated value.
     Raises InputError with the compiler's message.
     """
+    return Module(sources_of(sources, include_dirs, defines))
+
+
+def sources_of(
+    sources: PathLike | Iterable[PathLike], include_dirs: PathLike | Iterable[PathLike], defines: Mapping[str, object]
+) -> Sources:
+    """The arguments of `load`, checked."""
     if not isinstance(defines, Mapping):
         raise InputError(f'defines is a dict, such as {{"TILE": 256}}, not {defines!r}')
     macros = {name: _macro(name, value) for name, value in defines.items()}
-    return Module(BUILDERS[-1].locate(Sources(_paths(sources), _paths(include_dirs), macros)))
+    return BUILDERS[-1].locate(Sources(_paths(sources), _paths(include_dirs), macros))
 
 
 def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:

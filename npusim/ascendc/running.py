@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from npusim.ascendc import addresses, kinds
+from npusim.ascendc import addresses
 from npusim.ascendc.images import Entry, Parameter
 from npusim.ascendc.lines import ChainSite
 from npusim.ascendc.native import Exchange
@@ -13,7 +13,7 @@ from npusim.isa.stream import Buffer, Site, Stream
 from npusim.runtime import current_device
 from npusim.runtime.allocation import Allocation
 from npusim.runtime.arguments import Argument
-from npusim.runtime.launch import Launch
+from npusim.runtime.launch import Grid, Launch
 from npusim.runtime.sites import FixedSite
 
 ARGUMENT_ALIGNMENT = 64  # as in include/npusim/kernel.h
@@ -33,9 +33,9 @@ def _whole(allocation: Allocation, parameter: Parameter) -> Argument:
 class Running:
     """A launch of a C++ kernel."""
 
-    def __init__(self, entries: Entries, blocks: int, arguments: Sequence[bytes | Argument], site: Site | None) -> None:
+    def __init__(self, entries: Entries, grid: Grid, arguments: Sequence[bytes | Argument], site: Site | None) -> None:
         entry = next(iter(entries.values()))
-        self.entries, self.runtime, grid = entries, entry.image.runtime, kinds.grid_of(entries, blocks)
+        self.entries, self.runtime = entries, entry.image.runtime
         self.numbering, self.effects = Numbering(), 0
         self.origins: dict[Buffer, int] = {}
         """For a buffer in GM, the pointer that its address 0 has."""

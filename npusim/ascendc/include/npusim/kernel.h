@@ -9,6 +9,11 @@
 inline int64_t block_idx = 0;
 inline int64_t block_num = 0;
 
+// KERNEL_TASK_TYPE_DEFAULT declares a longer variable of this name, which hides it.
+struct npusim_task_type {
+    void* one;
+};
+
 namespace npusim {
 
 inline int64_t sub_block_index = 0;
@@ -64,16 +69,24 @@ inline void EnterCore()
     sub_block_count = answer.As<int64_t>(3);
 }
 
-template <auto body>
+template <int type>
+void TaskType()
+{
+}
+
+template <auto body, size_t taskTypeSize>
 struct Kernel;
 
-template <class... Types, void (*body)(Types...)>
-struct Kernel<body> {
+template <class... Types, void (*body)(Types...), size_t taskTypeSize>
+struct Kernel<body, taskTypeSize> {
     static constexpr uint64_t kCount = sizeof...(Types);
     static constexpr Parameter kParameters[] = {Describe<std::decay_t<Types>>()..., {}};
 
     static void Start(char* arguments)
     {
+        if constexpr (taskTypeSize > sizeof(void*)) {
+            TaskType<taskTypeSize / sizeof(void*) - 2>();
+        }
         EnterCore();
         Run(arguments, std::index_sequence_for<Types...>{});
     }
@@ -105,11 +118,6 @@ template <class Control = decltype(nullptr)>
 void Fire(int64_t blocks, Control = {}, const void* stream = nullptr)
 {
     Call("host.launches.fire", blocks, (uint64_t)stream);
-}
-
-template <int type>
-void TaskType()
-{
 }
 
 template <class Array>

@@ -17,7 +17,9 @@ enum KernelMetaType : uint8_t {
     KERNEL_TYPE_MAX,
 };
 
-#define KERNEL_TASK_TYPE_DEFAULT(type) ::npusim::TaskType<type>()
+// Inside a kernel, its code then names the mark. At file scope, the kernels below see the size of this variable.
+#define KERNEL_TASK_TYPE_DEFAULT(type) \
+    [[maybe_unused]] void (*const npusim_task_type[(type) + 2])() = {&::npusim::TaskType<type>}
 
 namespace AscendC {
 

@@ -1,0 +1,61 @@
+// An operator's log. Its errors explain why a tiling was refused; the rest is dropped, as by default with the toolkit.
+#pragma once
+
+#include <cstdarg>
+#include <cstdio>
+
+#include "register/op_impl_registry.h"
+
+enum { DLOG_DEBUG, DLOG_INFO, DLOG_WARN, DLOG_ERROR };
+enum { OP = 63 };
+
+inline int32_t CheckLogLevel(int32_t, int32_t level) { return level >= DLOG_ERROR ? 1 : 0; }
+
+namespace npusim {
+
+inline void LogError(const char* format, ...)
+{
+    char text[2048];
+    va_list values;
+    va_start(values, format);
+    std::vsnprintf(text, sizeof(text), format, values);
+    va_end(values);
+    Host("host.tiler.log_error", static_cast<const char*>(text));
+}
+
+} // namespace npusim
+
+namespace Ops::Base {
+
+inline std::string ToString(ge::DataType type) { return ge::TypeUtils::DataTypeToSerialString(type); }
+inline std::string ToString(ge::Format format) { return ge::TypeUtils::FormatToSerialString(format); }
+inline std::string ToString(const gert::Shape& shape)
+{
+    std::string text = "[";
+    for (size_t i = 0; i < shape.GetDimNum(); ++i) {
+        text += (i == 0 ? "" : ", ") + std::to_string(shape[i]);
+    }
+    return text + "]";
+}
+inline bool IsUnknownRank(const gert::Shape& shape) { return shape == gert::Shape{ge::UNKNOWN_DIM_NUM}; }
+
+} // namespace Ops::Base
+
+#define OP_LOGD(...) ((void)0)
+#define OP_LOGI(...) ((void)0)
+#define OP_LOGW(...) ((void)0)
+#define OP_EVENT(...) ((void)0)
+#define REPORT_INNER_ERR_MSG(...) ((void)0)
+#define OP_LOGE(name, ...) ::npusim::LogError(__VA_ARGS__)
+#define OP_LOGE_WITHOUT_REPORT OP_LOGE
+#define OpLogSub(module, level, name, ...) ((level) >= DLOG_ERROR ? OP_LOGE(name, __VA_ARGS__) : (void)0)
+
+#define OP_CHECK_IF(condition, log, leave) \
+    do {                                   \
+        if (condition) {                   \
+            log;                           \
+            leave;                         \
+        }                                  \
+    } while (0)
+#define OP_CHECK_NULL_WITH_CONTEXT(context, pointer) \
+    OP_CHECK_IF((pointer) == nullptr, OP_LOGE(context, "%s is null", #pointer), return ge::GRAPH_FAILED)

@@ -1,0 +1,192 @@
+// What an operator's tiling function is given. csrc/tiler/main.cc fills it in.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <sstream>
+
+#include "npusim/gert_tensors.h"
+#include "tiling/platform/platform_ascendc.h"
+
+namespace fe {
+
+enum class LocalMemType { L0_A, L0_B, L0_C, L1, L2, UB, HBM, RESERVED };
+
+class PlatFormInfos {
+public:
+    uint32_t GetCoreNum() { return Platform().GetCoreNum(); }
+    uint32_t GetCoreNumByType(const std::string& type)
+    {
+        return type == "VectorCore" ? GetCoreNum() : Platform().GetCoreNumAic();
+    }
+    void GetLocalMemSize(const LocalMemType& memory, uint64_t& size)
+    {
+        Platform().GetCoreMemSize(static_cast<platform_ascendc::CoreMemType>(memory), size);
+    }
+
+private:
+    platform_ascendc::PlatformAscendC Platform() { return platform_ascendc::PlatformAscendC(this); }
+};
+
+} // namespace fe
+
+namespace gert {
+
+struct TilingData {
+    static constexpr size_t kCapacity = 1 << 20;
+
+    void* GetData() { return bytes.data(); }
+    const void* GetData() const { return bytes.data(); }
+    size_t GetCapacity() const { return kCapacity; }
+    size_t GetDataSize() const { return size; }
+    void SetDataSize(size_t value) { size = value; }
+    template <class T>
+    ge::graphStatus Append(const T* data, size_t count)
+    {
+        if (count > (kCapacity - size) / sizeof(T)) {
+            return ge::GRAPH_FAILED;
+        }
+        std::memcpy(bytes.data() + size, data, count * sizeof(T));
+        size += count * sizeof(T);
+        return ge::GRAPH_SUCCESS;
+    }
+    template <class T>
+    ge::graphStatus Append(const T& data)
+    {
+        return Append(&data, 1);
+    }
+
+    std::vector<char> bytes = std::vector<char>(kCapacity);
+    size_t size = 0;
+};
+
+struct AnchorInstanceInfo {
+    size_t GetInstanceNum() const { return count; }
+    size_t count;
+};
+
+// An index of an input counts only those that were given; that of an optional or a required input counts all.
+struct NodeContext {
+    const char* GetNodeName() const { return name; }
+    const char* GetNodeType() const { return name; }
+    const NodeContext* GetComputeNodeInfo() const { return this; }
+    size_t GetInputsNum() const { return inputs.size(); }
+    size_t GetOutputsNum() const { return outputs.size(); }
+    size_t GetComputeNodeInputNum() const { return inputs.size(); }
+    size_t GetComputeNodeOutputNum() const { return outputs.size(); }
+    const RuntimeAttrs* GetAttrs() const { return &attributes; }
+    const AnchorInstanceInfo* GetIrInputInstanceInfo(size_t index) const
+    {
+        static constexpr AnchorInstanceInfo kCounts[] = {{0}, {1}};
+        return index < declared.size() ? &kCounts[declared[index] != nullptr] : nullptr;
+    }
+
+    const Tensor* GetInputTensor(size_t index) const { return At(inputs, index); }
+    const Tensor* GetOptionalInputTensor(size_t index) const { return At(declared, index); }
+    const Tensor* GetRequiredInputTensor(size_t index) const { return At(declared, index); }
+    const CompileTimeTensorDesc* GetInputDesc(size_t index) const { return At(inputs, index); }
+    const CompileTimeTensorDesc* GetOptionalInputDesc(size_t index) const { return At(declared, index); }
+    const CompileTimeTensorDesc* GetRequiredInputDesc(size_t index) const { return At(declared, index); }
+    const CompileTimeTensorDesc* GetOutputDesc(size_t index) const { return At(outputs, index); }
+
+    const char* name = "";
+    std::vector<const Tensor*> declared, inputs, outputs;
+    RuntimeAttrs attributes;
+
+protected:
+    static const Tensor* At(const std::vector<const Tensor*>& tensors, size_t index)
+    {
+        return index < tensors.size() ? tensors[index] : nullptr;
+    }
+};
+
+struct TilingParseContext : NodeContext {
+    fe::PlatFormInfos* GetPlatformInfo() const
+    {
+        static fe::PlatFormInfos platform;
+        return &platform;
+    }
+    const char* GetCompiledJson() const { return "{}"; }
+    template <class T>
+    T* GetCompiledInfo()
+    {
+        return static_cast<T*>(compileInfo);
+    }
+
+    void* compileInfo = nullptr;
+};
+
+struct TilingContext : TilingParseContext {
+    const StorageShape* GetInputShape(size_t index) const { return ShapeOf(At(inputs, index)); }
+    const StorageShape* GetOptionalInputShape(size_t index) const { return ShapeOf(At(declared, index)); }
+    const StorageShape* GetRequiredInputShape(size_t index) const { return ShapeOf(At(declared, index)); }
+    const StorageShape* GetOutputShape(size_t index) const { return ShapeOf(At(outputs, index)); }
+    template <class T = void>
+    const T* GetCompileInfo() const
+    {
+        return static_cast<const T*>(compileInfo);
+    }
+    int32_t GetDeterministic() const { return 0; }
+
+    ge::graphStatus SetTilingKey(uint64_t value) { return key = value, ge::GRAPH_SUCCESS; }
+    ge::graphStatus SetBlockDim(uint32_t value) { return blocks = value, ge::GRAPH_SUCCESS; }
+    ge::graphStatus SetSimdNumBlocks(uint32_t value) { return SetBlockDim(value); }
+    ge::graphStatus SetNeedAtomic(bool value) { return clearsOutputs = value, ge::GRAPH_SUCCESS; }
+    ge::graphStatus SetScheduleMode(uint32_t) { return ge::GRAPH_SUCCESS; } // no other kernel shares the card
+    uint64_t GetTilingKey() const { return key; }
+    uint32_t GetBlockDim() const { return blocks; }
+    uint32_t GetSimdNumBlocks() const { return blocks; }
+
+    size_t* GetWorkspaceSizes(size_t count) { return count <= kMostWorkspaces ? workspaces : nullptr; }
+    TilingData* GetRawTilingData() { return &data; }
+    template <class T>
+    T* GetTilingData()
+    {
+        npusim::Host("host.tiler.name_struct", +__PRETTY_FUNCTION__);
+        data.SetDataSize(sizeof(T));
+        return sizeof(T) <= data.GetCapacity() ? static_cast<T*>(data.GetData()) : nullptr;
+    }
+
+    static constexpr size_t kMostWorkspaces = 16;
+    uint64_t key = 0;
+    uint32_t blocks = 0;
+    bool clearsOutputs = false;
+    size_t workspaces[kMostWorkspaces] = {};
+    TilingData data;
+
+private:
+    static const StorageShape* ShapeOf(const Tensor* tensor) { return tensor != nullptr ? &tensor->shape : nullptr; }
+};
+
+// The caller passes the outputs, so an operator's inference is compiled but never run.
+struct InferShapeContext : NodeContext {
+    const Shape* GetInputShape(size_t index) const { return ShapeOf(At(inputs, index)); }
+    const Shape* GetOptionalInputShape(size_t index) const { return ShapeOf(At(declared, index)); }
+    const Shape* GetRequiredInputShape(size_t index) const { return ShapeOf(At(declared, index)); }
+    Shape* GetOutputShape(size_t index) { return &shapes[index]; }
+
+    std::map<size_t, Shape> shapes;
+
+private:
+    static const Shape* ShapeOf(const Tensor* tensor) { return tensor != nullptr ? &tensor->shape.shape : nullptr; }
+};
+
+struct InferDataTypeContext : NodeContext {
+    ge::DataType GetInputDataType(size_t index) const { return TypeOf(At(inputs, index)); }
+    ge::DataType GetOptionalInputDataType(size_t index) const { return TypeOf(At(declared, index)); }
+    ge::DataType GetRequiredInputDataType(size_t index) const { return TypeOf(At(declared, index)); }
+    ge::DataType GetOutputDataType(size_t index) { return types[index]; }
+    ge::graphStatus SetOutputDataType(size_t index, ge::DataType type)
+    {
+        return types[index] = type, ge::GRAPH_SUCCESS;
+    }
+
+    std::map<size_t, ge::DataType> types;
+
+private:
+    static ge::DataType TypeOf(const Tensor* tensor) { return tensor != nullptr ? tensor->type : ge::DT_UNDEFINED; }
+};
+
+} // namespace gert

@@ -1,0 +1,62 @@
+// Tiling structs that the host declares with macros. The kernel's build gets plain structs with the same fields.
+#pragma once
+
+#include "register/op_impl_registry.h"
+
+namespace npusim {
+
+inline bool describingTiling = false;
+
+// An empty member beside each field, which tells Python of the field while a struct is made for that purpose.
+template <class Struct, int counter>
+struct FieldNote {
+    FieldNote(const char* type, const char* name, size_t count)
+    {
+        if (describingTiling) {
+            Host("host.tiler.declare_field", Struct::kNpusimName, type, name, count);
+        }
+    }
+};
+
+template <class Struct>
+bool RegisterTiling(const char* key, const char* name)
+{
+    describingTiling = true;
+    delete new Struct();
+    describingTiling = false;
+    Host("host.tiler.register_struct", key, name, sizeof(Struct));
+    return true;
+}
+
+} // namespace npusim
+
+#define BEGIN_TILING_DATA_DEF(Name)                                       \
+    struct alignas(8) Name {                                              \
+        using NpusimSelf = Name;                                          \
+        static constexpr const char* kNpusimName = #Name;                 \
+        size_t GetDataSize() const { return sizeof(*this); }              \
+        void SaveToBuffer(void* buffer, size_t capacity) const            \
+        {                                                                 \
+            ::npusim::Host("host.tiler.name_struct", kNpusimName);        \
+            std::memcpy(buffer, this, std::min(capacity, sizeof(*this))); \
+        }
+#define END_TILING_DATA_DEF }
+
+#define NPUSIM_FIELD_NOTE(type, name, count) \
+    [[no_unique_address]] ::npusim::FieldNote<NpusimSelf, __COUNTER__> npusim_##name{#type, #name, count};
+#define TILING_DATA_FIELD_DEF(type, name)            \
+    type name##_ = {};                               \
+    void set_##name(type value) { name##_ = value; } \
+    type get_##name() const { return name##_; }      \
+    NPUSIM_FIELD_NOTE(type, name, 0)
+#define TILING_DATA_FIELD_DEF_ARR(type, count, name)                                        \
+    type name##_[count] = {};                                                               \
+    void set_##name(const type* values) { std::memmove(name##_, values, sizeof(name##_)); } \
+    type* get_##name() { return name##_; }                                                  \
+    NPUSIM_FIELD_NOTE(type, name, count)
+#define TILING_DATA_FIELD_DEF_STRUCT(type, name) \
+    type name = {};                              \
+    NPUSIM_FIELD_NOTE(type, name, 0)
+
+#define REGISTER_TILING_DATA_CLASS(key, Name) \
+    [[maybe_unused]] static const bool npusim_tiling_##key##Name = ::npusim::RegisterTiling<Name>(#key, #Name);

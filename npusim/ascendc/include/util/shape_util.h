@@ -1,0 +1,3 @@
+#pragma once
+
+#include "log/log.h"
