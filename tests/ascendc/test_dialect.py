@@ -66,6 +66,8 @@ __global__ __mix__(1, 2) void mixed(__gm__ int* z)
     if ASCEND_IS_AIC { z[48 * GetBlockIdx()] = AIC; }
     if ASCEND_IS_AIV { z[48 * block_idx + 16 + 16 * GetSubBlockIdx()] = AIV; }
 }
+KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIC_ONLY);
+__global__ __aicore__ void stated_above(__gm__ int* z) { z[16 * GetBlockIdx()] = g_coreType; }
 """
 
 
@@ -79,7 +81,13 @@ def test_kernels_and_helpers_in_many_spellings():
 
 @pytest.mark.parametrize(
     ("name", "kinds"),
-    [("inferred", [2, 2]), ("on_cube", [1, 1]), ("stated", [1, 2] * 2), ("mixed", [1, 2, 2] * 2)],
+    [
+        ("inferred", [2, 2]),
+        ("on_cube", [1, 1]),
+        ("stated_above", [1, 1]),
+        ("stated", [1, 2] * 2),
+        ("mixed", [1, 2, 2] * 2),
+    ],
 )
 def test_a_kernels_cores(name, kinds):
     z = np.zeros(16 * len(kinds), np.int32)

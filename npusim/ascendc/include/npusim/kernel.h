@@ -74,6 +74,12 @@ void TaskType()
 {
 }
 
+template <int type>
+struct TaskTypeMark {
+    TaskTypeMark() { TaskType<type>(); }
+    void* size[type + 2] = {};
+};
+
 template <auto body, size_t taskTypeSize>
 struct Kernel;
 

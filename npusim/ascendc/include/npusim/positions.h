@@ -18,8 +18,7 @@ enum KernelMetaType : uint8_t {
 };
 
 // Inside a kernel, its code then names the mark. At file scope, the kernels below see the size of this variable.
-#define KERNEL_TASK_TYPE_DEFAULT(type) \
-    [[maybe_unused]] void (*const npusim_task_type[(type) + 2])() = {&::npusim::TaskType<type>}
+#define KERNEL_TASK_TYPE_DEFAULT(type) [[maybe_unused]] const ::npusim::TaskTypeMark<type> npusim_task_type
 
 namespace AscendC {
 
