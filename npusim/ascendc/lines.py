@@ -6,6 +6,7 @@ import functools
 import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from npusim.isa.stream import Location, Site
 
 NOT_AUTHORED = (str(INCLUDE), "/usr/include/", "/usr/lib/")
 MOST_STATEMENT_LINES = 8
+STATEMENT_END = re.compile(r"(?:[;}]|(?<![=(,])(?<![=,] )\{)\s*(?://.*|/\*.*)?$")
 NAME = r"(?:\w+(?:\[[^][]*\])*(?:\.|->))*\w+(?:\[[^][]*\])*"
 SUBJECTS = re.compile(
     rf"""\bInitBuf(?:fer|Pool)\s*\(\s*({NAME})
@@ -70,14 +72,9 @@ class Library:
 
     def location(self, file: str, line: int) -> Location:
         """With the text of the statement that starts there."""
-        lines = [
-            text.strip() for text in self.sources.get(os.path.normpath(file), [])[line - 1 :][:MOST_STATEMENT_LINES]
-        ]
-        ends = (
-            i
-            for i, text in enumerate(lines)
-            if re.search(r"[;{}]\s*(?://.*|/\*.*)?$", text) and not text.endswith(("= {", "({", ", {"))
-        )
+        lines = self.sources.get(os.path.normpath(file), [])[line - 1 : line - 1 + MOST_STATEMENT_LINES]
+        lines = list(takewhile(lambda text: text[:1] not in ("", "#"), map(str.strip, lines)))
+        ends = (i for i, text in enumerate(lines) if STATEMENT_END.search(text))
         return Location(file, line, " ".join(lines[: next(ends, 0) + 1]))
 
     def line_above(self, location: Location) -> str:
