@@ -7,7 +7,6 @@ from npusim.asc.python import scalars
 from npusim.asc.python.core import here
 from npusim.asc.python.instructions import instruction
 from npusim.asc.tensors import Tensor
-from npusim.isa.records import Function
 from npusim.lowering import (
     atomics,
     copies,
@@ -74,6 +73,8 @@ def data_copy(
         shapes = dst.get_shape_info()._shape, src.get_shape_info()._shape
         slices.copy_slices(core, dst, src, form, slice_list2 or enhanced_params, dim_value, *shapes)
         core.impurities += 1  # the shapes are no part of a call's key
+    elif enhanced_params is not None:
+        copies.copy_enhanced(core, dst, src, form)
     else:
         FORMS.get(type(form), copies.copy_count)(core, dst, src, form)
 
@@ -99,17 +100,17 @@ def set_pad_value(padding_value: Any, pos: Any = None) -> None:
 
 def set_atomic_add(dtype: DataType = float32) -> None:
     """From now on, stores to GM add to what is there."""
-    atomics.set_atomic(here(), Function.ADD, dtype)
+    atomics.set_atomic_add(here(), dtype)
 
 
 def set_atomic_max(dtype: DataType = float32) -> None:
     """From now on, stores to GM keep the larger value."""
-    atomics.set_atomic(here(), Function.MAX, dtype)
+    atomics.set_atomic_max(here(), dtype)
 
 
 def set_atomic_min(dtype: DataType = float32) -> None:
     """From now on, stores to GM keep the smaller value."""
-    atomics.set_atomic(here(), Function.MIN, dtype)
+    atomics.set_atomic_min(here(), dtype)
 
 
 def set_atomic_type(dtype: DataType = float32) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
+from npusim.asc.python import scalars
 from npusim.asc.python.core import here
 from npusim.asc.python.instructions import instruction
 from npusim.asc.tensors import LocalTensor, Tensor
@@ -57,8 +58,8 @@ def set_fmatrix(l1_h: int, l1_w: int, pad_list: Sequence[int] = (0, 0, 0, 0)) ->
 
 
 def set_load_data_padding_value(pad_value: float) -> None:
-    """For loads with LoadData3DParamsV2Pro; the other form brings its own."""
-    windows.set_padding_value(here(), pad_value)
+    """For loads with LoadData3DParamsV2Pro; the other form brings its own. Its own type gives its bits."""
+    windows.set_padding_value(here(), pad_value, scalars.boxed(pad_value).dtype)
 
 
 def set_load_data_repeat(param: LoadDataRepeatParam) -> None:
@@ -67,7 +68,7 @@ def set_load_data_repeat(param: LoadDataRepeatParam) -> None:
 
 
 def set_load_data_boundary(boundary: int) -> None:
-    """Only 0, for loads that do not wrap round, is supported."""
+    """The address in L1 at which 3D loads wrap round, or 0. A load that would wrap is not supported."""
     windows.set_boundary(here(), boundary)
 
 
@@ -143,6 +144,11 @@ def _fixpipe(
     config: Config = FixpipeConfig.cfg_row_major,
 ) -> None:
     stores.fixpipe(core, dst, src, params, (config() if callable(config) else config).layout, cbuf_workspace)
+
+
+def set_fixpipe_nz2nd_flag(nd_num: int, src_nd_stride: int, dst_nd_stride: int) -> None:
+    """The matrices that a copy with `nz2nd_en` stores. Ascend C has it; pyasc does not."""
+    stores.set_nz2nd_flag(here(), nd_num, src_nd_stride, dst_nd_stride)
 
 
 def set_fix_pipe_pre_quant_flag(config: int) -> None:

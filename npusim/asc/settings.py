@@ -5,7 +5,7 @@ from typing import Any
 from npusim.asc.python import scalars
 from npusim.asc.python.core import here
 from npusim.asc.tensors import GlobalAddress, GlobalTensor
-from npusim.lowering import system
+from npusim.lowering import atomics, system
 from npusim.lowering.dtypes import int16, int64
 from npusim.lowering.enums import AtomicDtype, AtomicOp
 
@@ -28,12 +28,12 @@ def get_sys_workspace() -> GlobalAddress:
 
 def set_store_atomic_config(atomic_type: AtomicDtype, atomic_op: AtomicOp) -> None:
     """It steers the scalar unit's atomic store, which the language does not offer."""
-    here().set(scalar_atomics=(int(AtomicDtype(atomic_type)), int(AtomicOp(atomic_op))))
+    atomics.set_store_config(here(), atomic_type, atomic_op)
 
 
 def get_store_atomic_config() -> tuple[Any, ...]:
     """The type and the operation."""
-    return tuple(scalars.number(field, int16) for field in here().registers.scalar_atomics)
+    return tuple(scalars.number(field, int16) for field in atomics.store_config(here()))
 
 
 def data_cache_preload(src: GlobalTensor, cache_offset: int) -> None:

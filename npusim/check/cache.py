@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.check.clocks import S, finished
+from npusim.check.clocks import finished
 from npusim.check.events import Event, log
 from npusim.check.history import CACHED, IN_GM, NODE, WRITE, WRITE_BACK, last_write
 from npusim.check.small_stores import keep_store
@@ -48,7 +48,7 @@ def _report_missed_write(state: Any, line: Any, bytes_: int, kind: Event) -> Non
     for i in range(line.length):
         if (bytes_ & ~line.dirty) >> i & 1:
             node = last_write(state, memory, line.start + i)
-            foreign = node.mask and not (node.core == entry.core and node.pipe == S)
+            foreign = node.mask and not (node.core == entry.core and node.traits & CACHED)
             if foreign and (node.number > line.fetched or line.doubtful >> i & 1):
                 log(state, kind, 0, line.start + i, node.number, node.site)
                 return

@@ -7,14 +7,14 @@ from npusim.check.history import LARGE_MMAD, UNIT_FLAG, UNTYPED
 from npusim.check.state import UNIT_FLAGS, UNIT_TILES, table
 from npusim.isa import records
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Space, Type
-from npusim.isa.records import AUX, DST, SRC, Function, Op, Reduction
+from npusim.isa.records import AUX, DST, SRC, SRC1, Arrangement, Function, Op, Reduction
 from npusim.isa.tables import view_at
 from npusim.isa.traits import COMPUTES
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import struct_at
 
 ANY, COPY, ND2NZ, MMAD, FIXPIPE = (getattr(records, name).dtype for name in ("ANY", "COPY", "ND2NZ", "MMAD", "FIXPIPE"))
-LOAD_TRANSPOSED = records.LOAD_TRANSPOSED.dtype
+LOAD_TRANSPOSED, WINDOW = records.LOAD_TRANSPOSED.dtype, records.WINDOW.dtype
 SMALL_MMAD = 10  # tiles of 16 x 16; below it, the next Mmad can start before this one has finished
 FLIP = 3
 
@@ -47,6 +47,10 @@ def describe(state: Any, address: int, entry: Any) -> None:
         nd = struct_at(address, ND2NZ)
         if nd.matrices == 1 and nd.dst_pitch == BLOCK and nd.length > BLOCK:
             entry.pitch, entry.groups = nd.dst_column // BLOCK, (nd.length + BLOCK - 1) // BLOCK
+    elif record.op == Op.LOAD_TRANSPOSED or record.op == Op.LOAD_WINDOW:
+        plain = record.op == Op.LOAD_WINDOW and record.mode == Arrangement.ZZ and struct_at(address, WINDOW).blocks == 1
+        if not plain and view_at(state.views, record.dst_view).space == Space.L0A:
+            entry.pitch = 16
     elif record.op == Op.MMAD:
         mmad = struct_at(address, MMAD)
         entry.pitch, entry.groups = (mmad.m + 15) // 16 * 16, (mmad.n + 15) // 16
@@ -73,6 +77,25 @@ def _use_unit_flags(state: Any, start: int, end: int, full: bool, flip: bool) ->
 
 
 @inline
+def clear_unit_flags(state: Any) -> None:
+    """Every tile of L0C counts as empty."""
+    flags = table(state, UNIT_FLAGS)
+    for tile in range(UNIT_TILES):
+        flags[tile] = 0
+
+
+@inline
+def _pass_pitch_on(state: Any, load: Any, writer: Any, entry: Any) -> None:
+    """A load that runs on from one group of columns into the next keeps their pitch. Others just give fractals."""
+    space = view_at(state.views, load.dst_view).space
+    if space == Space.L0A or space == Space.L0B:
+        if load.src_pitch == FRACTAL and load.dst_pitch == FRACTAL and load.rows * 16 > writer.pitch:
+            entry.pitch = writer.pitch
+        elif space == Space.L0A:
+            entry.pitch = 16
+
+
+@inline
 def _pitch_differs(address: int, operand: int, writer: Any) -> bool:
     record, pitch = struct_at(address, ANY), writer.pitch * BLOCK
     if record.op == Op.FIXPIPE:
@@ -80,6 +103,10 @@ def _pitch_differs(address: int, operand: int, writer: Any) -> bool:
         return operand == SRC and fixpipe.columns > 16 and fixpipe.src_rows != writer.pitch
     if record.op == Op.MMAD:
         mmad = struct_at(address, MMAD)
+        if operand == SRC or operand == SRC1:
+            read = (mmad.n + 15) // 16 * 16 if operand == SRC1 else 1 if mmad.m == 1 else 16
+            depth = mmad.k // 2 if operand == SRC1 and mmad.function == Function.SPARSE else mmad.k
+            return depth * BITS[mmad.src_dtype] > 8 * BLOCK and read != writer.pitch
         return operand == DST and mmad.n > 16 and writer.groups > 1 and (mmad.m + 15) // 16 * 16 != writer.pitch
     if record.op == Op.COPY and struct_at(address, COPY).length == FRACTAL:
         steps, stride = struct_at(address, COPY).rows, struct_at(address, COPY).src_pitch
@@ -93,8 +120,11 @@ def _pitch_differs(address: int, operand: int, writer: Any) -> bool:
 
 
 @inline
-def compare_formats(state: Any, address: int, access: Any, writer: Any) -> None:
-    """`writer` wrote the first byte that an operand reads. Later lanes may be padding, left over from anything."""
+def compare_formats(state: Any, address: int, access: Any, writer: Any, entry: Any) -> None:
+    """`writer` wrote the first byte that an operand reads. Later lanes may be padding, left over from anything.
+
+    `entry` describes the record in hand, whose writes are yet to be noted.
+    """
     record = struct_at(address, ANY)
     dtype = record.dtype if access.operand == DST else record.src_dtype
     stores = record.op == Op.COPY and view_at(state.views, record.dst_view).space == Space.GM
@@ -104,3 +134,5 @@ def compare_formats(state: Any, address: int, access: Any, writer: Any) -> None:
             log(state, Event.TYPE, access.operand, access.address, writer.number, writer.site)
     if writer.pitch and _pitch_differs(address, access.operand, writer):
         log(state, Event.PITCH, access.operand, access.address, writer.number, writer.site)
+    if writer.pitch > 1 and record.op == Op.COPY:  # a pitch of 1 makes a plain copy, which may hold anything
+        _pass_pitch_on(state, struct_at(address, COPY), writer, entry)

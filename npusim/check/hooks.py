@@ -7,7 +7,7 @@ import numpy as np
 from npusim.check.cache import is_cached
 from npusim.check.clocks import catch_up, synchronise, synchronise_cores
 from npusim.check.events import Event, log
-from npusim.check.formats import compare_formats, describe
+from npusim.check.formats import clear_unit_flags, compare_formats, describe
 from npusim.check.history import (
     AUTOMATIC,
     CACHED,
@@ -42,6 +42,8 @@ def _take_step(state: Any, record: Any) -> None:
     if record.step == Step.RESET:
         resets = table(state, RESETS)
         resets[0], resets[1] = resets[0] + 1, state.number
+    elif record.step == Step.CLEAR_UNIT_FLAGS:
+        clear_unit_flags(state)
     elif Step.ALLOC <= record.step <= Step.FREE and record.step != Step.ENQUE:
         view = view_at(state.views, record.buffer_view)
         life = table(state, BUFFERS + view.buffer % BUFFER_SLOTS * 3)
@@ -82,7 +84,7 @@ def _may_poll(state: Any, address: int) -> bool:
     if not record.src_view or view.space != Space.GM or state.polled == state.number + 1:
         return False
     start, end = read.address, read.end
-    if record.op == Op.SCALAR_READ:
+    if record.op == Op.SCALAR_READ and scalar.line_length:
         if is_cached(state, scalar, view.memory):
             return False
         start, end = scalar.line, scalar.line + scalar.line_length
@@ -115,7 +117,7 @@ def _judge_accesses(state: Any, address: int, count: int, small: bool) -> None:
         if not seen >> access.operand & 1 and view.space != Space.GM:
             _check_owner(state, view, access)
             if not access.write:
-                compare_formats(state, address, access, last_write(state, memory, access.address))
+                compare_formats(state, address, access, last_write(state, memory, access.address), entry)
         seen |= 1 << access.operand
         last = access_at(state.accesses, count - 1)
         if access.write or not (last.write and view.buffer == target.buffer and _same_bytes(access, last)):

@@ -11,8 +11,9 @@ from npusim.check.faults import Fault, fault, mention, phrase
 from npusim.check.incident import Incident
 from npusim.check.origins import undefined_origin
 from npusim.isa import records
-from npusim.isa.machine import BITS, BLOCK, CACHE_LINE, COUNTER_LIMIT
+from npusim.isa.machine import BITS, BLOCK, CACHE_LINE, COUNTER_LIMIT, Space
 from npusim.isa.records import DST, Op
+from npusim.isa.stream import Stream
 
 
 def _counter(incident: Incident) -> Fault:
@@ -106,8 +107,34 @@ def _rows_apart(record: Any) -> int:
     )
 
 
+def _operand_layout(incident: Incident) -> Fault:
+    """A factor of an Mmad, which its load has left in another order."""
+    later, mmad = incident.later, incident.record.view(records.MMAD.dtype)
+    mentions, is_left = [later.mention, incident.earlier.mention], later.buffer.space == Space.L0A
+    written = 16
+    if incident.other_record["op"] == Op.COPY:
+        copy = _filled_by(incident.stream, incident.other)
+        written = _rows_apart(copy)
+        mentions.append(mention(copy["site"], "writes-apart", rows=written))
+    if is_left and mmad["m"] == 1:
+        return fault("fractal.one-row", *mentions, tensor=later.view, k=int(mmad["k"]))
+    read = 16 if is_left else -(-int(mmad["n"]) // 16) * 16
+    return fault("fractal.factor-pitch", *mentions, tensor=later.view, written=written, read=read, is_left=is_left)
+
+
+def _filled_by(stream: Stream, number: int) -> Any:
+    """The Nd2Nz copy that wrote the first block of this load's source."""
+    load, copies = stream.records()[number], stream.records()[:number].view(records.ND2NZ.dtype)
+    offset = load["src"] - copies["dst"]
+    group, row = np.divmod(offset, np.maximum(copies["dst_column"], 1))
+    covers = (offset >= 0) & (group * BLOCK < copies["length"]) & (row < copies["rows"].astype(np.int64) * BLOCK)
+    return stream.records()[np.flatnonzero((copies["op"] == Op.ND2NZ) & (copies["core"] == load["core"]) & covers)[-1]]
+
+
 def _pitch(incident: Incident) -> Fault:
     later, earlier = incident.later, incident.earlier
+    if later.buffer.space in (Space.L0A, Space.L0B):
+        return _operand_layout(incident)
     written, read = _rows_apart(earlier.record), _rows_apart(later.record)
     mentions = later.mention, mention(earlier.mention.site, "writes-apart", rows=written)
     return fault("fractal.pitch", *mentions, tensor=later.view, written=written, read=read, space=later.buffer.space)

@@ -19,6 +19,7 @@ from npusim.jit.compiling import inline, internal
 from npusim.jit.native import move, pointer, set_bytes, struct_at
 
 ANY, COPY, SCALAR = records.ANY.dtype, records.COPY.dtype, records.SCALAR.dtype
+SCALAR_OFFSET = records.SCALAR.offsets["scalar"]
 MOST_BYTES, MOST_INTEGER_BYTES = 256, 4096  # of a copy that may raise flags; the second is also what a poll may span
 MOST_KEPT = 1 << 27  # bytes; later stores order nothing
 # `undefined` has a bit for each of the first 64 bytes that was so before. In STORE_DATA, its clock for other cores
@@ -80,7 +81,7 @@ def keep_store(state: Any, record: Any, row: int, start: int, length: int, sourc
 
 @inline
 def note_store(state: Any, address: int) -> None:
-    """A small record is about to run. A scalar write is a store only when its line is written back."""
+    """A small record is about to run. A cached scalar write is a store only when its line is written back."""
     record = struct_at(address, ANY)
     view = view_at(state.views, record.dst_view)
     if not record.dst_view or view.space != Space.GM or state.noted == state.number + 1:
@@ -89,6 +90,8 @@ def note_store(state: Any, address: int) -> None:
     if record.op == Op.COPY:
         length = struct_at(address, COPY).length
         source = pointer(state.frame, np.int64)[records.SRC]
+    elif record.op == Op.SCALAR_WRITE and not struct_at(address, SCALAR).line_length:
+        length, source = np.int64(BITS[record.dtype] // 8), address + SCALAR_OFFSET
     elif record.op == Op.SCALAR_WRITE and state.values:  # by then, the shadow would no longer tell
         length = (
             BITS[record.dtype] // 8 * (pointer(memory_at(state.memories, view.memory).shadow, np.uint8)[record.dst] > 0)

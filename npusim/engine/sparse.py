@@ -24,7 +24,8 @@ def place_in_b(record: Any, row: int, column: int) -> int:
 @inline
 def index_at(indices: int, place: int) -> int:
     """That of the element of B at this offset. The first of a byte's four is in its lowest bits."""
-    return np.int64(pointer(indices, np.uint8)[place // INDEX_SHARE]) >> place % INDEX_SHARE * 2 & 3
+    byte: Any = np.int64(pointer(indices, np.uint8)[place // INDEX_SHARE])
+    return byte >> place % INDEX_SHARE * 2 & 3
 
 
 def mmad(address: int, frame_address: int) -> int:

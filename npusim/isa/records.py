@@ -182,6 +182,7 @@ class Step(IntEnum):
     FREE = 5
     RESET = 6  # every buffer of the core's TPipe is given up
     END = 7  # the core has finished
+    CLEAR_UNIT_FLAGS = 8
 
 
 _STAMP = {"site": "i", "core": "i"}

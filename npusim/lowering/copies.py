@@ -2,8 +2,9 @@
 
 from npusim.isa.machine import BLOCK, MOST_ROWS, ROUTES, Pipe, Space
 from npusim.isa.records import ND2NZ, Fill, Op
+from npusim.lowering import vector
 from npusim.lowering.core import Core
-from npusim.lowering.dtypes import DataType, float16, float32
+from npusim.lowering.dtypes import B16_B32, DataType, float32, int4, int8, uint8
 from npusim.lowering.fields import at_most, encode, narrow
 from npusim.lowering.memo import remembered
 from npusim.lowering.moves import Padding, emit_copy, route
@@ -16,6 +17,7 @@ from npusim.lowering.params import (
     Nd2NzParams,
     Nz2NdParamsFull,
 )
+from npusim.lowering.ranges import within
 from npusim.lowering.tensors import Tensor, places
 
 GM, UB, L1 = Space.GM, Space.UB, Space.L1
@@ -23,6 +25,23 @@ COPY_ROUTES = {route for route in ROUTES if not {Space.L0A, Space.L0B, Space.L0C
 ENHANCED_ROUTES = {route for route in COPY_ROUTES if route[1] not in (Space.BT, Space.FB)}
 PAD_ROUTES = {(GM, UB), (UB, GM)}
 UNITS = {Space.BT: 64, Space.FB: 128}  # of a length and a destination gap, where it is not a block
+UP_TO_32_BITS = (*B16_B32, int8, uint8)
+ND2NZ_RANGES = {
+    "nd_num": (0, 4095),
+    "n_value": (0, 16384),
+    "src_d_value": (1, 65535),
+    "dst_nz_c0_stride": (1, 16384),
+    "dst_nz_n_stride": (1, 16384),
+}
+NZ2ND_RANGES = {
+    "nd_num": (0, 4095),
+    "n_value": (1, 8192),
+    "d_value": (1, 8192),
+    "src_nd_matrix_stride": (1, 512),
+    "src_n_stride": (0, 4096),
+    "dst_d_stride": (1, 65535),
+    "dst_nd_matrix_stride": (1, 65535),
+}
 
 
 @remembered
@@ -31,7 +50,10 @@ def copy_count(core: Core, dst: Tensor, src: Tensor, count: int) -> None:
     if (pipe := route(core, dst, src, COPY_ROUTES, "data_copy")) is None:
         return
     unit = UNITS.get(dst.space, BLOCK)
-    asked = narrow(core, "count", count, 32) * (src if unit != BLOCK or dst.space is GM else dst).dtype.bitwidth >> 3
+    bits = (src if unit != BLOCK or dst.space is GM else dst).dtype.bitwidth
+    if bits == 4:
+        core.note("portability.manual-or-library", point="int4-count")
+    asked = narrow(core, "count", count, 32) * max(bits >> 3, 1)
     if asked % unit:
         core.error("granularity.copy-count", asked=asked, unit=unit, can_pad=(src.space, dst.space) in PAD_ROUTES)
     emit_copy(core, pipe, dst, src, 1, narrow(core, "the_blocks", asked // unit, 16) * unit, (0, 0))
@@ -43,7 +65,9 @@ def copy_blocks(core: Core, dst: Tensor, src: Tensor, params: DataCopyParams) ->
     if (pipe := route(core, dst, src, COPY_ROUTES, "data_copy")) is None:
         return
     (rows, blocks, src_gap, dst_gap), unit = params._read(core), UNITS.get(dst.space, BLOCK)
-    written = blocks * unit * (2 if dst.space is Space.BT and src.dtype is float16 else 1)
+    if unit != BLOCK and rows > 1:
+        core.note("portability.manual-or-library", point="table-gaps")
+    written = blocks * unit * (2 if dst.space is Space.BT and dst.dtype.bitwidth > src.dtype.bitwidth else 1)
     pitches = written + dst_gap * unit, blocks * unit + src_gap * BLOCK
     emit_copy(core, pipe, dst, src, at_most(core, "block_count", rows, MOST_ROWS), blocks * unit, pitches)
 
@@ -63,15 +87,18 @@ def copy_nd2nz(core: Core, dst: Tensor, src: Tensor, params: Nd2NzParams) -> Non
     if (pipe := route(core, dst, src, {(GM, L1), (GM, UB)}, "nd2nz_copy")) is None:
         return
     matrices, rows, columns, src_matrix, src_pitch, c0_stride, n_stride, dst_matrix = params._read(core)
-    matrices, rows = at_most(core, "nd_num", matrices, 4095), at_most(core, "n_value", rows, 16384)
-    c0_stride = at_most(core, "dst_nz_c0_stride", c0_stride, 16384)
-    n_stride = at_most(core, "dst_nz_n_stride", n_stride, 16384)
+    vector.require(core, "nd2nz_copy", UP_TO_32_BITS if dst.space is UB else (*UP_TO_32_BITS, int4), dst)
     size, code = max(dst.dtype.bitwidth // 8, 1), dst.dtype.code
     if not (matrices and rows and columns):
         return
+    matrices, rows, c0_stride = within(core, ND2NZ_RANGES, nd_num=matrices, n_value=rows, dst_nz_c0_stride=c0_stride)
+    if rows > 1 or n_stride:  # the vendor's own CATLASS gives a single row no strides
+        _, n_stride = within(core, ND2NZ_RANGES, src_d_value=src_pitch or int(rows == 1), dst_nz_n_stride=n_stride)
     if dst.space is UB:
         _nd2nz_in_software(core, dst, src, params)
         return
+    if matrices > 1 and dst_matrix > 16384:
+        core.note("portability.manual-or-library", point="matrix-stride")
     source = matrices, rows, columns * size, src_matrix * size, src_pitch * size
     target = dst_matrix * size, c0_stride * BLOCK, n_stride * BLOCK
     core.emit(pipe, ND2NZ.pack(Op.ND2NZ, pipe, 0, 0, code, code, *places(dst, src), src.bypass_l2, *source, *target))
@@ -84,7 +111,8 @@ def _nd2nz_in_software(core: Core, dst: Tensor, src: Tensor, params: Nd2NzParams
     c0 = BLOCK // size
     group = 16 if is_float else c0
     strided = src_matrix or dst_matrix or n_stride > 1 or (rows > 255 and src_pitch != columns)
-    if is_float or matrices > 1 or strided or columns % c0:
+    wraps = (columns - 1) // group * c0_stride * c0 > 0xFFFF  # it keeps that offset in 16 bits
+    if is_float or matrices > 1 or strided or wraps or columns % c0:
         core.error("portability.nd2nz-into-ub")
     for _ in range(matrices):
         for i, first in enumerate(range(0, columns, group)):
@@ -94,24 +122,32 @@ def _nd2nz_in_software(core: Core, dst: Tensor, src: Tensor, params: Nd2NzParams
                 gap = (64 - length) // BLOCK
             padding = (0, -length % BLOCK, Fill.FIRST_ELEMENT, b"")
             for row in range(0, rows, 255):
-                target = dst[dst_matrix + i * c0_stride * c0 + row * group :]
+                target = dst[dst_matrix + (i * c0_stride * c0 & 0xFFFF) + row * group :]
                 source = src[src_matrix + first + row * columns :]
                 pitches = length + padding[1] + gap * BLOCK, src_pitch * size
                 emit_copy(core, Pipe.MTE2, target, source, min(255, rows - row), length, pitches, padding)
 
 
+@remembered
 def copy_nz2nd(core: Core, dst: Tensor, src: Tensor, params: Nz2NdParamsFull) -> None:
     """Columns of fractals, as matrices in GM."""
-    if (pipe := route(core, dst, src, {(UB, GM), (L1, GM)}, "nz2nd_copy")) is None:
+    if (pipe := route(core, dst, src, {(UB, GM)}, "nz2nd_copy")) is None:
         return
     matrices, rows, columns, src_matrix, src_rows, dst_pitch, dst_matrix = params._read(core)
     size = dst.dtype.sizeof()
     if size not in (2, 4):
         core.fatal("type.nz2nd", dtype=dst.dtype)
-    rows, columns = at_most(core, "n_value", rows, 8192), at_most(core, "d_value", columns, 8192)
+    matrices, rows, columns = within(core, NZ2ND_RANGES, nd_num=matrices, n_value=rows, d_value=columns)
+    within(core, NZ2ND_RANGES, src_n_stride=src_rows, dst_d_stride=dst_pitch)
+    if matrices > 1:
+        within(core, NZ2ND_RANGES, src_nd_matrix_stride=src_matrix, dst_nd_matrix_stride=dst_matrix)
+    elif src_matrix:
+        within(core, NZ2ND_RANGES, src_nd_matrix_stride=src_matrix)
+    else:  # it moves the right bytes, but the vendor's debug build stops
+        core.warn("argument.below-range", field="src_nd_matrix_stride", value=0, least=1)
     if columns % 16:
         core.error("granularity.nz2nd", columns=columns)
-    for matrix in range(at_most(core, "nd_num", matrices, 4095)):
+    for matrix in range(matrices):
         for first in range(0, columns, 16):
             length = min(16, columns - first) * size
             for row in range(0, rows, MOST_ROWS):
@@ -152,15 +188,17 @@ def _padding(core: Core, params: DataCopyPadParams | DataCopyPadExtParams, dtype
     if max(left, right) > BLOCK:
         core.fault("argument.long-padding", length=max(left, right), most=BLOCK // dtype.sizeof(), dtype=dtype)
         left, right = min(left, BLOCK), min(right, BLOCK)
+    if isinstance(params, DataCopyPadExtParams) and params.dtype is not dtype:
+        core.error("type.padding", given=params.dtype, dtype=dtype)
     value = core.registers.pad_value
     if is_pad:
         if isinstance(params, DataCopyPadParams):
             value = narrow(core, "padding_value", params.padding_value, 64).to_bytes(8, "little")
         else:
             value, _ = encode(core, params.padding_value, dtype)
-        core.set(pad_value=None)  # whether it stays in the register for later copies is not documented
-        if dtype.bitwidth == 64 and any(value):
-            core.fault("argument.wide-padding")
+        core.set(pad_value=None)  # the library leaves it in the register, but the manual calls that random
+    if dtype.bitwidth == 64 and value and any(value) and (is_pad or left or right):
+        core.fault("argument.wide-padding")
     after = right + -(left + length + right) % BLOCK
     if not (left or right):
         return 0, after, Fill.FIRST_ELEMENT, b""

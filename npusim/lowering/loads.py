@@ -4,7 +4,7 @@ from npusim.isa.machine import BLOCK, FRACTAL, Pipe, Space
 from npusim.isa.records import COPY, LOAD_TRANSPOSED, Fill, Op
 from npusim.lowering import vector
 from npusim.lowering.core import Core
-from npusim.lowering.dtypes import B16_B32, int4, int8, uint8
+from npusim.lowering.dtypes import B16_B32, bfloat16, float16, float32, int4, int8, int32, uint8, uint32
 from npusim.lowering.fields import at_most, encode
 from npusim.lowering.memo import remembered
 from npusim.lowering.moves import emit_copy, route
@@ -13,8 +13,11 @@ from npusim.lowering.tensors import Tensor, places
 
 FROM_L1 = {(Space.L1, Space.L0A), (Space.L1, Space.L0B)}
 LOAD_ROUTES = FROM_L1 | {(Space.GM, Space.L0A), (Space.GM, Space.L0B), (Space.GM, Space.L1)}
+FRACTAL_TYPES = (*B16_B32, int8, uint8)  # from L1, int4 too
+SQUARE_TYPES = (float16, bfloat16, float32, int32, uint32, int8, uint8, int4)  # also those of 3D loads
 
 
+@remembered
 def init_const_value(core: Core, dst: Tensor, params: InitConstValueParams) -> None:
     """Fill L1 in blocks, or L0A or L0B in fractals."""
     if dst.space not in (Space.L1, Space.L0A, Space.L0B):
@@ -34,6 +37,7 @@ def load_2d(core: Core, dst: Tensor, src: Tensor, params: LoadData2DParams) -> N
     """Repeat r moves source fractal `start_index + r * src_stride` to fractal `r * (1 + dst_gap)`."""
     if (pipe := route(core, dst, src, LOAD_ROUTES, "load_data")) is None:
         return
+    vector.require(core, "load_data", FRACTAL_TYPES if src.space is Space.GM else (*FRACTAL_TYPES, int4), dst)
     start, repeats, stride, gap, transpose, backwards = params._read(core)
     if backwards and dst.space != Space.L1:
         core.fatal("argument.backwards-load")
@@ -53,10 +57,12 @@ def load_transposed(core: Core, dst: Tensor, src: Tensor, params: LoadData2dTran
     routes = {(Space.L1, Space.L0B)} if dst.dtype is int4 else FROM_L1
     if route(core, dst, src, routes, "load_data_with_transpose") is None:
         return
-    vector.require(core, "load_data_with_transpose", (*B16_B32, int8, uint8, int4), dst)
+    vector.require(core, "load_data_with_transpose", SQUARE_TYPES, dst)
     start, repeats, stride, gap, piece_gap, backwards = params._read(core)
     square = FRACTAL * {16: 1, 4: 4}.get(dst.dtype.bitwidth, 2)
-    src, stride = src[start * square * 8 // src.dtype.bitwidth :], -stride if backwards else stride
+    if backwards and stride and repeats > 1:
+        core.note("portability.manual-or-library", point="backwards-transposing-load")
+    src = src[start * square * 8 // src.dtype.bitwidth :]
     _emit_transposed(core, dst, src, repeats, stride * square, (1 + gap) * FRACTAL, (1 + piece_gap) * FRACTAL)
 
 

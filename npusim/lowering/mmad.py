@@ -36,12 +36,14 @@ def mmad(core: Core, dst: Tensor, fm: Tensor, filter: Tensor, params: MmadParams
         vector.wrong_types(core, "mmad", (dst.dtype, fm.dtype, filter.dtype), *allowed)
     m, n, k, is_bias, flag, from_table, clear, k_aligned = params._read(core)
     m, n, k = at_most(core, "m", m, 4095), at_most(core, "n", n, 4095), at_most(core, "k", k, 4095)
-    from_table = from_table if bias is None else bias.space == Space.BT
+    if fm.dtype is int4 and k % 2:
+        core.error("granularity.odd-k", k=k)
+    if bias is not None:
+        _check_bias(core, dst, fm, bias, bool(clear))
+        from_table = bias.space is Space.BT
     initial = Initial.BIAS if from_table else Initial.DESTINATION
     if clear and not (is_bias and bias is None):
         initial = Initial.ZERO
-    if bias is not None and clear:
-        core.error("argument.bias-ignored")
     if not core.has(Pipe.M, Space.L0C) or not (m and n and k):
         return
     table = (bias or _start_of_table(core)) if initial == Initial.BIAS else None
@@ -52,6 +54,18 @@ def mmad(core: Core, dst: Tensor, fm: Tensor, filter: Tensor, params: MmadParams
             hf32 = Hf32.TO_ZERO if core.registers.hf32_ties_to_zero else Hf32.TO_EVEN
     kind, shape = (Op.MMAD, Pipe.M, 0, initial, dst.dtype.code, fm.dtype.code), (m, n, k, fractals)
     core.emit(Pipe.M, MMAD.pack(*kind, *places(dst, fm, filter, table), *shape, unit_flag(core, flag), hf32))
+
+
+def _check_bias(core: Core, dst: Tensor, fm: Tensor, bias: Tensor, clear: bool) -> None:
+    """One in L0C stands for the destination's own contents."""
+    if bias.space is not Space.BT and (bias.space, bias.address) != (Space.L0C, dst.address):
+        core.fatal("argument.bias-memory", tensor=bias, space=bias.space)
+    if bias.dtype is not dst.dtype or fm.dtype is int4:
+        core.fault("type.bias", given=bias.dtype, operands=fm.dtype, result=dst.dtype)
+    if clear:
+        core.error("argument.bias-ignored")
+    elif bias.address % 128 == 64:
+        core.note("portability.manual-or-library", point="bias-alignment")
 
 
 def _start_of_table(core: Core) -> Tensor:

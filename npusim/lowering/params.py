@@ -121,7 +121,7 @@ class DataCopyPadExtParams(Params):
 
     @property
     def _key(self) -> tuple[Any, ...]:
-        return self.is_pad, self.left_padding, self.right_padding, self.padding_value, repr(self.padding_value)
+        return self.dtype, self.is_pad, self.left_padding, self.right_padding, repr(self.padding_value)
 
 
 @params("HHHHHHHH")
@@ -270,6 +270,10 @@ class InitConstValueParams(Params):
     dst_gap: int = 0
     init_value: float = 0
 
+    @property
+    def _key(self) -> tuple[Any, ...]:
+        return self.repeat_times, self.block_num, self.dst_gap, repr(self.init_value)
+
 
 @params("HBH-H?B")
 class LoadData2DParams(Params):
@@ -391,8 +395,8 @@ class FixpipeParamsV220(Params):
     is_channel_split: bool = False
 
 
-@dataclass(slots=True)
-class DataCopyCO12DstParams:
+@params("HHIH-B??BBB")
+class DataCopyCO12DstParams(Params):
     """Fixpipe as a `data_copy` from L0C: the units are FixpipeParamsV220's, and `nz2nd_en` stores rows."""
 
     n_size: int
@@ -403,6 +407,10 @@ class DataCopyCO12DstParams:
     relu_pre: int = 0
     channel_split: bool = False
     nz2nd_en: bool = False
+    unit_flag: int = 0
+    """pyasc lacks this and the next two, which only later chips act on."""
+    clip_relu_pre: int = 0
+    elt_wise_op: int = 0
 
 
 @dataclass(frozen=True)

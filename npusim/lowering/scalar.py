@@ -70,9 +70,29 @@ def read(core: Core, tensor: Tensor, offset: int) -> Word:
         held = launch.memories.storage[tensor.view.buffer.memory]["values"].data[start:end]
         reads[key] = fields, Word(decode(int.from_bytes(held, "little"), dtype))
         return reads[key][1]
-    launch.executor.flush()
-    result = launch.executor.last.view(SCALAR.dtype)
+    return _result(core, dtype)
+
+
+def _result(core: Core, dtype: DataType) -> Word:
+    """Of the read that has just been issued."""
+    core.launch.executor.flush()
+    result = core.launch.executor.last.view(SCALAR.dtype)
     return Word(decode(int(result["scalar"]), dtype), int(result["origin"]))
+
+
+def read_past_cache(core: Core, tensor: Tensor) -> Word:
+    """The first element as GM holds it, whatever the cache does."""
+    core.launch.scheduler.polled(tensor.address)
+    code, place = tensor.dtype.code, (tensor.view.id, tensor.address, 0, 0, 0)
+    core.emit(S, SCALAR.pack(Op.SCALAR_READ, S, 0, 0, code, code, 0, 0, *place, b"", 0))
+    return _result(core, tensor.dtype)
+
+
+def write_past_cache(core: Core, tensor: Tensor, value: Number) -> None:
+    """Straight to GM. A line that the cache holds is left as it was."""
+    code, bits = tensor.dtype.code, encode(core, value, tensor.dtype)
+    core.launch.memories.unwritten.pop(tensor.view.buffer.memory, None)
+    core.emit(S, SCALAR.pack(Op.SCALAR_WRITE, S, 0, 0, code, code, tensor.view.id, tensor.address, *[0] * 5, *bits))
 
 
 def read_address(core: Core, tensor: Tensor, offset: int) -> int:
@@ -91,13 +111,17 @@ def write(core: Core, tensor: Tensor, offset: int, value: Number) -> None:
     core.emit(S, SCALAR.pack(Op.SCALAR_WRITE, S, 0, 0, code, code, view, address, 0, 0, *line, *bits))
 
 
-def clean_cache(core: Core, tensor: Tensor, lines: CacheLine, cache: DcciDst | None = None) -> None:
+def clean_cache(core: Core, tensor: Tensor | None, lines: CacheLine, cache: DcciDst | None = None) -> None:
     """Write back and drop the line at `tensor`, or all lines."""
-    if tensor.space != GM or cache == DcciDst.CACHELINE_UB:
+    if cache == DcciDst.CACHELINE_ATOMIC:
+        core.fault("argument.atomic-cache")
+    if (tensor is not None and tensor.space != GM) or cache == DcciDst.CACHELINE_UB:
         return
     _use_cache(core)
-    view, address, *line = (0,) * 5 if lines == CacheLine.ENTIRE_DATA_CACHE else _place(core, tensor, 0)
-    code = tensor.dtype.code
+    view, address, *line = (
+        (0,) * 5 if tensor is None or lines == CacheLine.ENTIRE_DATA_CACHE else _place(core, tensor, 0)
+    )
+    code = 0 if tensor is None else tensor.dtype.code
     core.emit(S, SCALAR.pack(Op.CACHE_CLEAN, S, 0, 0, code, code, view, address, 0, 0, *line, b"", 0))
 
 

@@ -69,8 +69,8 @@ def spanning(core: Core, pieces: Sequence[tuple[Tensor, int]]) -> Tensor:
     return whole
 
 
-def clobber(core: Core, tensor: Tensor, length: int) -> None:
+def clobber(core: Core, tensor: Tensor, length: int, pipe: Pipe = Pipe.V) -> None:
     """The library leaves these bytes holding its own working, which no kernel may rely on."""
     code, shape = tensor.dtype.code, (0, 1, 0, 0, 0, 0, length, Fill.UNDEFINED, b"")
-    core.flags.barrier(Pipe.V)
-    core.emit(Pipe.V, COPY.pack(Op.COPY, Pipe.V, 0, 0, code, code, *places(tensor, None), *shape))
+    core.flags.barrier(pipe)
+    core.emit(pipe, COPY.pack(Op.COPY, pipe, 0, 0, code, code, *places(tensor, None), *shape))

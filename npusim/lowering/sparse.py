@@ -6,6 +6,7 @@ from npusim.lowering import scratch, vector
 from npusim.lowering.core import Core
 from npusim.lowering.dtypes import int8, int32, uint8
 from npusim.lowering.fields import at_most
+from npusim.lowering.memo import remembered
 from npusim.lowering.mmad import require_memories, unit_flag
 from npusim.lowering.moves import emit_copy, route
 from npusim.lowering.params import LoadData2DParams, MmadParams
@@ -15,6 +16,7 @@ INDEX_FRACTAL = FRACTAL // INDEX_SHARE
 DEPTH = 64  # elements of A along K that meet one fractal of B
 
 
+@remembered
 def load(core: Core, dst: Tensor, src: Tensor, indices: Tensor, params: LoadData2DParams) -> None:
     """Moves `repeat_times` adjacent fractals, from `start_index` on, and their indices. No other field counts."""
     vector.require(core, "load_data_with_sparse", (int8,), dst, src)
@@ -28,16 +30,17 @@ def load(core: Core, dst: Tensor, src: Tensor, indices: Tensor, params: LoadData
         emit_copy(core, pipe, target, source[start * size :], repeats, size, (size, size))
 
 
+@remembered
 def mmad(core: Core, dst: Tensor, fm: Tensor, filter: Tensor, params: MmadParams) -> None:
     """dst = fm @ B, plus the initial value, where `filter` is B packed and `k` counts the columns of `fm`."""
     require_memories(core, dst, fm, filter)
     if (dst.dtype, fm.dtype, filter.dtype) != (int32, int8, int8):
         vector.wrong_types(core, "mmad_with_sparse", (dst.dtype, fm.dtype, filter.dtype), (int8, int32))
-    m, n, k, accumulates, flag, from_table, clear, _ = params._read(core)
+    m, n, k, _, flag, from_table, clear, _ = params._read(core)
     m, n, k = at_most(core, "m", m, 4095), at_most(core, "n", n, 4095), at_most(core, "k", k, 4095)
     if not core.has(Pipe.M, Space.L0C) or not (m and n and k):
         return
-    initial = Initial.ZERO if clear and not accumulates else Initial.DESTINATION
+    initial = Initial.ZERO if clear else Initial.DESTINATION  # the library does not pass `is_bias` on
     if m == 1 or k % DEPTH:
         core.refuse("sparse-shape")
     if from_table and initial != Initial.ZERO:

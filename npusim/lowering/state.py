@@ -45,10 +45,15 @@ class Registers(NamedTuple):
     """The bits of a factor for int32 to float16, a word for cast_deq, or the view and address of 16 such words."""
     hf32: bool = False
     hf32_ties_to_zero: bool = False
-    quant_word: int = 0
+    quant_word: int | None = None
+    quant_table: tuple[View, int] | None = None
+    """Where a word for each column lies in Fixpipe's buffer."""
+    row_matrices: tuple[int, ...] | None = None
+    """How many matrices a row-major store from L0C moves, and their strides in the source and the destination."""
     feature_map: FeatureMap | None = None
-    map_padding: str = "0"
-    """As hexadecimal text, in which the two zeros differ and NaN equals itself."""
+    right_map: FeatureMap | None = None
+    map_padding: bytes = b""
+    map_boundary: int = 0
     load_repeat: tuple[int, ...] = (1, 0, 0)
     """Repeats of a 3D load, their stride, and whether they run along K."""
 

@@ -29,8 +29,11 @@ def system_cycle(core: Core) -> int:
 
 
 def init_soc_state(core: Core) -> None:
-    """Return the mask, the atomic mode and the padding value of 3D loads to their defaults."""
-    core.load(core.registers.with_default_modes()._replace(map_padding="0"))
+    """Return the mask, the atomic mode and the padding and boundary of 3D loads to their defaults.
+
+    The padding value of copies is another register, which stays.
+    """
+    core.load(core.registers.with_default_modes()._replace(map_padding=b"", map_boundary=0))
 
 
 def set_sys_workspace(core: Core, workspace: Tensor) -> None:

@@ -38,13 +38,13 @@ def test_into_the_bias_table(source, dtype):
     rig = Rig(source)
     dst = rig.tensor(dtype, 960, "BT")
     rig.data_copy(dst, rig.tensor(source, space="L1"), asc.DataCopyParams(2, 2, 3, 1))
-    rig.check(dst)
+    rig.check(dst, findings=[("portability", "note")])
 
 
 def test_into_the_fixpipe_buffer():
     rig = Rig()
     rig.data_copy(rig.tensor("uint64", 1024, "FB"), rig.tensor("uint64", space="L1"), asc.DataCopyParams(2, 2, 3, 1))
-    rig.check()
+    rig.check(findings=[("portability", "note")])
 
 
 @seeds(4)
@@ -65,10 +65,10 @@ def test_nd2nz_into_ub_where_the_vendor_agrees_with_itself(dtype, rows, pitch):
     rig.check()
 
 
-def test_nd2nz_into_ub_warns_elsewhere():
+def test_nd2nz_into_ub_fails_elsewhere():
     rig = Rig()
     rig.data_copy(*ends(rig, "GM UB", "float32"), asc.Nd2NzParams(1, 4, 16, 0, 16, 8, 1, 0))
-    assert rig.run().findings == [("portability", "warning")]
+    assert rig.run().findings == [("portability", "error")]
 
 
 @seeds(4)
@@ -111,7 +111,7 @@ def test_padding_into_ub(dtype, sides, is_pad):
         params, value = padded_rows(rig, dtype), 0 if dtype == "int64" else rig.between(1, 200)
         left, right = (rig.between(1, c0) * (side in sides) for side in ("left", "right"))
         if seed % 2:
-            rig.set_pad_value(asc.number(7, asc.DataType(dtype)))
+            rig.set_pad_value(asc.number(7 * (dtype != "int64"), asc.DataType(dtype)))
         pad = is_pad, left, right, value
         raw = isinstance(params, asc.DataCopyParams)
         pad = asc.DataCopyPadParams(*pad) if raw else asc.DataCopyPadExtParams(asc.DataType(dtype), *pad)

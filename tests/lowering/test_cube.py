@@ -35,7 +35,7 @@ def test_load_data(dtype, route):
 def test_load_data_with_transpose(dtype, seed):
     rig = Rig(dtype, seed)
     gaps = rig.pick((3, 0), (0, 2), (7, 1))
-    params = asc.LoadData2dTransposeParams(4, rig.between(1, 3), rig.between(0, 2), *gaps, seed % 2)
+    params = asc.LoadData2dTransposeParams(4, rig.between(1, 3), rig.between(0, 2), *gaps)
     rig.load_data_with_transpose(rig.tensor(dtype, 16384, "L0B"), rig.tensor(dtype, 20480, "L1"), params)
     rig.check()
 
@@ -74,8 +74,15 @@ def product(rig, dtype, initial, draw, most=70):
     return dst, k
 
 
-@pytest.mark.parametrize("initial", ["zero", "destination", "bias"])
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "int8", "int4"])
+@pytest.mark.parametrize(
+    ("dtype", "initial"),
+    [
+        (dtype, initial)
+        for dtype in ("float16", "bfloat16", "float32", "int8", "int4")
+        for initial in ("zero", "destination", "bias")
+        if (dtype, initial) != ("int4", "bias")
+    ],
+)
 def test_mmad_of_whole_numbers_is_exact(dtype, initial):
     for seed in range(6):
         rig = Rig(dtype, initial, seed)
@@ -133,10 +140,13 @@ def test_fixpipe(mode, source, dtype, config):
         rows, columns = rig.between(1, 30), rig.between(1, 48) if config == ROW_MAJOR else 16 * rig.between(1, 3)
         pitch = (columns if config == ROW_MAJOR else 2 * rows) + rig.between(0, 5)
         params = asc.FixpipeParamsV220(columns, rows, up(rows, 16), pitch, mode, word(rig, dtype))
-        params.relu_en, params.is_channel_split = rig.pick(True, False), dtype == "float32" and rig.pick(True, False)
+        params.relu_en, params.is_channel_split = (
+            rig.pick(True, False),
+            dtype == "float32" and config == NZ and rig.pick(True, False),
+        )
         if config == ROW_MAJOR:
             params.nd_num, params.src_nd_stride, params.dst_nd_stride = rig.between(1, 2), 6, rows * pitch + 3
-        dst = rig.tensor(dtype, 16384, "GM" if config == ROW_MAJOR else rig.pick("GM", "L1"))
+        dst = rig.tensor(dtype, 16384, "GM" if config == ROW_MAJOR or mode == Q.NoQuant else rig.pick("GM", "L1"))
         table = [rig.tensor("uint64", [word(rig, dtype) for _ in range(48)], "L1")] * mode.name.startswith("V")
         rig.fixpipe(dst, rig.tensor(source, 12288, "L0C"), *table, params, config)
         rig.check(dst)

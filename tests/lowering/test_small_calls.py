@@ -241,7 +241,7 @@ def test_a_3d_load_takes_its_map_padding_and_repeats_from_the_registers():
     rig, pixels = Rig(), np.arange(28 * 16).reshape(4, 7, 16)
     dst = rig.tensor("float16", np.zeros(512), "L0A")
     rig.set_fmatrix(4, 7, (1, 0, 0, 0))
-    rig.set_load_data_padding_value(-3)
+    rig.set_load_data_padding_value(asc.number(-3, asc.float16))
     rig.set_load_data_repeat(asc.LoadDataRepeatParam(2, 1, 0))
     rig.load_data(dst, rig.tensor("float16", pixels, "L1"), asc.LoadData3DParamsV2Pro(16, ext_config=16 << 16 | 16))
     assert (rig.run()[dst] == np.pad(pixels, ((0, 0), (1, 0), (0, 0)), constant_values=-3).ravel()).all()

@@ -1,5 +1,7 @@
 """The lowering is a function of a core's state and the call: it needs no front end, and may be remembered."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -85,6 +87,7 @@ def cube_calls(core, gm):
     sums, halves = buffers.reinterpret(core, c, int32), buffers.reinterpret(core, gm, float16)
     return [
         lambda at: windows.load_3d(core, a, l1, window),
+        lambda at: windows.load_3d(core, b, l1, dataclasses.replace(window, f_matrix_ctrl=True)),
         lambda at: mmad.mmad(core, c, a, b, params.MmadParams(16, 16, 8)),
         lambda at: fixpipe.copy_out(core, halves[at:], sums, store),
     ]
@@ -98,6 +101,9 @@ START = Registers(
     pad_value=bytes(4),
     deq_scale=np.float32(1).tobytes(),
     hf32=True,
+    quant_word=0,
+    row_matrices=(1, 0, 0),
+    right_map=FeatureMap((0, 0, 0, 0), 8, 8),
     feature_map=FeatureMap((0, 0, 0, 0), 8, 8),
 )
 OTHER = {
@@ -116,10 +122,19 @@ OTHER = {
     "hf32_ties_to_zero": True,
     "quant_word": 0x3F800000,
     "feature_map": FeatureMap((1, 1, 0, 0), 8, 8),
-    "map_padding": (-0.0).hex(),
+    "right_map": FeatureMap((1, 1, 0, 0), 8, 8),
+    "map_padding": np.float32(-0.0).tobytes(),
+    "map_boundary": 1 << 16,
+    "quant_table": (None, 0),
+    "row_matrices": (2, 1, 256),
     "load_repeat": (2, 1, 0),
 }
-UNSEEN = {"scalar_atomics", "compare_mask_used"}  # by the records and faults of the calls above
+UNSEEN = {
+    "scalar_atomics",
+    "compare_mask_used",
+    "map_boundary",
+    "quant_table",
+}  # by the records and faults of the calls above
 
 
 def outcome(changes, forget):

@@ -49,11 +49,11 @@ class Cube:
 
     def load_data_with_transpose(self, dst, src, params):
         """The fractals of a square lie one above the other, but those of 32-bit types side by side."""
-        start, repeats, stride, gap, piece_gap, backwards = astuple(params)
+        start, repeats, stride, gap, piece_gap, _ = astuple(params)
         side, size = max(16, src.c0), 16 * src.c0
         places = nz(*np.indices((side, side)), side, src.c0)
         for repeat in range(repeats):
-            square = src[(start + repeat * (-stride if backwards else stride)) * side * side + places]
+            square = src[(start + repeat * stride) * side * side + places]
             dst[(repeat * (1 + gap) + places // size * (1 + piece_gap)) * size + places % size] = square.T
 
     def _load_window(self, dst, src, p):

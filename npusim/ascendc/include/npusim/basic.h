@@ -2,10 +2,16 @@
 #pragma once
 
 #include "npusim/allocator.h"
+#include "npusim/atomics.h"
+#include "npusim/caches.h"
+#include "npusim/control.h"
 #include "npusim/copies.h"
 #include "npusim/cross_core.h"
 #include "npusim/elementwise.h"
+#include "npusim/fixpipe.h"
 #include "npusim/gathers.h"
+#include "npusim/loads.h"
+#include "npusim/mmad.h"
 #include "npusim/operators.h"
 #include "npusim/pipe.h"
 #include "npusim/printing.h"
