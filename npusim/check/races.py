@@ -75,13 +75,17 @@ class Flags:
 
 def _remedy(incident: Incident, flags: Flags) -> Phrase:
     source, target, site = flags.source, flags.target, incident.other_site
+    # Code that has only pointers may not include the API of tensors.
+    barrier, flag = (
+        ("add-raw-barrier", "add-raw-flag") if incident.later.view.by_pointer else ("add-barrier", "add-flag")
+    )
     if source == target:
-        return phrase("add-barrier", site=site, pipe=source)
+        return phrase(barrier, site=site, pipe=source)
     if flags.missed_the_queue(incident):
         return phrase("use-queue", site=site, tensor=incident.earlier.view)
     if (source, target) in NO_EVENT:
-        return phrase("add-barrier", site=site, pipe=Pipe.ALL)
-    return phrase("add-flag", site=site, flag=(source, target, flags.free_id()))
+        return phrase(barrier, site=site, pipe=Pipe.ALL)
+    return phrase(flag, site=site, flag=(source, target, flags.free_id()))
 
 
 def inside_core(incident: Incident) -> Fault:
