@@ -3,9 +3,9 @@
 from operator import index
 from typing import Any
 
-from npusim.asc.python.core import here, running
+from npusim.asc.python.core import PythonCore, here, running
 from npusim.asc.tensors import LocalTensor
-from npusim.lowering import buffers, queues, sync
+from npusim.lowering import buffers, queues, sync, system
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.enums import HardEvent, TPosition
 from npusim.lowering.queues import alloc_tensor, deque, enque, free_tensor
@@ -45,13 +45,16 @@ class TQueBind:
     def __init__(
         self, src: TPosition = TPosition.VECIN, dst: TPosition = TPosition.VECIN, depth: int = 0, mask: int = 0
     ) -> None:
-        self._queue = queues.bound_queue(here(), src, dst, depth)
+        self._queue = queues.bound_queue(here(), src, dst, depth, mask)
 
     def alloc_tensor(self, dtype: DataType | None = None, *, tensor: LocalTensor | None = None) -> LocalTensor:
-        """The next free buffer, round-robin. Given a tensor instead of a type, that tensor is pointed at it."""
+        """The next free buffer, round-robin. A queue of depth 0 takes a tensor instead of a type, and points it there."""
         if type(dtype) is DataType:
+            if not self._queue.depth:
+                queues.require_form(here(), self._queue, in_place=False)
             return tensor_of(alloc_tensor(here(), self._queue, dtype), None, LocalTensor)
         given: Any = dtype or tensor
+        queues.require_form(here(), self._queue, in_place=True)
         return given._become(tensor_of(alloc_tensor(here(), self._queue, given.dtype)))
 
     def enque(
@@ -68,11 +71,13 @@ class TQueBind:
         *,
         tensor: LocalTensor | None = None,
     ) -> LocalTensor:
-        """The buffer that was queued first, once it is filled. It takes a tensor as `alloc_tensor` does."""
+        """The buffer that was queued first, once it is filled. A queue of depth 0 takes the tensor to wait for."""
         if type(dtype) is DataType:
-            return tensor_of(deque(here(), self._queue, dtype), None, LocalTensor)
+            return tensor_of(deque(here(), self._queue, dtype, src_user_pos, dst_user_pos), None, LocalTensor)
         given: Any = dtype or tensor
-        return given._become(tensor_of(deque(here(), self._queue, given.dtype)))
+        queues.require_form(here(), self._queue, in_place=True)
+        queues.deque_in_place(here(), self._queue, given)
+        return given
 
     def free_tensor(self, tensor: LocalTensor) -> None:
         """Give a buffer back."""
@@ -128,7 +133,7 @@ class _Owner:
 
 
 class TBufPool(_Owner):
-    """A part of a memory that can be laid out afresh without resetting the TPipe."""
+    """A part of UB or L1, which pools for different stages of a kernel can share."""
 
     _owner: Pool
 
@@ -136,7 +141,7 @@ class TBufPool(_Owner):
         self._owner = Pool(pos, index(buf_id_size))
 
     def reset(self) -> None:
-        """Start its layout afresh."""
+        """Wait until its freed buffers are drained, so that a pool on the same bytes can be used."""
         buffers.reset_pool(here(), self._owner)
 
 
@@ -153,8 +158,11 @@ class TPipe(_Owner):
 
     def __init__(self) -> None:
         if not self._implicit:
-            core = here()
-            self._owner, core.objects[TPipe] = buffers.open_pipe(core), self
+            self._open(core := here())
+            system.init_soc_state(core)
+
+    def _open(self, core: PythonCore) -> None:
+        self._owner, core.objects[TPipe] = buffers.open_pipe(core), self
 
     def alloc_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         """The lowest free id, which is then taken."""

@@ -25,8 +25,8 @@ def pipe_barrier(pipe: PipeID) -> None:
 
 
 def data_sync_barrier(arg0: MemDsbT) -> None:
-    """Wait until all earlier accesses to memory have finished."""
-    system.data_sync_barrier(here())
+    """Wait until the earlier accesses to GM (DDR), to UB or to both (ALL) have finished."""
+    system.data_sync_barrier(here(), arg0)
 
 
 def cross_core_set_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
@@ -47,7 +47,7 @@ def sync_all(
 ) -> None:
     """A barrier of all vector cores, or of all cores. With the workspaces, it is the form that polls GM."""
     if isinstance(gm_workspace, GlobalTensor) and ub_workspace is not None:
-        sync.sync_all_by_polling(here(), gm_workspace, ub_workspace, used_cores, is_aiv_only)
+        handshakes.sync_all(here(), gm_workspace, ub_workspace, used_cores, is_aiv_only)
     else:
         sync.sync_all(here(), is_aiv_only and gm_workspace is not False)
 
@@ -56,21 +56,21 @@ def ib_set(
     gm_workspace: GlobalTensor, ub_workspace: LocalTensor, block_idx: int, event_id: int, is_aiv_only: bool = True
 ) -> None:
     """Let the `ib_wait` with the same block and event go on, once all earlier work here has finished."""
-    handshakes.ib_set(here(), gm_workspace, block_idx, event_id, is_aiv_only)
+    handshakes.ib_set(here(), gm_workspace, ub_workspace, block_idx, event_id, is_aiv_only)
 
 
 def ib_wait(
     gm_workspace: GlobalTensor, ub_workspace: LocalTensor, block_idx: int, event_id: int, is_aiv_only: bool = True
 ) -> None:
     """Wait for the `ib_set` with the same block and event."""
-    handshakes.ib_wait(here(), gm_workspace, block_idx, event_id, is_aiv_only)
+    handshakes.ib_wait(here(), gm_workspace, ub_workspace, block_idx, event_id, is_aiv_only)
 
 
 def wait_pre_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
     """Cores take turns in the order of their indices, round after round: wait for the one before."""
-    handshakes.wait_pre_block(here(), gm_workspace)
+    handshakes.wait_pre_block(here(), gm_workspace, ub_workspace)
 
 
 def notify_next_block(gm_workspace: GlobalTensor, ub_workspace: LocalTensor) -> None:
     """End this core's turn."""
-    handshakes.notify_next_block(here(), gm_workspace)
+    handshakes.notify_next_block(here(), gm_workspace, ub_workspace)

@@ -205,17 +205,17 @@ class LocalMemAllocator:
     """Places tensors one after another, without a TPipe."""
 
     def __init__(self, hard: Hardware = Hardware.UB) -> None:
-        self._boundary, self._next = int(ALIGNMENT[hard]), 0
+        self._memory, self._next = hard, 0
 
     def get_cur_addr(self) -> Any:
         """Where the next tensor will start."""
         return scalars.number(self._next, uint32)
 
     def alloc(self, pos: TPosition, data_type: DataType, tile_size: int) -> LocalTensor:
-        """The next `tile_size` elements."""
-        tensor = LocalTensor(data_type, pos, self._next, tile_size)
-        self._next = -(-tensor.end // self._boundary) * self._boundary
-        return tensor
+        """The next `tile_size` elements. As on the card, they follow the last tensor with no padding."""
+        tensor = buffers.allocate(here(), self._memory, data_type, pos, self._next, tile_size)
+        self._next = tensor.end
+        return new(LocalTensor)._become(tensor)
 
 
 def data_cache_clean_and_invalid(entire_type: CacheLine, dst: Any = None, dcci_dst: Any = None) -> None:

@@ -11,12 +11,13 @@ from npusim.ascendc.tokens import LITERAL, Token, authored, blanked, closing, fl
 
 MEMORIES = {"__ubuf__": "UB", "__cbuf__": "L1", "__ca__": "L0A", "__cb__": "L0B", "__cc__": "L0C"}
 BLOCKS = {"__vector__": "0, 1, 0", "__cube__": "1, 0, 0"}
+WORKSPACE = "__kfc_workspace__"
 NARROW = r"(?:::)?(?:std::)?uint(?:8|16)_t"
 FORMS = re.compile(
     rf"""^\#.*|{LITERAL}
     |(?P<kernel>\b__global__\b)
     |(?P<function>\b__(?:aicore|host)__\b|\[\s*(?:host\s*,\s*)?aicore\s*(?:,\s*host\s*)?\])
-    |(?P<kind>\b__(?:vector|cube)__\b|\b__mix__\s*\([^()]*\))
+    |(?P<kind>\b__(?:vector|cube|kfc_workspace)__\b|\b__mix__\s*\([^()]*\))
     |(?P<memory>\b(?:{"|".join(MEMORIES)})\b)
     |(?P<launch><<<(?P<where>[^;]*?)>>>\s*(?=\())
     |(?P<cast>\bstatic_cast\s*<\s*(?P<to1>{NARROW})\s*>|\(\s*(?P<to2>{NARROW})\s*\)(?=\s*[\w(*&~+-])
@@ -129,7 +130,7 @@ def _kernel(text: str, at: int, on_host: bool) -> Iterator[Edit]:
     opening, end = opened[-1].start(), closing(text, body)
     declared, names = [], []
     for number, item in enumerate(split(text, opening + 1, closing(text, opening) - 1)):
-        words = [token[0] for token in item if token[0] not in MEMORIES]
+        words = [token[0] for token in item if token[0] not in (*MEMORIES, WORKSPACE)]
         if words == ["void"]:
             break
         name = _name(words) or f"argument{number}"
@@ -137,6 +138,8 @@ def _kernel(text: str, at: int, on_host: bool) -> Iterator[Edit]:
             yield item[-1].end(), item[-1].end(), f" {name}"
         declared.append(" ".join(words + [name] * (not _name(words))))
         names.append(name + "..." * ("..." in words))
+        if not on_host and any(token[0] == WORKSPACE for token in item):
+            yield body + 1, body + 1, f" ::g_sysWorkspaceReserved = (uint8_t*){name};"
     if on_host:
         capture = ", ".join(["__builtin_FILE()", "__PRETTY_FUNCTION__", *names])
         yield body, end, f"{{ ::npusim::Capture({capture}); {blanked(text[body:end])}}}"

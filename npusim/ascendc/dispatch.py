@@ -25,7 +25,7 @@ class Needs(IntEnum):
 
 _ON_FLAGS: list[Callable[..., Any]] = [
     *(sync.set_flag, sync.wait_flag, sync.pipe_barrier, sync.alloc_event_id, sync.fetch_event_id),
-    *(sync.set_flag_between, sync.wait_flag_between),
+    *(sync.set_flag_between, sync.wait_flag_between, queues.deque_in_place),
     *(sync.release_event_id, queues.alloc_tensor, queues.enque, queues.deque, queues.free_tensor),
 ]
 _ON_REGISTERS: list[Callable[..., Any]] = [buffers.carve, buffers.place, buffers.reinterpret]

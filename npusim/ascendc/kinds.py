@@ -14,6 +14,7 @@ from npusim.runtime.launch import Grid
 
 # By the vendor's KernelMetaType: the cube cores and vector cores of a block, and whether cross-core flags work.
 TASK_TYPES = [(0, 1, False), (1, 0, False), (0, 1, True), (1, 0, True), (1, 1, True), (1, 2, True)]
+KEYED = 100  # added to the type that a kernel states for its tiling key
 MIXES = {(0, 1), (1, 0), (1, 1), (1, 2)}
 MARKS = re.compile(rb"_ZN6npusim(?:\d+Uses(Vector|Cube)Unit|8TaskTypeILi(\d+)E)")
 SYMBOL = np.dtype([("name", "<u4"), ("info", "u1"), ("rest", "V3"), ("value", "<i8"), ("size", "<i8")])
@@ -32,6 +33,7 @@ def grid_of(entries: Mapping[bool, Entry], blocks: int, auto_sync: bool) -> Grid
     else:
         marks = {cube: _marks(entry) for cube, entry in entries.items()}
         stated = sorted(int(mark) for found in marks.values() for mark in found if mark.isdigit())
+        stated = [mark - KEYED for mark in stated if mark >= KEYED] or stated
         cubes = int(b"Cube" in marks.get(True, ()))
         vectors = (1 + cubes) * (b"Vector" in marks.get(False, ()) or not cubes)
         if stated and stated[-1] >= len(TASK_TYPES):

@@ -23,6 +23,7 @@ def launch_kernel(
     arguments: Sequence[bytes | Argument],
     site: Site | None = None,
     auto_sync: bool = True,
+    tiling_key: int | None = None,
 ) -> Run:
     """An argument is the bytes of its parameter, or a tensor for a pointer. `site` is the host's call.
 
@@ -34,5 +35,6 @@ def launch_kernel(
         ONE_AT_A_TIME,
         closing(Running(entries, kinds.grid_of(entries, blocks, auto_sync), arguments, site)) as running,
     ):
+        running.tiling_key = tiling_key
         running.runtime.npusim_catch_signals()
         return Cores(running.launch).run(functools.partial(CppCore, running=running))

@@ -41,12 +41,13 @@ def save_flags(core: Core) -> Hashable:
         for queue in live_queues(core)
     )
     pending = tuple(sorted((flag, tuple(sites)) for flag, sites in core.flags.pending.items() if sites))
-    return pending, tuple(core.flags.taken), queues
+    pools = tuple(pool.was_reset for pool in core.layout.pools) if core.layout else ()  # only Python changes these
+    return pending, tuple(core.flags.taken), queues, pools
 
 
 def load_flags(core: Core, saved: Any) -> None:
     """What `save_flags` gave on a core with the same buffers."""
-    pending, taken, queues = saved
+    pending, taken, queues, _ = saved
     core.flags.pending.clear()
     core.flags.pending.update((flag, list(sites)) for flag, sites in pending)
     core.flags.taken = list(taken)

@@ -34,6 +34,8 @@ class Cores:
         self.running: dict[int, Core] = {}
         self.mailboxes: dict[Hashable, Signal] = {}
         """Words of GM through which cores signal to each other in software."""
+        self.groups: dict[Hashable, Any] = {}
+        """What the cores of each GroupBarrier have signalled."""
         self.known: dict[tuple[bool, Registers], Known] = {}
         self.known_count = 0
         self.queue_views: dict[tuple[Buffer, int, DataType], View] = {}
@@ -84,6 +86,8 @@ class Core(Issuer):
         self.tags: dict[Buffer, int] = {}
         self.system_workspace: Tensor | None = None
         self.uses_cache = self.had_turn = False
+        self.round = 0
+        """Of the cores' turns, as its UB workspace should have it; 0 before it is known."""
         self.at_exit: list[Callable[[], None]] = []
         self.library: dict[type, Any] = {}
         """The objects of the high-level library, one of each class. No single instruction depends on them."""

@@ -37,6 +37,12 @@ class Counters:
         """By senders, receivers and flag id."""
         self.waiting: dict[int, tuple[int, int]] = {}
         """By core: the flag id, and the site."""
+        self.unawaited: dict[tuple[int, int], deque[tuple[int, int]]] = defaultdict(deque)
+        """By core and flag id: the mode and site of each of its own sets that it has yet to wait for."""
+        self.last_waits: dict[tuple[int, int], int] = {}
+        """The site, by core and flag id."""
+        self.passed_by: dict[int, list[int]] = defaultdict(list)
+        """By cube core: the sites at which it has passed a barrier of the vector cores."""
         self.spinning_at: dict[int, int] = {}
         self._signals = self._slots = 0
         self._free_slots: list[int] = []
@@ -52,6 +58,29 @@ class Counters:
         if mode == 1:
             return vectors, vectors
         return (cube, vectors) if core.cube else (vectors, cube)
+
+    def note_mode(self, core: Issuer, flag_id: int, mode: int, receives: bool) -> None:
+        """The core is about to set the flag. It may change the mode only once its earlier sets are waited for."""
+        unawaited = self.unawaited[core.id, flag_id]
+        if unawaited and (earlier := unawaited[-1])[0] != mode:
+            said = mention(earlier[1], "earlier-set")
+            core.error("cross-core-sync.mode-change", said, flag_id=flag_id, mode=mode, earlier=earlier[0])
+        if receives:
+            unawaited.append((mode, core.site))
+
+    def post(self, core: Issuer, takers: int = 1) -> Signal:
+        """A signal in software, after the core's earlier stores. Nobody knows yet which cores will `take` it."""
+        if Pipe.MTE3 in core.stalled:
+            core.report_stall()
+        self.set(core, Pipe.MTE3, SOFTWARE, (core.id,), (core.id,))
+        signal = self.raised[core.id, SOFTWARE].pop()
+        signal.waits_left = takers
+        return signal
+
+    def take(self, core: Issuer, signal: Signal) -> None:
+        """The core goes on after what came before that signal."""
+        self.raised[core.id, SOFTWARE].appendleft(signal)
+        self.wait(core, SOFTWARE)
 
     def set(self, core: Issuer, pipe: Pipe, flag_id: int, senders: Sequence[int], receivers: Sequence[int]) -> None:
         """`core` is one of the senders."""
@@ -81,7 +110,9 @@ class Counters:
         if not raised:
             self.waiting[core.id] = flag_id, core.site
             self.launch.scheduler.block()
-        signal = raised.popleft()
+        signal, self.last_waits[core.id, flag_id] = raised.popleft(), core.site
+        if unawaited := self.unawaited.get((core.id, flag_id)):
+            unawaited.popleft()
         fields = flag_id, signal.id, len(signal.senders), signal.slot
         core.emit(Pipe.S, CROSS.pack(Op.CROSS_WAIT, Pipe.S, 0, 0, 0, 0, *fields))
         signal.waits_left -= 1
@@ -103,6 +134,7 @@ class Counters:
         """No core can go on."""
         if all_ended:
             self._report_leftovers()
+            self._report_passes()
             return
         for core in self.launch.scheduler.spinning:
             fault = Fault("cross-core-sync.endless-loop", {}, [mention(self.spinning_at[core])])
@@ -127,14 +159,24 @@ class Counters:
         fields = {"count": len(self.waiting), "finished": [names[core] for core in self.launch.scheduler.finished]}
         self.launch.report(Fault("cross-core-sync.deadlock", fields, mentions), Effect.FATAL)
 
+    def _report_passes(self) -> None:
+        """By the manual, cube cores take no part in such a barrier. In the library's source they meet each other."""
+        passes = [self.passed_by[core] for core in self.launch.cores_of_kind(True)]
+        if len(set(map(len, passes))) > 1:
+            site = max(passes, key=len)[-1]
+            self.launch.report(Fault("cross-core-sync.some-cubes", {}, [mention(site)], severity="note"))
+
     def _report_leftovers(self) -> None:
         """The counters are not cleared between launches, so a set that no wait took releases a wait of the next."""
         names = self.names
         for (core, flag_id), signals in self.raised.items():
             if signals:
                 fields = {"flag_id": flag_id, "count": len(signals), "limit": COUNTER_LIMIT}
-                site = next(iter(signals[-1].sets.values()))
-                self.launch.report(Fault("cross-core-sync.left-raised", fields, [mention(site)]), core=names[core])
+                mentions = [mention(next(iter(signals[-1].sets.values())))]
+                if waited := self.last_waits.get((core, flag_id)):
+                    mentions.append(mention(waited, "waits-less-often"))
+                fault = Fault("cross-core-sync.left-raised", fields | {"waits": bool(waited)}, mentions)
+                self.launch.report(fault, core=names[core])
         for (senders, _, flag_id), signals in self.forming.items():
             if signals:
                 sets, (core, site) = signals[-1].sets, next(iter(signals[-1].sets.items()))

@@ -92,6 +92,9 @@ class Queue:
     queued: deque[Slot] = field(default_factory=deque)
     last: int = -1
     """The place in the ring of the buffer that was handed out last."""
+    pool: "Pool | None" = None
+    per_vector_core: bool = False
+    """Each vector core of the block has a set of its buffers in L1."""
 
 
 @dataclass(slots=True, eq=False)
@@ -114,6 +117,8 @@ class Pool:
     end: int = 0
     count: int = 0
     queues: list[Queue] = field(default_factory=list)
+    was_reset: int = 0
+    """The site of its last reset, unless it has been given memory since. The card's pool then starts at address 0."""
 
 
 @dataclass(slots=True, eq=False)

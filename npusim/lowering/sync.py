@@ -4,11 +4,9 @@ from operator import index
 
 from npusim.isa.machine import CUBE_PIPES, EVENT_IDS, VECTOR_PIPES, Pipe
 from npusim.lowering.core import Core
-from npusim.lowering.counters import SOFTWARE
 from npusim.lowering.enums import HardEvent, PipeID
 from npusim.lowering.fields import narrow
 from npusim.lowering.issuer import Flag
-from npusim.lowering.tensors import Tensor
 
 EVENTS = {event: (Pipe[event.name.split("_")[0]], Pipe[event.name.split("_")[1]]) for event in HardEvent}
 PIPES = {PipeID[f"PIPE_{pipe.name}"]: pipe for pipe in Pipe}
@@ -84,10 +82,14 @@ def fetch_event_id(core: Core, event: HardEvent) -> int:
 
 def release_event_id(core: Core, event: HardEvent, event_id: int) -> None:
     """The id is free again."""
-    core.flags.release((*EVENTS[event], narrow(core, "id", event_id, 3)))
+    flag = *EVENTS[event], narrow(core, "id", event_id, 3)
+    if not core.flags.is_taken(flag):
+        core.warn("event.not-allocated", flag=flag)
+    core.flags.release(flag)
 
 
-def _require_all_running(core: Core, hardware: bool) -> None:
+def require_all_running(core: Core, hardware: bool) -> None:
+    """Cores can meet only if all run at once. `hardware`: by the cross-core flags, which not every kernel has."""
     grid, chip = core.launch.grid, core.chip
     most = chip.cube_cores if grid.cubes_per_block else chip.vector_cores
     if grid.blocks > most:
@@ -101,12 +103,15 @@ def _signal(core: Core, mode: int, pipe: Pipe, flag_id: int) -> None:
     if core.id not in senders or not receivers:
         core.fault("cross-core-sync.mode", mode=mode, cube=core.cube)
     else:
+        if mode == 1 and not core.launch.grid.cubes_per_block:
+            core.note("cross-core-sync.mode-without-cube")
+        core.counters.note_mode(core, flag_id, mode, core.id in receivers)
         core.counters.set(core, pipe, flag_id, senders, receivers)
 
 
 def cross_core_set_flag(core: Core, flag_id: int, mode: int, pipe: PipeID) -> None:
     """Report once all earlier work on `pipe` has finished."""
-    _require_all_running(core, True)
+    require_all_running(core, True)
     if index(mode) not in (0, 1, 2):
         core.fatal("argument.cross-core-mode", mode=mode)
     if pipe not in REPORTERS or PIPES[pipe] not in core.pipes:
@@ -116,17 +121,19 @@ def cross_core_set_flag(core: Core, flag_id: int, mode: int, pipe: PipeID) -> No
 
 def cross_core_wait_flag(core: Core, flag_id: int) -> None:
     """Issue nothing more until the counter is above 0, then lower it."""
-    _require_all_running(core, True)
+    require_all_running(core, True)
     core.counters.wait(core, narrow(core, "flag_id", flag_id, 4))
 
 
 def sync_all(core: Core, vectors_only: bool) -> None:
     """A barrier of all vector cores, or of all cores, by the cross-core flags."""
-    _require_all_running(core, True)
+    require_all_running(core, True)
     counters, vectors = core.counters, core.launch.cores_of_kind(False)
     core.flags.barrier(Pipe.ALL)
     if vectors_only:
-        if not core.cube:
+        if core.cube:
+            counters.passed_by[core.id].append(core.site)
+        else:
             _signal(core, 0, Pipe.MTE3, 14)
             counters.wait(core, 14)
     elif core.cube:
@@ -139,19 +146,3 @@ def sync_all(core: Core, vectors_only: bool) -> None:
     else:
         _signal(core, 2, Pipe.MTE3, 12)
         counters.wait(core, 13)
-
-
-def sync_all_by_polling(core: Core, in_gm: Tensor, in_ub: Tensor, used_cores: int, vectors_only: bool) -> None:
-    """A barrier of the vector cores, which the vendor's library makes of words in GM."""
-    _require_all_running(core, False)
-    if core.cube:
-        return
-    core.flags.barrier(Pipe.ALL)
-    vectors = core.launch.cores_of_kind(False)
-    members = vectors[: index(used_cores) or (core.launch.grid.blocks if vectors_only else len(vectors))]
-    for tensor, rule in ((in_gm, "global-overrun.sync-workspace"), (in_ub, "local-overrun.sync-workspace")):
-        if tensor.view.buffer.end - tensor.address < 32 * len(members):
-            core.fault(rule, tensor=tensor, cores=len(members))
-    if core.id in members:
-        core.counters.set(core, Pipe.MTE3, SOFTWARE, members, members)
-        core.counters.wait(core, SOFTWARE)

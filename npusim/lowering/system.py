@@ -2,9 +2,15 @@
 
 from npusim.isa.machine import Pipe
 from npusim.lowering.core import Core
+from npusim.lowering.enums import MemDsbT
 from npusim.lowering.tensors import Tensor
 
-MESSAGE_BYTES = 128  # at the top of L1, which the vendor's library keeps for itself
+MESSAGE_BYTES = 128  # at the top of L1 and of UB, which the vendor's library keeps for itself
+VECTOR_WAITS = {
+    MemDsbT.DDR: (Pipe.MTE2, Pipe.MTE3),
+    **dict.fromkeys((MemDsbT.UB, MemDsbT.ALL), (Pipe.V, Pipe.MTE2, Pipe.MTE3)),
+}
+CUBE_WAITS = dict.fromkeys((MemDsbT.DDR, MemDsbT.ALL), (Pipe.MTE2, Pipe.MTE3, Pipe.FIX))
 
 
 def usable_l1(core: Core) -> int:
@@ -48,9 +54,10 @@ def get_sys_workspace(core: Core) -> Tensor:
     return core.system_workspace
 
 
-def data_sync_barrier(core: Core) -> None:
-    """Wait until all earlier accesses to memory have finished."""
-    core.flags.barrier(Pipe.ALL)
+def data_sync_barrier(core: Core, memories: MemDsbT) -> None:
+    """The scalar unit waits for the pipes that can reach GM, UB or both."""
+    for pipe in (CUBE_WAITS if core.cube else VECTOR_WAITS).get(memories, ()):
+        core.flags.order(pipe, Pipe.S)
 
 
 def trap(core: Core) -> None:

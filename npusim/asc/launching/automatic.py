@@ -39,7 +39,9 @@ class LocalTensorAuto(LocalTensor):
 
 def _pipe(core: PythonCore) -> TPipe:
     if core.layout is None:
-        TPipe()._implicit = True
+        pipe = object.__new__(TPipe)  # pyasc makes it at the kernel's start, so it must not reset the modes now
+        pipe._open(core)
+        pipe._implicit = True
     return core.objects[TPipe]
 
 

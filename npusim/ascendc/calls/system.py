@@ -7,3 +7,8 @@ from npusim.lowering import system
 def identity(core: CppCore) -> tuple[int, int, int, int]:
     """Its block and the number of blocks, then the same for the cores of its kind in the block."""
     return core.name.block, core.launch.grid.blocks, system.sub_block_index(core), system.task_ratio(core)
+
+
+def workspace_unset(core: CppCore, assumed: bool) -> None:
+    """`assumed`: the call names the workspace, which is then taken for the system's as an operator's build would."""
+    (core.note if assumed else core.warn)("undefined.workspace-pointer", assumed=assumed)

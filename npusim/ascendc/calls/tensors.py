@@ -67,3 +67,8 @@ def tag(core: CppCore, tensor: Tensor) -> int:
 def l2_hint(core: CppCore, bypass_l2: int, mode: CacheMode, accesses: CacheRwMode) -> int:
     """A GlobalTensor's hint after this one."""
     return scalar.l2_hint(bypass_l2, mode, accesses)
+
+
+def outside_list(core: CppCore, what: str, index: int, count: int) -> None:
+    """A list of tensors, or a tensor's shape, has only `count` of `what`."""
+    core.fatal("argument.list-index", what=what, index=index, count=count)

@@ -1,7 +1,7 @@
-// The named figures that operators use.
+// The figures and rounding functions that operators use.
 #pragma once
 
-#include "npusim/prelude.h"
+#include "npusim/types.h"
 
 // What a kernel may fill, in bytes.
 constexpr uint64_t ASC_UB_SIZE = 192 * 1024 - 256, ASC_L1_SIZE = 512 * 1024 - 256, ASC_BT_SIZE = 1024;
@@ -45,7 +45,7 @@ constexpr int32_t DEFAULT_BLK_STRIDE = 1, DEFAULT_REDUCE_DST_REP_STRIDE = 1;
 constexpr uint8_t DEFAULT_REPEAT_STRIDE = 8, HALF_DEFAULT_REPEAT_STRIDE = 4, ONE_FOURTH_DEFAULT_REPEAT_STRIDE = 2;
 
 // Masks.
-constexpr uint64_t FULL_MASK = ~0ULL;
+constexpr uint64_t FULL_MASK = ~0ULL, MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {0, 0};
 constexpr int32_t FULL_MASK_LEN = 128, HALF_MASK_LEN = 64;
 constexpr uint16_t MAX_HALF_MASK_LEN = 64;
 
@@ -55,5 +55,12 @@ constexpr uint8_t PAD_SIZE = 4, FIXPIPE_DEQ_TENSOR_SIZE = 16;
 
 constexpr int32_t HALF_FACTOR = 2, DOUBLE_FACTOR = 2, QUE_MAX_EVENT = 8;
 constexpr uint16_t AIV_CORE_NUM = 50;
+
+// As on the card, these cut their arguments to 32 bits.
+constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
+constexpr uint32_t ConstCeil(uint32_t a, uint32_t b) { return DivCeil(a, b); }
+constexpr uint32_t Ceil(uint32_t a, uint32_t b) { return DivCeil(a, b); }
+constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return b * DivCeil(a, b); }
+constexpr int32_t CeilDivision(int32_t num1, int32_t num2) { return num2 == 0 ? 0 : (num1 + num2 - 1) / num2; }
 
 } // namespace AscendC

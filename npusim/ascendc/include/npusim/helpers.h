@@ -1,4 +1,4 @@
-// The small functions, traits and macros that operators use.
+// The small traits and macros that operators use.
 #pragma once
 
 #include "npusim/constants.h"
@@ -21,13 +21,6 @@
 #endif
 
 namespace AscendC {
-
-// As on the card, these cut their arguments to 32 bits.
-constexpr uint32_t DivCeil(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
-constexpr uint32_t ConstCeil(uint32_t a, uint32_t b) { return DivCeil(a, b); }
-constexpr uint32_t Ceil(uint32_t a, uint32_t b) { return DivCeil(a, b); }
-constexpr uint32_t AlignUp(uint32_t a, uint32_t b) { return b * DivCeil(a, b); }
-constexpr int32_t CeilDivision(int32_t num1, int32_t num2) { return num2 == 0 ? 0 : Std::ceil_division(num1, num2); }
 
 template <class T, T v>
 using IntegralConstant = Std::integral_constant<T, v>;

@@ -11,6 +11,7 @@
 #define __vector__ __vector__
 #define __cube__ __cube__
 #define __mix__(cubes, vectors) __mix__(cubes, vectors)
+#define __kfc_workspace__ __kfc_workspace__
 #define __ubuf__ __ubuf__
 #define __cbuf__ __cbuf__
 #define __ca__ __ca__
@@ -21,7 +22,14 @@
 #define __gm__
 #define __fbuf__
 #define __schedmode__(mode)
-#define __kfc_workspace__
 #define __BLOCK_LOCAL__
 #define __forceinline__ inline
+#define __in_pipe__(...)
+#define __out_pipe__(...)
+#define __inout_pipe__(...)
+#define __sync_alias__
+#define __disable_kernel_type_autoinfer__
 #define GM_ADDR uint8_t*
+
+// The parameter that is marked __kfc_workspace__, or what the kernel has set.
+inline uint8_t* g_sysWorkspaceReserved = nullptr;

@@ -3,6 +3,7 @@
 
 #include <assert.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "npusim/tensors.h"
 
@@ -84,6 +85,54 @@ extern "C" inline void __assert_fail(const char* condition, const char*, unsigne
 #define ascendc_assert(...) void(0)
 #endif
 
+// As on the card, only a build with ASCENDC_DEBUG checks these.
+#ifdef ASCENDC_DEBUG
+#define ASCENDC_ASSERT(condition, ...) ascendc_assert(condition)
+#else
+#define ASCENDC_ASSERT(...)
+#endif
+#define ASCENDC_DEBUG_ASSERT(...) ASCENDC_ASSERT(__VA_ARGS__)
+#ifndef ASSERT
+#define ASSERT(...) ASCENDC_ASSERT(__VA_ARGS__)
+#endif
+#define KERNEL_LOG(...)
+#define DEBUG_CODE(...)
+
+// Marks for the card's profiler. npusim times every instruction.
+#define TRACE_START(...)
+#define TRACE_STOP(...)
+inline void asc_prof_start() {}
+inline void asc_prof_stop() {}
+
+inline void asc_time_stamp([[maybe_unused]] uint32_t desc_id)
+{
+#ifdef ASCENDC_TIME_STAMP_ON
+    npusim::Call("printing.print_time_stamp", desc_id);
+#endif
+}
+
+#ifdef __NPU_DEVICE__
+inline uint64_t clock() __attribute__((enable_if(true, "")))
+{
+    return npusim::Call("system.system_cycle").As<uint64_t>();
+}
+#endif
+
+#define NPUSIM_DUMP(name, memory) \
+    template <class T> \
+    void name(T* input, uint32_t desc, uint32_t dump_size) \
+    { \
+        if constexpr (NPUSIM_PRINTS) { \
+            npusim::Call("printing.dump_tensor", npusim::Pointer<T>{input, memory}, desc, dump_size); \
+        } \
+    }
+NPUSIM_DUMP(asc_dump, nullptr)
+NPUSIM_DUMP(asc_dump_gm, "GM")
+NPUSIM_DUMP(asc_dump_ubuf, "UB")
+NPUSIM_DUMP(asc_dump_l1buf, "L1")
+NPUSIM_DUMP(asc_dump_cbuf, "L0C")
+#undef NPUSIM_DUMP
+
 template <class... Values>
 void PRINTF(const char* format, Values... values)
 {
@@ -109,11 +158,6 @@ void DumpAccChkPoint(const Tensor<T>& tensor, uint32_t index, uint32_t countOff,
     DumpTensor(tensor[countOff], index, dumpSize);
 }
 
-inline void PrintTimeStamp([[maybe_unused]] uint32_t descId)
-{
-#ifdef ASCENDC_TIME_STAMP_ON
-    npusim::Call("printing.print_time_stamp", descId);
-#endif
-}
+inline void PrintTimeStamp(uint32_t descId) { asc_time_stamp(descId); }
 
 } // namespace AscendC

@@ -35,12 +35,12 @@ public:
     void WaitFlag(TEventID id) { npusim::Call("sync.wait_flag_between", src, dst, id); }
 };
 
-enum class MemDsbT { ALL, DDR, UB, SEQ };
+NPUSIM_ENUM(MemDsbT, uint8_t, ALL, DDR, UB, SEQ)
 
 template <MemDsbT arg0>
 void DataSyncBarrier()
 {
-    npusim::Call("system.data_sync_barrier");
+    npusim::Call("system.data_sync_barrier", arg0);
 }
 
 } // namespace AscendC

@@ -1,7 +1,16 @@
 // Which core this is, the constants of its chip, and the calls that belong to no family.
 #pragma once
 
+#include "npusim/constants.h"
 #include "npusim/tensors.h"
+
+inline uint8_t* GetSysWorkSpacePtr()
+{
+    if (g_sysWorkspaceReserved == nullptr) {
+        npusim::Call("ascendc.system.workspace_unset", false);
+    }
+    return g_sysWorkspaceReserved;
+}
 
 namespace AscendC {
 
@@ -12,7 +21,7 @@ inline int64_t GetSubBlockNum() { return npusim::sub_block_count; }
 inline int64_t GetTaskRatio() { return npusim::sub_block_count; }
 inline int64_t GetTaskRation() { return GetTaskRatio(); }
 
-constexpr int16_t GetDataBlockSizeInBytes() { return 32; }
+constexpr int16_t GetDataBlockSizeInBytes() { return ONE_BLK_SIZE; }
 inline void GetArchVersion(uint32_t& coreVersion) { coreVersion = 0x220; }
 inline int64_t GetSystemCycle() { return npusim::Call("system.system_cycle").As<int64_t>(); }
 __attribute__((noinline)) inline int64_t GetProgramCounter() { return (int64_t)__builtin_return_address(0); }
@@ -39,6 +48,35 @@ void WaitPreTaskEnd()
 {
     static_assert(!FORCE, "npusim does not support it: WaitPreTaskEnd with FORCE needs a SuperKernel");
 }
+
+template <class... A>
+void CheckLocalMemoryIA(A&&...) NPUSIM_UNSUPPORTED("it checks every access itself, and has no watchpoints");
+template <class... A>
+void GetUBSizeInBytes(A&&...) NPUSIM_UNSUPPORTED("the 910B lacks it; use TOTAL_UB_SIZE");
+template <class... A>
+void GetRuntimeUBSize(A&&...) NPUSIM_UNSUPPORTED("the 910B lacks it; use TOTAL_UB_SIZE");
+template <class... A>
+void GetVecLen(A&&...) NPUSIM_UNSUPPORTED("the 910B lacks it; use ONE_REPEAT_BYTE_SIZE");
+template <class... A>
+void AllocMutexID(A&&...) NPUSIM_UNSUPPORTED("the 910B has no mutexes; use SetFlag and WaitFlag");
+template <class... A>
+void ReleaseMutexID(A&&...) NPUSIM_UNSUPPORTED("the 910B has no mutexes; use SetFlag and WaitFlag");
+class NPUSIM_UNSUPPORTED("the 910B has no mutexes; use SetFlag and WaitFlag") Mutex;
+
+inline void SetSysWorkspaceForce(uint8_t* workspace) { g_sysWorkspaceReserved = workspace; }
+inline void SetSysWorkspace(uint8_t* workspace)
+{
+    SetSysWorkspaceForce(g_sysWorkspaceReserved != nullptr ? g_sysWorkspaceReserved : workspace);
+}
+inline uint8_t* GetUserWorkspace(uint8_t* workspace)
+{
+    if (g_sysWorkspaceReserved == nullptr) {
+        npusim::Call("ascendc.system.workspace_unset", true);
+        SetSysWorkspace(workspace);
+    }
+    return g_sysWorkspaceReserved + RESERVED_WORKSPACE;
+}
+using ::GetSysWorkSpacePtr;
 
 enum class EngineType : int32_t { AIC = 1, AIV = 2 };
 

@@ -1,7 +1,7 @@
 // GlobalTensor and LocalTensor.
 #pragma once
 
-#include "npusim/positions.h"
+#include "npusim/layouts.h"
 
 namespace AscendC {
 
@@ -47,26 +47,14 @@ struct ShapeInfo {
     }
 };
 
-inline int GetShapeSize(const ShapeInfo& shapeInfo)
+inline uint64_t GetShapeSize(const ShapeInfo& shapeInfo)
 {
-    int size = 1;
+    uint64_t size = 1;
     for (int i = 0; i < shapeInfo.shapeDim; ++i) {
-        size *= static_cast<int>(shapeInfo.shape[i]);
+        size *= shapeInfo.shape[i];
     }
     return size;
 }
-
-// The type of a tensor's elements.
-template <class T, class = void>
-struct Primitive {
-    using Type = T;
-};
-template <class T>
-struct Primitive<T, std::void_t<typename T::LiteType>> {
-    using Type = typename T::LiteType;
-};
-template <class T>
-using PrimT = typename Primitive<T>::Type;
 
 using TTagType = int32_t;
 using TBufHandle = uint8_t*;
@@ -79,7 +67,7 @@ struct TBuffAddr {
 };
 
 template <class T>
-class GlobalTensor {
+class GlobalTensor : public BaseTensorTraitTensor<T> {
 public:
     using PrimType = PrimT<T>;
 
@@ -121,11 +109,9 @@ public:
 
     GlobalTensor operator[](uint64_t offset) const
     {
-        GlobalTensor part;
+        GlobalTensor part = *this;
         part.address_ = GetPhyAddr(offset);
         part.bufferSize_ = bufferSize_ > offset ? bufferSize_ - offset : 0;
-        part.view_ = view_;
-        part.bypassL2_ = bypassL2_;
         return part;
     }
 
@@ -167,13 +153,25 @@ private:
 };
 
 template <class T>
-class LocalTensor {
+class LocalTensor : public BaseTensorTraitTensor<T> {
 public:
     using PrimType = PrimT<T>;
 
     LocalTensor() = default;
     LocalTensor(TPosition pos, uint32_t addr, uint32_t tileSize)
         : LocalTensor(npusim::Call("buffers.place", npusim::Type<PrimType>{}, pos, addr, tileSize), pos)
+    {
+    }
+    // For a TensorTrait.
+    template <class U, std::enable_if_t<is_layout_v<U>, int> = 0>
+    LocalTensor(uint32_t addr, const U& layout) : LocalTensor(T::tPos, addr, layout.GetSize())
+    {
+        if constexpr (std::is_same_v<U, typename T::LiteLayoutType>) {
+            this->SetTensorTrait(layout);
+        }
+    }
+    template <class Trait = T, std::enable_if_t<is_tensorTrait_v<Trait>, int> = 0>
+    LocalTensor(uint32_t addr) : LocalTensor(addr, typename Trait::LiteLayoutType{})
     {
     }
     // From a call that has returned a tensor or a view.
@@ -221,7 +219,7 @@ public:
 
     LocalTensor operator[](uint32_t offset) const
     {
-        LocalTensor part = As<T>();
+        LocalTensor part = *this;
         const uint32_t skipped = BytesOf(offset);
         part.address_.bufferAddr += skipped;
         part.address_.dataLen = address_.dataLen > skipped ? address_.dataLen - skipped : 0;
@@ -260,6 +258,10 @@ public:
     TTagType GetUserTag() const { return npusim::Call("ascendc.tensors.tag", *this).template As<TTagType>(); }
     void SetShapeInfo(const ShapeInfo& shapeInfo) { shapeInfo_ = shapeInfo; }
     ShapeInfo GetShapeInfo() const { return shapeInfo_; }
+
+    void Print(uint32_t len = 0) const NPUSIM_UNSUPPORTED("only the vendor's CPU build has it; use DumpTensor");
+    template <class Name>
+    int32_t ToFile(const Name&) const NPUSIM_UNSUPPORTED("only the vendor's CPU build has it; use DumpTensor");
 
     // The same bytes as another type, under the same name. It makes no call.
     template <class U>
