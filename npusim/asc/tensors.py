@@ -10,13 +10,13 @@ from npusim.asc.python import scalars
 from npusim.asc.python.core import here
 from npusim.asc.shapes import ShapeInfo
 from npusim.check.faults import mention
-from npusim.isa.machine import ALIGNMENT, Space
+from npusim.isa.machine import Space
 from npusim.isa.stream import View
 from npusim.lowering import buffers, scalar
 from npusim.lowering import tensors as lowered
 from npusim.lowering.dtypes import BY_CODE, DataType, int32, uint32, uint64
 from npusim.lowering.enums import CacheLine, CacheMode, CacheRwMode, DcciDst, Hardware, TPosition
-from npusim.lowering.tensors import bytes_of, size_of, tensor_of
+from npusim.lowering.tensors import bytes_of, new, size_of, tensor_of
 
 GM = Space.GM
 

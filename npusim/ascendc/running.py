@@ -37,6 +37,7 @@ class Running:
         entry = next(iter(entries.values()))
         self.entries, self.runtime = entries, entry.image.runtime
         self.numbering, self.effects = Numbering(), 0
+        self.tiling_key: int | None = None
         self.origins: dict[Buffer, int] = {}
         """For a buffer in GM, the pointer that its address 0 has."""
         self._buffers: dict[addresses.Region, Buffer | None] = {}

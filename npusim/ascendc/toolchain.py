@@ -48,7 +48,8 @@ def identity() -> str:
 
 def preprocess(source: Path, options: Sequence[str]) -> str:
     """The text, with line markers. Bytes that are not UTF-8 pass through."""
-    return _clang(["-std=c++17", "-E", "-w", "-isystem", str(INCLUDE), *options, "-x", "c++", str(source)])
+    folders = [f"-isystem{folder}" for folder in (INCLUDE, INCLUDE / "basic_api")]
+    return _clang(["-std=c++17", "-E", "-w", *folders, *options, "-x", "c++", str(source)])
 
 
 def compile_text(text: str, options: Sequence[str], output: Path) -> None:

@@ -43,6 +43,8 @@ class Counters:
         """The site, by core and flag id."""
         self.passed_by: dict[int, list[int]] = defaultdict(list)
         """By cube core: the sites at which it has passed a barrier of the vector cores."""
+        self.left_in_gm: set[Signal] = set()
+        """The signals in software that would outlive the launch, if no core took them."""
         self.spinning_at: dict[int, int] = {}
         self._signals = self._slots = 0
         self._free_slots: list[int] = []
@@ -79,6 +81,7 @@ class Counters:
 
     def take(self, core: Issuer, signal: Signal) -> None:
         """The core goes on after what came before that signal."""
+        self.left_in_gm.discard(signal)
         self.raised[core.id, SOFTWARE].appendleft(signal)
         self.wait(core, SOFTWARE)
 
@@ -177,6 +180,10 @@ class Counters:
                     mentions.append(mention(waited, "waits-less-often"))
                 fault = Fault("cross-core-sync.left-raised", fields | {"waits": bool(waited)}, mentions)
                 self.launch.report(fault, core=names[core])
+        for signal in sorted(self.left_in_gm, key=lambda signal: signal.id):
+            ((core, site),) = signal.sets.items()
+            fault = Fault("cross-core-sync.left-in-workspace", {}, [mention(site)], severity="warning")
+            self.launch.report(fault, core=names[core])
         for (senders, _, flag_id), signals in self.forming.items():
             if signals:
                 sets, (core, site) = signals[-1].sets, next(iter(signals[-1].sets.items()))

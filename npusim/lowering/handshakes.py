@@ -89,9 +89,11 @@ def _until(core: Core, mailbox: Mailbox, full: bool) -> None:
         core.counters.spin(core)
 
 
-def _post(core: Core, slot: Tensor) -> None:
+def _post(core: Core, slot: Tensor, awaited: bool) -> None:
     _until(core, mailbox := (slot.view.buffer.memory, slot.address), False)
-    core.cores.mailboxes[mailbox] = core.counters.post(core)
+    signal = core.cores.mailboxes[mailbox] = core.counters.post(core)
+    if awaited:
+        core.counters.left_in_gm.add(signal)
     core.launch.scheduler.pause()  # so that those who spin see that something has changed
 
 
@@ -115,7 +117,8 @@ def _slot_of_event(core: Core, in_gm: Tensor, in_ub: Tensor, block: int, event: 
 def ib_set(core: Core, in_gm: Tensor, in_ub: Tensor, block: int, event: int, vectors_only: bool) -> None:
     """Let the `ib_wait` with the same block and event go on, once all earlier work here has finished."""
     if not core.cube:
-        _post(core, _slot_of_event(core, in_gm, in_ub, block, event, vectors_only))
+        slot = _slot_of_event(core, in_gm, in_ub, block, event, vectors_only)
+        _post(core, slot, awaited=True)
 
 
 def ib_wait(core: Core, in_gm: Tensor, in_ub: Tensor, block: int, event: int, vectors_only: bool) -> None:
@@ -178,4 +181,4 @@ def notify_next_block(core: Core, in_gm: Tensor, in_ub: Tensor) -> None:
     _read_round(core, in_ub, blocks := _enter_turn(core, in_gm, in_ub))
     fills.fill(core, "duplicate", in_ub[core.name.number * WORDS :], core.round, WORDS)
     _write_round(core, in_ub, blocks, core.round + 1)
-    _post(core, in_gm[(core.name.number + 1) % blocks * WORDS :])
+    _post(core, in_gm[(core.name.number + 1) % blocks * WORDS :], awaited=False)

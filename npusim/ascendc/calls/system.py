@@ -1,6 +1,7 @@
-"""Which core this is."""
+"""Which core this is, and what its launch has set."""
 
 from npusim.ascendc.core import CppCore
+from npusim.ascendc.dispatch import Needs, needs
 from npusim.lowering import system
 
 
@@ -12,3 +13,11 @@ def identity(core: CppCore) -> tuple[int, int, int, int]:
 def workspace_unset(core: CppCore, assumed: bool) -> None:
     """`assumed`: the call names the workspace, which is then taken for the system's as an operator's build would."""
     (core.note if assumed else core.warn)("undefined.workspace-pointer", assumed=assumed)
+
+
+@needs(Needs.REGISTERS)
+def tiling_key(core: CppCore) -> int:
+    """The one that the host has set."""
+    if core.running.tiling_key is None:
+        core.fatal("undefined.tiling-key")
+    return core.running.tiling_key

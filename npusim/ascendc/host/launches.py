@@ -105,15 +105,15 @@ def _bytes(card: Card, parameter: Parameter, value: Any) -> bytes:
 def _submit(card: Card, entries: Entries, arguments: Sequence[bytes], blocks: int, stream: Lane) -> None:
     if not 1 <= blocks <= MOST_BLOCKS:
         card.refuse("argument.block-count", blocks=blocks, most=MOST_BLOCKS)
-    name = next(iter(entries.values())).name
-    streams.submit(card, stream, Task(name, card.site, lambda lane: _launch(card, entries, arguments, blocks, lane)))
+    name, key = next(iter(entries.values())).name, card.settings.get("tiling key")
+    streams.submit(card, stream, Task(name, card.site, lambda lane: _launch(card, entries, arguments, blocks, key, lane)))
 
 
-def _launch(card: Card, entries: Entries, arguments: Sequence[bytes], blocks: int, lane: Lane) -> None:
+def _launch(card: Card, entries: Entries, arguments: Sequence[bytes], blocks: int, key: int | None, lane: Lane) -> None:
     for block in card.blocks.values():
         block.allocation.use, block.allocation.doubts = None, []
     shared.send(card)
-    run = launch_kernel(entries, blocks, arguments, card.site)
+    run = launch_kernel(entries, blocks, arguments, card.site, key)
     shared.fetch(card)
     lane.time_us += run.time_us or 0.0
     lane.failed |= not run.finished

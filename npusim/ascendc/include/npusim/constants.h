@@ -51,7 +51,9 @@ constexpr uint16_t MAX_HALF_MASK_LEN = 64;
 
 // The cube unit.
 constexpr int32_t BLOCK_CUBE = 16, CUBE_MAX_SIZE = BLOCK_CUBE * BLOCK_CUBE, BYTE_PER_FRACTAL = 512;
-constexpr uint8_t PAD_SIZE = 4, FIXPIPE_DEQ_TENSOR_SIZE = 16;
+constexpr uint16_t VALUE_512 = 512;
+constexpr uint32_t MAX_SLICE_SIZE = 6 * 256;
+constexpr uint8_t FIXPIPE_DEQ_TENSOR_SIZE = 16;
 
 constexpr int32_t HALF_FACTOR = 2, DOUBLE_FACTOR = 2, QUE_MAX_EVENT = 8;
 constexpr uint16_t AIV_CORE_NUM = 50;

@@ -139,7 +139,17 @@ void PRINTF(const char* format, Values... values)
     npusim::Print(format, values...);
 }
 
+inline void GetCannVersion(char*& versionStr, uint64_t& version, uint64_t& timeStamp)
+{
+    versionStr = const_cast<char*>("npusim");
+    version = timeStamp = 0;
+}
+
 namespace AscendC {
+
+// The card collects what is printed in this buffer. Here it appears at once.
+inline void InitDump(bool, uint32_t) {}
+inline void InitDump(bool, uint8_t*, uint32_t) {}
 
 using ::printf;
 using ::PRINTF;

@@ -1,0 +1,1 @@
+#include "npusim/basic.h"
