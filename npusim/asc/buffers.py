@@ -48,7 +48,7 @@ class TQueBind:
         self._queue = queues.bound_queue(here(), src, dst, depth, mask)
 
     def alloc_tensor(self, dtype: DataType | None = None, *, tensor: LocalTensor | None = None) -> LocalTensor:
-        """The next free buffer, round-robin. A queue of depth 0 takes a tensor instead of a type, and points it there."""
+        """The next free buffer, round-robin. At depth 0 it takes a tensor instead of a type, and points it there."""
         if type(dtype) is DataType:
             if not self._queue.depth:
                 queues.require_form(here(), self._queue, in_place=False)

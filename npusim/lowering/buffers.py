@@ -57,7 +57,13 @@ def carve(core: Core, buf: Buf, dtype: DataType, offset: int = 0, count: int | N
         return tensor_of(view)
     end = view.start + bytes_of(index(count), dtype)
     if end > buffer.end:
-        core.warn("local-overrun.carved", mention(buffer.site_id, "places-it"), buffer=buffer, needed=end - buffer.start, size=buffer.end - buffer.start)
+        core.warn(
+            "local-overrun.carved",
+            mention(buffer.site_id, "places-it"),
+            buffer=buffer,
+            needed=end - buffer.start,
+            size=buffer.end - buffer.start,
+        )
     view.extent = view.start, max(end, view.extent[1] if view.extent else 0)
     return tensor_of(view, end)
 
@@ -215,7 +221,13 @@ def init_pool(core: Core, owner: Layout | Pool, pool: Pool, length: int, shared:
 
 
 def take_at(
-    core: Core, owner: Layout | Pool, position: TPosition, start: int, length: int, label: str = "", queued: bool = False
+    core: Core,
+    owner: Layout | Pool,
+    position: TPosition,
+    start: int,
+    length: int,
+    label: str = "",
+    queued: bool = False,
 ) -> Buffer:
     """A buffer at an address that the author or the library has worked out."""
     end = start + _whole_blocks(length)

@@ -47,7 +47,11 @@ def workspace_bytes(core: Core, barrier: Barrier) -> int:
 
 def join(core: Core, workspace: Tensor, arriving: int, waiting: int) -> Barrier:
     """A barrier between groups of these sizes."""
-    barrier, vectors, top = Barrier(workspace, arriving, waiting), core.launch.cores_of_kind(False), core.chip.memory["UB"]
+    barrier, vectors, top = (
+        Barrier(workspace, arriving, waiting),
+        core.launch.cores_of_kind(False),
+        core.chip.memory["UB"],
+    )
     if core.cube:
         return barrier
     require_all_running(core, False)

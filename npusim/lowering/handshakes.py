@@ -1,6 +1,6 @@
 """Order between vector cores that the vendor's library makes by polling a workspace in GM.
 
-The order is kept by counters here, and the polling is left out. What it asks of the workspaces and leaves there is kept.
+Here counters keep the order, and nothing polls. What the library asks of its workspaces, and leaves in them, is kept.
 """
 
 from collections.abc import Sequence
@@ -24,12 +24,14 @@ Mailbox = tuple[int, int]
 
 def _enter(core: Core, in_gm: Tensor, gm_slots: int, in_ub: Tensor, ub_slots: int) -> None:
     require_all_running(core, False)
-    for tensor, space, slots in ((in_gm, Space.GM, gm_slots), (in_ub, Space.UB, ub_slots)):
+    for tensor, space, slots, rule in (
+        (in_gm, Space.GM, gm_slots, "global-overrun.sync-workspace"),
+        (in_ub, Space.UB, ub_slots, "local-overrun.sync-workspace"),
+    ):
         if tensor.dtype is not int32 or tensor.space != space:
             core.fatal("type.sync-workspace", tensor=tensor, space=space)
         if contents.room(tensor) < slots * WORDS:
-            kind = "global" if space == Space.GM else "local"
-            core.fatal(f"{kind}-overrun.sync-workspace", tensor=tensor, needed=slots * BLOCK)
+            core.fatal(rule, tensor=tensor, needed=slots * BLOCK)
     core.flags.barrier(Pipe.ALL)
 
 

@@ -129,7 +129,9 @@ def enque(core: Core, queue: Queue, tensor: Tensor, src: TPosition | None = None
     return None
 
 
-def deque(core: Core, queue: Queue, dtype: DataType, src: TPosition | None = None, dst: TPosition | None = None) -> View:
+def deque(
+    core: Core, queue: Queue, dtype: DataType, src: TPosition | None = None, dst: TPosition | None = None
+) -> View:
     """The buffer that has been queued longest. `src` and `dst` are those that `enque` had."""
     if not queue.queued:
         core.fatal("queue.empty", *_holders(queue), queue=_name(core, queue))

@@ -18,7 +18,8 @@ static_assert(SupportType<half, float, half>() && !SupportBytes<half, 1, 4>() &&
 static_assert(IsSameType<Conditional<false, int, half>::type, half>::value && Std::is_floating_point_v<half>);
 static_assert(Std::get<1>(Std::make_tuple(1, 2.5)) == 2.5 && Std::tuple_size_v<const Shape<int, int>> == 2);
 static_assert(Std::min(3, 4L) == 3 && decltype(Std::Int<6>{} / Std::Int<2>{})::value == 3);
-constexpr auto kBlocked = MakeLayout(MakeShape(MakeShape(2, 3), MakeShape(4, 2)), MakeStride(MakeStride(4, 8), MakeStride(1, 24)));
+constexpr auto kBlocked = MakeLayout(MakeShape(MakeShape(2, 3), MakeShape(4, 2)),
+                                     MakeStride(MakeStride(4, 8), MakeStride(1, 24)));
 static_assert(kBlocked(MakeCoord(3, 5)) == 4 + 8 + 1 + 24 && Crd2Idx(7, kBlocked) == 4 + 1 && kBlocked.GetSize() == 48);
 
 __aicore__ inline GlobalTensor<float> Bind(__gm__ float* address)
@@ -204,7 +205,7 @@ def run(name, *arguments):
     """The result, and each finding as its kind and message."""
     z = np.zeros_like(X)
     try:
-        findings = compiled(KERNELS)[name][1](X, z, *arguments).findings
+        findings = compiled(KERNELS)[name][1](X, npusim.workspace(z), *arguments).findings
     except npusim.KernelError as error:
         findings = error.findings
     return z, [f"{finding.kind}: {finding.message}" for finding in findings]
@@ -243,7 +244,7 @@ def test_spills_order_themselves():
 @pytest.mark.parametrize("count", [3, 2040, 5001])
 def test_init_output_fills_just_its_elements(count):
     z = np.zeros(5008, np.float32)
-    assert not compiled(KERNELS).fill[1](z, count).findings
+    assert not compiled(KERNELS).fill[1](npusim.workspace(z), count).findings
     np.testing.assert_array_equal(z, 2.5 * (np.arange(5008) < count))
 
 
@@ -273,5 +274,5 @@ def test_what_is_refused_does_not_compile_and_is_named():
     }"""
     with pytest.raises(CompileError) as error:
         ascendc.load(written(text))
-    for said in ("'KfcWorkspace'", "'GetVecLen'", "-DNPUSIM_TILING", "call AllocTensor(tensor)", "lies in UB or L1"):
+    for said in ("'KfcWorkspace'", "'GetVecLen", "-DNPUSIM_TILING", "call AllocTensor(tensor)", "lies in UB or L1"):
         assert said in str(error.value)

@@ -200,6 +200,7 @@ def test_ib_wait_lets_a_later_core_go_first():
 
 def test_cores_take_turns_round_after_round():
     def body(x):
+        ub(64, 32, asc.int32).set_value(3 * 8, 1)
         for _ in range(2):
             asc.wait_pre_block(gm(x)[8:], ub(64, 32, asc.int32))
             append(x)

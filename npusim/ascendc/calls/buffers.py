@@ -16,7 +16,9 @@ def open_pipe(core: CppCore, earlier: Layout | None) -> Layout:
     return layout
 
 
-def queue(core: CppCore, src: TPosition, dst: TPosition, depth: int, is_bound: bool, mask: bool, earlier: Queue | None) -> Queue:
+def queue(
+    core: CppCore, src: TPosition, dst: TPosition, depth: int, is_bound: bool, mask: bool, earlier: Queue | None
+) -> Queue:
     """With no buffers yet. A TQue, unlike a TQueBind, names one position."""
     if earlier and earlier.pool and earlier in earlier.pool.queues and not queues.is_in_use(earlier):
         earlier.pool.queues.remove(earlier)  # or a loop that sets it up again would pile them up

@@ -106,7 +106,9 @@ def _submit(card: Card, entries: Entries, arguments: Sequence[bytes], blocks: in
     if not 1 <= blocks <= MOST_BLOCKS:
         card.refuse("argument.block-count", blocks=blocks, most=MOST_BLOCKS)
     name, key = next(iter(entries.values())).name, card.settings.get("tiling key")
-    streams.submit(card, stream, Task(name, card.site, lambda lane: _launch(card, entries, arguments, blocks, key, lane)))
+    streams.submit(
+        card, stream, Task(name, card.site, lambda lane: _launch(card, entries, arguments, blocks, key, lane))
+    )
 
 
 def _launch(card: Card, entries: Entries, arguments: Sequence[bytes], blocks: int, key: int | None, lane: Lane) -> None:
