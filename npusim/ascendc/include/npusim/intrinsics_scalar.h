@@ -7,7 +7,7 @@
 inline void set_flag(pipe_t source, pipe_t target, int64_t id) { npusim::Call("sync.set_flag_between", source, target, id); }
 inline void wait_flag(pipe_t source, pipe_t target, int64_t id) { npusim::Call("sync.wait_flag_between", source, target, id); }
 inline void pipe_barrier(pipe_t pipe) { npusim::Call("sync.pipe_barrier", pipe); }
-inline void dsb(mem_dsb_t) { npusim::Call("system.data_sync_barrier"); }
+inline void dsb(mem_dsb_t memories) { npusim::Call("system.data_sync_barrier", memories); }
 inline void trap() { npusim::Call("system.trap"); }
 
 // Bits 4 and 5 of the message are its mode, and bits 8 to 11 its flag.
