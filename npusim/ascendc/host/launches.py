@@ -115,7 +115,7 @@ def _launch(card: Card, entries: Entries, arguments: Sequence[bytes], blocks: in
     for block in card.blocks.values():
         block.allocation.use, block.allocation.doubts = None, []
     shared.send(card)
-    run = launch_kernel(entries, blocks, arguments, card.site, key)
+    run = launch_kernel(entries, blocks, arguments, card.site, tiling_key=key)
     shared.fetch(card)
     lane.time_us += run.time_us or 0.0
     lane.failed |= not run.finished
