@@ -19,7 +19,8 @@ def select_with_bytes_mask(
 
     Mask rows that are longer than the source's are closed up in place, unless `is_reuse_mask` is false.
     """
-    bytemasks.select_with_bytes_mask(here(), dst, src0, src1, mask, shared_tmp_buffer, info, is_reuse_mask)
+    core = here()
+    bytemasks.select_with_bytes_mask(core, dst, src0, src1, mask, shared_tmp_buffer, info._read(core), is_reuse_mask)
 
 
 def drop_out(
@@ -36,4 +37,5 @@ def drop_out(
     Modes 1 and 2 have a byte for each value, and 3 and 4 a bit; 1 and 4 have padded rows, which are closed up in
     place. Mode 0 guesses from the shape, and takes short rows of bits for bytes.
     """
-    bytemasks.drop_out(here(), dst, src, mask, shared_tmp_buffer, keep_prob, info, drop_out_mode)
+    core = here()
+    bytemasks.drop_out(core, dst, src, mask, shared_tmp_buffer, keep_prob, info._read(core), drop_out_mode)

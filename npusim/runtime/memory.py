@@ -17,6 +17,8 @@ from npusim.isa.tables import MEMORY, VIEW, Plane
 from npusim.runtime.allocation import Allocation, lazy_zeros
 
 VALUES = Plane("values", np.uint8, 1, None)
+SPILL_BYTES = 256 * 1024
+"""Past the end of UB, for the high-level API: its method here may need more room than the vendor's does."""
 
 
 @functools.cache
@@ -50,6 +52,7 @@ class _OnChip(NamedTuple):
     """With the slack either side."""
     planes: dict[str, np.ndarray]
     entry: tuple[int, ...]
+    spills: Sequence[tuple[Plane, np.ndarray]] = ()
 
 
 class Memories:
@@ -71,6 +74,7 @@ class Memories:
         self._spare: dict[int, list[_OnChip]] = defaultdict(list)
         self._buffers: dict[tuple[object, ...], Buffer] = {}
         self._named: dict[tuple[object, ...], View] = {}
+        self.spill_start, self._spilling = self.capacity[Space.UB] + SLACK, False
 
     def add_allocation(self, allocation: Allocation) -> int:
         """Give it a row of the table, which may move. Its shadow is its own, and its history is this launch's."""
@@ -97,16 +101,26 @@ class Memories:
         for plane, whole in memory.wholes:
             _refresh(whole, plane)
         self.storage[row], self.table[row] = memory.planes, memory.entry
+        if self._spilling:
+            self._open_spill(row)
+
+    def _open_spill(self, row: int) -> None:
+        """Only a launch that uses these bytes pays for them."""
+        for plane, spill in self._held[row].spills:
+            _refresh(spill, plane)
+            self.table[row]["high"] = self.spill_start + SPILL_BYTES
 
     def _make(self, space: Space) -> _OnChip:
         if space == Space.GM:
             cache = np.empty(CACHE_BYTES, np.uint8)
             return _OnChip([(VALUES._replace(fresh=0), cache)], {"values": cache}, self._entry({"values": cache}, 0, 0))
-        size = self.capacity[space]
+        size, spill = self.capacity[space], (SPILL_BYTES + SLACK) * (space == Space.UB)
         wholes: list[tuple[Plane, np.ndarray]]
-        wholes = [(plane, np.empty((size + 2 * SLACK) // plane.grain, plane.dtype)) for plane in self.planes]
+        wholes = [(plane, np.empty((size + 2 * SLACK + spill) // plane.grain, plane.dtype)) for plane in self.planes]
         planes = {plane.name: whole[SLACK // plane.grain :] for plane, whole in wholes}
-        return _OnChip(wholes, planes, self._entry(planes, 0, size))
+        parts = [(plane, np.split(whole, [(size + 2 * SLACK) // plane.grain])) for plane, whole in wholes]
+        spills = [(plane, rest) for plane, (_, rest) in parts if spill]
+        return _OnChip([(plane, own) for plane, (own, _) in parts], planes, self._entry(planes, 0, size), spills)
 
     def close(self, core: int) -> None:
         """Take back a finished core's memories, for the next to use."""
@@ -175,4 +189,8 @@ class Memories:
                 self.views = np.concatenate([self.views, np.zeros_like(self.views)])
             row = buffer.space, buffer.id, buffer.start, buffer.end, buffer.memory, buffer.queued, buffer.generation
             self.views[view.id] = *row, dtype, by_pointer
+            if buffer.space == Space.UB and buffer.start == self.spill_start and not self._spilling:
+                self._spilling = True
+                for held in self._held:
+                    self._open_spill(held)
         return view

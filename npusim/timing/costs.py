@@ -8,7 +8,7 @@ from npusim.isa import records
 from npusim.isa.footprint import access_at
 from npusim.isa.lanes import lanes_of, leading_lanes
 from npusim.isa.machine import BITS, REPEAT, SPACES, Pipe, Space, Type
-from npusim.isa.records import DST, Function, Gathering, Op, Reduction
+from npusim.isa.records import DST, Fill, Function, Gathering, Op, Reduction
 from npusim.isa.traits import IS_BANKED, IS_SCALAR, IS_VECTOR, READS_DESTINATION
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import pointer, struct_at
@@ -52,6 +52,8 @@ def _move(model: Any, address: int, task: Any, accesses: int) -> None:
     copy = struct_at(address, COPY)
     if record.op == Op.COPY and record.src_view:
         task.padding = float(copy.rows) * (copy.left + copy.right) / route.bytes
+    elif record.op == Op.COPY and copy.fill == Fill.UNDEFINED:  # no instruction: it marks a library's scratch memory
+        task.work = task.latency = task.issue = 0
 
 
 @inline

@@ -6,7 +6,7 @@ from typing import Protocol
 from npusim.asc.python.core import here
 from npusim.asc.python.instructions import titled
 from npusim.asc.tensors import LocalTensor
-from npusim.lowering.library import maths
+from npusim.lowering.library import maths, quantisation
 
 
 class Unary(Protocol):
@@ -30,7 +30,7 @@ def _unary(name: str, doc: str) -> Unary:
         temp_buffer: LocalTensor | None = None,
         is_reuse_source: bool = False,
     ) -> None:
-        maths.unary(here(), name, dst, src, count, temp_buffer)
+        maths.unary(here(), name, dst, src, count, temp_buffer, is_reuse_source)
 
     return titled(function, name, doc)
 
@@ -69,7 +69,7 @@ def exp(
     is_reuse_source: bool = False,
 ) -> None:
     """e ** src, with so many terms of the series for its fraction; with none, by the unit's own exp."""
-    maths.exp(here(), dst, src, count, taylor_expand_level, temp_buffer)
+    maths.exp(here(), dst, src, count, taylor_expand_level, temp_buffer, is_reuse_source)
 
 
 def power(
@@ -93,7 +93,7 @@ def xor(
     is_reuse_source: bool = False,
 ) -> None:
     """src0 ^ src1, of 16-bit integers."""
-    maths.xor(here(), dst, src0, src1, count, temp_buffer)
+    maths.binary(here(), "xor", dst, src0, src1, count, temp_buffer)
 
 
 def axpy(
@@ -130,4 +130,4 @@ def quant(
 ) -> None:
     """src * scale + offset, rounded to int8. As in the vendor's library, even float32 is worked out in float16."""
     count = config.calc_count if config and config.calc_count and config.work_local_size else count
-    maths.quant(here(), dst, src, scale, offset, count, temp_buffer)
+    quantisation.quant(here(), dst, src, scale, offset, count, temp_buffer)

@@ -2,33 +2,28 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from npusim.isa.machine import REPEAT, Pipe
-from npusim.lowering.buffers import reinterpret
+from npusim.isa.machine import REPEAT
 from npusim.lowering.casts import cast
-from npusim.lowering.core import Core
 from npusim.lowering.dtypes import DataType, uint8
-from npusim.lowering.elementwise import instruction
-from npusim.lowering.enums import CMPMODE, RoundMode, SelMode
-from npusim.lowering.fills import fill
-from npusim.lowering.library import temporaries
-from npusim.lowering.selection import compare, select
-from npusim.lowering.tensors import Tensor, size_of
+from npusim.lowering.enums import CMPMODE
+from npusim.lowering.library.unit import Unit, aligned, pieces
+from npusim.lowering.selection import compare
+from npusim.lowering.tensors import Tensor
 
 
 class Lanes:
-    """What `instruction(core, dst, *operands, count)` would give; with no instruction, an input."""
+    """What an operation of the Unit, or "compare", "select" or "round", would give; with none, an input."""
 
-    def __init__(self, instruction: Callable[..., None] | None = None, *operands: Any) -> None:
+    def __init__(self, instruction: str = "", *operands: Any) -> None:
         self.instruction, self.operands = instruction, operands
 
     def __add__(self, other: "Operand") -> "Lanes":
-        return Lanes(instruction("add") if isinstance(other, Lanes) else instruction("adds"), self, other)
+        return Lanes("add" if isinstance(other, Lanes) else "adds", self, other)
 
     def __mul__(self, other: "Operand") -> "Lanes":
-        return Lanes(instruction("mul") if isinstance(other, Lanes) else instruction("muls"), self, other)
+        return Lanes("mul" if isinstance(other, Lanes) else "muls", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -36,64 +31,48 @@ class Lanes:
         return self * -1
 
     def __sub__(self, other: "Operand") -> "Lanes":
-        return Lanes(instruction("sub"), self, other) if isinstance(other, Lanes) else self + -other
+        return Lanes("sub", self, other) if isinstance(other, Lanes) else self + -other
 
     def __rsub__(self, other: float) -> "Lanes":
         return -self + other
 
     def __truediv__(self, other: "Lanes") -> "Lanes":
-        return Lanes(instruction("div"), self, other)
+        return Lanes("div", self, other)
 
     def __rtruediv__(self, other: float) -> "Lanes":
         return constant(other) / self
 
     def __abs__(self) -> "Lanes":
-        return Lanes(instruction("abs"), self)
+        return Lanes("abs", self)
 
     def __lt__(self, other: float) -> "Lanes":
-        return Lanes(_compare, self, other, CMPMODE.LT)
+        return Lanes("compare", self, other, CMPMODE.LT)
 
     def __gt__(self, other: float) -> "Lanes":
-        return Lanes(_compare, self, other, CMPMODE.GT)
+        return Lanes("compare", self, other, CMPMODE.GT)
 
     def equals(self, other: float) -> "Lanes":
-        return Lanes(_compare, self, other, CMPMODE.EQ)
+        return Lanes("compare", self, other, CMPMODE.EQ)
 
 
 Operand = Lanes | float
 Formula = Callable[..., Lanes]
 
 
-def constant(value: float) -> Lanes:
-    return Lanes(duplicate, value)
+def constant(value: Any) -> Lanes:
+    """The same number in every lane."""
+    return Lanes("fill", value)
 
 
 def where(test: Lanes, then: Operand, otherwise: Operand) -> Lanes:
-    mode = SelMode.VSEL_TENSOR_TENSOR_MODE if isinstance(otherwise, Lanes) else SelMode.VSEL_TENSOR_SCALAR_MODE
-    return Lanes(_select, test, then if isinstance(then, Lanes) else constant(then), otherwise, mode)
+    """By a comparison."""
+    return Lanes("select", test, then if isinstance(then, Lanes) else constant(then), otherwise)
 
 
 def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     """The constant term comes first."""
     *lower, next_highest, highest = coefficients
     return functools.reduce(lambda total, term: total * x + term, reversed(lower), x * highest + next_highest)
-
-
-def _compare(core: Core, dst: Tensor, src: Tensor, scalar: float, mode: CMPMODE, count: int) -> None:
-    compare(core, reinterpret(core, dst, uint8), src, scalar, mode, _whole_repeats(count, src.dtype))
-
-
-def _select(core: Core, dst: Tensor, bits: Tensor, *rest: Any) -> None:
-    select(core, dst, reinterpret(core, bits, uint8), *rest)
-
-
-def duplicate(core: Core, dst: Tensor, value: float, count: int) -> None:
-    """Fill so many elements."""
-    fill(core, "duplicate", dst, value, count)
-
-
-def _whole_repeats(count: int, dtype: DataType) -> int:
-    return count + -count % (REPEAT // dtype.sizeof())
 
 
 class Program(NamedTuple):
@@ -122,63 +101,58 @@ def _program(formula: Formula, inputs: int, constants: tuple[Any, ...]) -> Progr
     for value in sources + steps:
         slots[value] = min(set(range(len(live) + 1)) - {slots[other] for other in live})
         live = [other for other in live if last_reader[other] is not value] + [value]
-    return Program(sources, steps, slots, any(step.instruction is _compare for step in steps))
+    return Program(sources, steps, slots, any(step.instruction == "compare" for step in steps))
 
 
-@dataclass(frozen=True)
-class Call:
-    """One call of a library function."""
-
-    core: Core
-    name: str
-    dst: Tensor
-    sources: Sequence[Tensor]
-    count: int
-    temp: Tensor | None
-
-    def run(self, dtype: DataType, formula: Formula, *constants: Any) -> None:
-        """Work out `formula(*sources, *constants)` in `dtype`, a piece at a time."""
-        program = _program(formula, len(self.sources), constants)
-        slots, lanes = max(program.slots.values()) + 1, REPEAT // dtype.sizeof()
-        operands = [(tensor, self.count) for tensor in (self.dst, *self.sources)]
-        wanted = slots * _whole_repeats(self.count, dtype)
-        work = temporaries.memory(self.core, self.name, self.temp, operands, dtype, slots * lanes, wanted)
-        piece = max(min(size_of(work), wanted) // slots // lanes, 1) * lanes
-        places = [work[slot * piece :] for slot in range(slots)]
-        for start in range(0, self.count, piece):
-            self._piece(program, places, start, min(piece, self.count - start))
-        temporaries.leave(self.core, self.temp, slots * piece * dtype.sizeof())
-
-    def _piece(self, program: Program, places: list[Tensor], start: int, count: int) -> None:
-        dst, dtype = self.dst[start:], places[0].dtype
-        tensors = {value: places[slot] for value, slot in program.slots.items()}
-        # A comparison covers whole repeats, so the lanes up to there need values.
-        padded = _whole_repeats(count, dtype) if program.compares else count
-        for value, source in zip(program.inputs, self.sources, strict=True):
-            if padded > count:
-                issue(self.core, duplicate, tensors[value], 1, padded)
-            if padded > count or source.dtype is not dtype:
-                convert(self.core, tensors[value], source[start:], count)
-            else:
-                tensors[value] = source[start:]
-        result = program.steps[-1]
-        if dst.dtype is dtype:
-            tensors[result] = dst
-        for step in program.steps:
-            operands = (tensors[each] if isinstance(each, Lanes) else each for each in step.operands)
-            issue(self.core, step.instruction, tensors[step], *operands, count if step is result else padded)
-        if dst.dtype is not dtype:
-            convert(self.core, dst, tensors[result], count)
+def evaluate(
+    unit: Unit,
+    dtype: DataType,
+    step: int,
+    count: int,
+    dst: Tensor,
+    sources: Sequence[Tensor],
+    formula: Formula,
+    *constants: Any,
+) -> None:
+    """Work out `formula(*sources, *constants)` in `dtype`, about `step` elements at a time."""
+    program = _program(formula, len(sources), constants)
+    slots, lanes = max(program.slots.values()) + 1, REPEAT // dtype.sizeof()
+    repeats = max(step // lanes, 1) if step < count else -(-count // lanes)
+    step = min(repeats, unit.free // slots // REPEAT) * lanes
+    places = [unit.take(step, dtype) for _ in range(slots)]
+    for start, length in pieces(count, step):
+        _piece(unit, program, places, dst[start:], [source[start:] for source in sources], length)
 
 
-def issue(core: Core, lower: Any, *operands: Any) -> None:
-    """The library does not rely on auto_sync."""
-    lower(core, *operands)
-    core.flags.barrier(Pipe.V)
+def _piece(unit: Unit, program: Program, places: list[Tensor], dst: Tensor, sources: list[Tensor], count: int) -> None:
+    dtype, tensors = places[0].dtype, {value: places[slot] for value, slot in program.slots.items()}
+    # A comparison covers whole repeats, so the lanes up to there need values.
+    padded = aligned(count, REPEAT // dtype.sizeof()) if program.compares else count
+    for value, source in zip(program.inputs, sources, strict=True):
+        if padded > count:
+            unit.do("fill", padded, tensors[value], 1)
+        if padded > count or source.dtype is not dtype:
+            unit.do("move", count, tensors[value], source)
+        else:
+            tensors[value] = source
+    result = program.steps[-1]
+    if dst.dtype is dtype:
+        tensors[result] = dst
+    for step in program.steps:
+        operands = (tensors[each] if isinstance(each, Lanes) else each for each in step.operands)
+        _issue(unit, step.instruction, count if step is result else padded, tensors[step], *operands)
+    if dst.dtype is not dtype:
+        unit.do("move", count, dst, tensors[result])
 
 
-def convert(core: Core, dst: Tensor, src: Tensor, *extent: Any) -> None:
-    if dst.dtype is src.dtype:
-        issue(core, instruction("muls"), dst, src, 1, *extent)
+def _issue(unit: Unit, name: str, count: int, dst: Tensor, first: Any, *others: Any) -> None:
+    if name == "select":
+        unit.select(count, dst, unit.view(first, uint8), *others)
+    elif name == "compare":
+        compare(unit.core, unit.view(dst, uint8), first, others[0], others[1], count)
+        unit.barrier()
+    elif name == "round":
+        cast(unit.core, dst, first, others[0], count)
+        unit.barrier()
     else:
-        issue(core, cast, dst, src, RoundMode.CAST_NONE, *extent)
+        unit.do(name, count, dst, first, *others)

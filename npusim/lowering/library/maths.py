@@ -1,74 +1,160 @@
 """The library's functions that work lane by lane. Without a count, they cover the whole of the first source."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 from npusim.lowering import vector
 from npusim.lowering.core import Core
-from npusim.lowering.dtypes import FLOATS, DataType, float16, float32, int8, int16, int32, uint16
+from npusim.lowering.dtypes import FLOATS, DataType, bfloat16, float16, float32, int16, int32, uint16
 from npusim.lowering.fields import converted, narrow
-from npusim.lowering.library import series, temporaries
-from npusim.lowering.library.formulas import Call
-from npusim.lowering.numbers import Number, word_of
+from npusim.lowering.library import activations, series, sizes
+from npusim.lowering.library.formulas import Formula, Lanes, constant, evaluate
+from npusim.lowering.library.temporaries import Temp, keep_apart, library, working
+from npusim.lowering.numbers import Number
 from npusim.lowering.tensors import Tensor, size_of
 
-IN_PLACE = ("round", "trunc", "quant")  # the vendor lets these, and no others, write over their source
+IN_PLACE = (
+    "round",
+    "trunc",
+    "ascend_quant",
+    "gelu",
+    "faster_gelu",
+    "faster_gelu_v2",
+)  # no others may overwrite their source
+SELECTING = ("sign", "power", "lgamma", "digamma")  # the vendor's call Select
 
 
-def _call(core: Core, name: str, dst: Tensor, sources: list[Tensor], count: int | None, work: Tensor | None) -> Call:
-    count = size_of(sources[0]) if count is None else narrow(core, "count", count, 31)
-    for source in sources * (name not in IN_PLACE and not core.cube):
-        temporaries.keep_apart(core, name, (dst, count), (source, count), "overlap.library-result")
-    return Call(core, name, dst, sources, count, work)
+def apply(
+    core: Core,
+    name: str,
+    dst: Tensor,
+    sources: Sequence[Tensor],
+    count: int,
+    temp: Temp,
+    needs: sizes.Bytes,
+    formula: tuple[DataType, Formula, *tuple[Any, ...]],
+    spends: bool = False,
+) -> None:
+    """`formula` is the type to work in, the function and its constants. If it `spends` its source, that is lost."""
+    for source in () if name in IN_PLACE else sources[:1] if name == "axpy" else sources:
+        keep_apart(core, name, (dst, count), (source, count))
+    with working(core, name, temp, needs.least, *((tensor, count) for tensor in (dst, *sources))) as work:
+        if name in SELECTING:
+            work.use_select()
+        if count:
+            step = count * work.room // needs.most if work.room < needs.most else count
+            evaluate(work, formula[0], step, count, dst, sources, *formula[1:])
+            if spends:
+                work.spend((sources[0], count), (dst, count))
 
 
-def _run(call: Call, dtype: DataType, formula: Callable[..., Any], *constants: Any) -> None:
-    if call.count and vector.is_here(call.core):
-        call.run(dtype, formula, *constants)
+def count_of(core: Core, src: Tensor, count: int | None) -> int:
+    """The elements that a call covers."""
+    return size_of(src) if count is None else narrow(core, "count", count, 31)
 
 
-def unary(core: Core, name: str, dst: Tensor, src: Tensor, count: int | None, work: Tensor | None) -> None:
-    """The function of this name in `series`."""
+def _tabled(
+    core: Core,
+    name: str,
+    dst: Tensor,
+    sources: list[Tensor],
+    count: int | None,
+    temp: Temp,
+    *formula: Any,
+    reuse: bool = False,
+) -> None:
+    """For a function in sizes.COPIES."""
+    family = "gelu" if "gelu" in name else "clamp" if "clamp" in name else name
+    count, size = count_of(core, sources[0], count), sources[0].dtype.sizeof()
+    spends = reuse and size == 4 and len(sizes.COPIES[family]) > 2
+    apply(core, name, dst, sources, count, temp, sizes.lanes(family, count, size, reuse), formula, spends)
+
+
+@library
+def unary(core: Core, name: str, dst: Tensor, src: Tensor, count: int | None, temp: Temp, reuse: bool = False) -> None:
+    """The function of this name in `series`. `reuse` lets it work in its source."""
     vector.require(core, name, FLOATS, dst, src)
-    _run(_call(core, name, dst, [src], count, work), float32, getattr(series, name))
+    _tabled(core, name, dst, [src], count, temp, float32, getattr(series, name), reuse=reuse)
 
 
-def exp(core: Core, dst: Tensor, src: Tensor, count: int, terms: int, work: Tensor | None) -> None:
-    """With so many terms of its series."""
-    vector.require(core, "exp", FLOATS, dst, src)
-    terms = narrow(core, "taylor_expand_level", terms, 8)
-    _run(_call(core, "exp", dst, [src], count, work), float32, series.exp, terms)
+@library
+def exp(core: Core, dst: Tensor, src: Tensor, count: int, terms: int, temp: Temp, reuse: bool = False) -> None:
+    """With so many terms of its series; with none, it is the unit's own instruction."""
+    dtype = vector.require(core, "exp", FLOATS, dst, src)
+    if terms := narrow(core, "taylor_expand_level", terms, 8):
+        _tabled(core, "exp", dst, [src], count, temp, float32, series.exp, terms, reuse=reuse)
+    else:
+        apply(core, "exp", dst, [src], count_of(core, src, count), temp, sizes.Bytes(0, 0), (dtype, series.exp, 0))
 
 
-def power(core: Core, dst: Tensor, base: Tensor, exponent: Tensor, count: int | None, work: Tensor | None) -> None:
-    """Of floating-point numbers, or of int32."""
-    whole = vector.require(core, "power", (*FLOATS, int32), dst, base, exponent) is int32
-    call = _call(core, "power", dst, [base, exponent], count, work)
-    _run(call, int32 if whole else float32, series.whole_power if whole else series.power)
+def _with_constant(x: Lanes, function: Formula, value: Any, comes_first: bool) -> Lanes:
+    return function(constant(value), x) if comes_first else function(x, constant(value))
 
 
-def xor(core: Core, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None, work: Tensor | None) -> None:
-    """Of 16-bit integers."""
-    dtype = vector.require(core, "xor", (int16, uint16), dst, src0, src1)
-    _run(_call(core, "xor", dst, [src0, src1], count, work), dtype, series.xor)
+@library
+def power(
+    core: Core, dst: Tensor, base: Tensor | Number, exponent: Tensor | Number, count: int | None, temp: Temp
+) -> None:
+    """Of floating-point numbers, or of int32. One of the two may be a scalar."""
+    sources = [operand for operand in (base, exponent) if isinstance(operand, Tensor)]
+    dtype, count = vector.require(core, "power", (*FLOATS, int32), dst, *sources), count_of(core, sources[0], count)
+    formula: Any = (int32, series.whole_power) if dtype is int32 else (float32, series.power)
+    for first, operand in ((True, base), (False, exponent)):
+        if not isinstance(operand, Tensor):
+            formula = formula[0], _with_constant, formula[1], converted(core, operand, dtype), first
+    needs = sizes.power(count, len(sources) == 2, dtype is int32, dtype.sizeof())
+    apply(core, "power", dst, sources, count, temp, needs, formula)
 
 
-def axpy(core: Core, dst: Tensor, src: Tensor, scale: Number, count: int | None, work: Tensor | None) -> None:
-    """dst += scale * src, in float32."""
-    if (src.dtype, dst.dtype) not in (allowed := ((float16, float16), (float32, float32), (float16, float32))):
-        vector.wrong_types(core, "axpy", (dst.dtype, src.dtype), *allowed)
-    count = _call(core, "axpy", dst, [src], count, work).count
-    _run(Call(core, "axpy", dst, [src, dst], count, work), float32, _scale_and_shift, converted(core, scale, src.dtype))
+@library
+def binary(
+    core: Core, name: str, dst: Tensor, src0: Tensor, src1: Tensor, count: int | None, temp: Temp, *beta: float
+) -> None:
+    """Xor, Fmod, or a gated activation."""
+    types = {"xor": (int16, uint16), "reglu": (*FLOATS, bfloat16)}.get(name, FLOATS)
+    dtype = vector.require(core, name, types, dst, src0, src1)
+    formula = getattr(activations if name.endswith("glu") else series, name)
+    _tabled(core, name, dst, [src0, src1], count, temp, dtype if name == "xor" else float32, formula, *beta)
 
 
-def _scale_and_shift(x: Any, shift: Any, scale: Any) -> Any:
+@library
+def activation(
+    core: Core,
+    name: str,
+    dst: Tensor,
+    src: Tensor,
+    count: int | None,
+    temp: Temp,
+    precise: bool = False,
+    *constants: Any,
+) -> None:
+    """One of `activations`, in the source's own type unless it is `precise`."""
+    dtype = vector.require(core, name, FLOATS, dst, src)
+    formula = activations.swish if name == "silu" else getattr(activations, name)
+    _tabled(core, name, dst, [src], count, temp, float32 if precise else dtype, formula, *constants)
+
+
+def _limited(x: Lanes, instruction: str, limit: Any) -> Lanes:
+    return Lanes(instruction, x, limit)
+
+
+@library
+def clamp(core: Core, name: str, dst: Tensor, src: Tensor, limit: Number, count: int, temp: Temp) -> None:
+    """`name` is "clamp_max" or "clamp_min"."""
+    dtype = vector.require(core, name, FLOATS, dst, src)
+    instruction = "mins" if name == "clamp_max" else "maxs"
+    _tabled(core, name, dst, [src], count, temp, dtype, _limited, instruction, converted(core, limit, dtype))
+
+
+def scale_and_shift(x: Any, shift: Any, scale: Any) -> Any:
+    """A formula."""
     return x * scale + shift
 
 
-def quant(
-    core: Core, dst: Tensor, src: Tensor, scale: Number, offset: Number, count: int | None, work: Tensor | None
-) -> None:
-    """src * scale + offset, rounded to int8. As in the vendor's library, even float32 is worked out in float16."""
-    if dst.dtype is not int8 or src.dtype not in FLOATS:
-        vector.wrong_types(core, "quant", (dst.dtype, src.dtype), (FLOATS, int8))
-    _run(_call(core, "quant", dst, [src], count, work), float16, _scale_and_shift, word_of(offset), word_of(scale))
+@library
+def axpy(core: Core, dst: Tensor, src: Tensor, scale: Number, count: int | None, temp: Temp) -> None:
+    """dst += scale * src, in float32."""
+    if (src.dtype, dst.dtype) not in (allowed := ((float16, float16), (float32, float32), (float16, float32))):
+        vector.wrong_types(core, "axpy", (dst.dtype, src.dtype), *allowed)
+    count, formula = count_of(core, src, count), (float32, scale_and_shift, converted(core, scale, src.dtype))
+    apply(core, "axpy", dst, [src, dst], count, temp, sizes.lanes("axpy", count, dst.dtype.sizeof()), formula)

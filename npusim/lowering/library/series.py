@@ -6,8 +6,6 @@ import math
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from npusim.lowering.casts import cast
-from npusim.lowering.elementwise import instruction
 from npusim.lowering.enums import RoundMode
 from npusim.lowering.library.formulas import Lanes, constant, polynomial, where
 
@@ -18,19 +16,19 @@ ERFC_REACH = 10.5  # erfc is 0 in float32 beyond
 
 
 def _sqrt(x: Lanes) -> Lanes:
-    return Lanes(instruction("sqrt"), x)
+    return Lanes("sqrt", x)
 
 
 def _exp(x: Lanes) -> Lanes:
-    return Lanes(instruction("exp"), x)
+    return Lanes("exp", x)
 
 
 def _at_most(x: Lanes, limit: float) -> Lanes:
-    return Lanes(instruction("mins"), x, limit)
+    return Lanes("mins", x, limit)
 
 
 def _at_least(x: Lanes, limit: float) -> Lanes:
-    return Lanes(instruction("maxs"), x, limit)
+    return Lanes("maxs", x, limit)
 
 
 def _signed_like(x: Lanes, magnitude: Lanes) -> Lanes:
@@ -43,19 +41,19 @@ def _parity(whole: Lanes) -> Lanes:
 
 
 def ceil(x: Lanes) -> Lanes:
-    return Lanes(cast, x, RoundMode.CAST_CEIL)
+    return Lanes("round", x, RoundMode.CAST_CEIL)
 
 
 def floor(x: Lanes) -> Lanes:
-    return Lanes(cast, x, RoundMode.CAST_FLOOR)
+    return Lanes("round", x, RoundMode.CAST_FLOOR)
 
 
 def round(x: Lanes) -> Lanes:
-    return Lanes(cast, x, RoundMode.CAST_RINT)
+    return Lanes("round", x, RoundMode.CAST_RINT)
 
 
 def trunc(x: Lanes) -> Lanes:
-    return Lanes(cast, x, RoundMode.CAST_TRUNC)
+    return Lanes("round", x, RoundMode.CAST_TRUNC)
 
 
 def frac(x: Lanes) -> Lanes:
@@ -67,7 +65,20 @@ def sign(x: Lanes) -> Lanes:
 
 
 def log(x: Lanes) -> Lanes:
-    return Lanes(instruction("ln"), x)
+    return Lanes("ln", x)
+
+
+def log2(x: Lanes) -> Lanes:
+    return log(x) * (1 / math.log(2))
+
+
+def log10(x: Lanes) -> Lanes:
+    return log(x) * (1 / math.log(10))
+
+
+def fmod(x: Lanes, y: Lanes) -> Lanes:
+    """By the manual's formula, which is as far from the exact remainder as the quotient's rounding takes it."""
+    return x - trunc(x / y) * y
 
 
 def _log1p(x: Lanes) -> Lanes:
@@ -122,7 +133,7 @@ def tan(x: Lanes) -> Lanes:
 
 def atan(x: Lanes) -> Lanes:
     size = abs(x)
-    slope = Lanes(instruction("min"), size, 1 / size)
+    slope = Lanes("min", size, 1 / size)
     halved = slope / (_sqrt(slope * slope + 1) + 1)
     angle = halved * polynomial(halved * halved, [2 * (-1) ** i / (2 * i + 1) for i in range(9)])
     return _signed_like(x, where(size > 1, math.pi / 2 - angle, angle))
@@ -232,7 +243,7 @@ def whole_power(base: Lanes, exponent: Lanes) -> Lanes:
     near = _at_least(_at_most(base, 2), -2)
     result = constant(1)
     for _ in range(31):
-        higher = Lanes(instruction("shift_right"), exponent, 1)
+        higher = Lanes("shift_right", exponent, 1)
         result *= (exponent - higher - higher) * (base - 1) + 1
         base, exponent = base * base, higher
     distance = near * near - 1
@@ -240,7 +251,5 @@ def whole_power(base: Lanes, exponent: Lanes) -> Lanes:
 
 
 def xor(a: Lanes, b: Lanes) -> Lanes:
-    both = Lanes(instruction("bitwise_and"), a, b)
-    return Lanes(
-        instruction("bitwise_and"), Lanes(instruction("bitwise_or"), a, b), Lanes(instruction("bitwise_not"), both)
-    )
+    both = Lanes("bitwise_and", a, b)
+    return Lanes("bitwise_and", Lanes("bitwise_or", a, b), Lanes("bitwise_not", both))

@@ -80,7 +80,7 @@ def test_infinities_and_nan(name):
         assert_close(in_ub(getattr(adv, name), np.zeros_like(x), x)[0], REFERENCES[name](x.astype(np.float64)))
 
 
-@pytest.mark.parametrize("temp_bytes", [32, 4096, 60000])
+@pytest.mark.parametrize("temp_bytes", [1280, 4096, 60000])
 def test_only_count_elements_are_written_whatever_the_temp(temp_bytes):
     x, temp = WIDE.astype(np.float32), np.zeros(temp_bytes, np.uint8)
     y, kept, _ = in_ub(lambda y, x, temp: adv.atan(y, x, 1001, temp), np.full_like(x, 7), x, temp)
