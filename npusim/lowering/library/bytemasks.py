@@ -139,3 +139,10 @@ def _multiply_by_bytes(work: Work, dst: Tensor, src: Tensor, mask: Tensor, total
             factors if dst.dtype is float16 else work.do("move", count, wide, factors),
             src[first:],
         )
+
+
+@library
+def prepare_bit_mode(core: Core, temp: Temp) -> None:
+    """DropOutBitModeInit, which passes the 0 that DropOut will select through a repeat of its temporary memory."""
+    with working(core, "drop_out_bit_mode_init", temp, 2 * LANES) as work:
+        work.used = 2 * LANES

@@ -104,7 +104,7 @@ def layer_norm(
     alpha: Number = 1,
     residual: Tensor | None = None,
 ) -> None:
-    """With a `residual` it is DeepNorm, of alpha * src + residual. That too gives the variance, whatever its page says."""
+    """With a `residual` it is DeepNorm, of alpha * src + residual. Its `rstd` is the variance too."""
     name, others = ("layer_norm", []) if residual is None else ("deep_norm", [residual])
     dtype = vector.require(core, name, FLOATS, dst, mean, variance, src, gamma, beta, *others)
     height, _, pitch, _, factor, _ = tiling = _tiling(core, name, dtype, fields, basic)
@@ -381,7 +381,7 @@ def welford_finalize(
     settings: tuple[Any, ...],
     temp: Temp,
 ) -> None:
-    """Merge the lanes. `settings` are the fields of WelfordFinalizePara. The rest of each result's block is zeroed."""
+    """Merge the lanes. `settings` are those of WelfordFinalizePara. The rest of each result's block is 0."""
     name, (turns, width, head, head_lanes, tail, tail_lanes, per_lane, per_sample) = "welford_finalize", settings
     vector.require(core, name, (float32,), mean, variance, means, squares)
     require_rows(core, name, float32, 1, width, width)

@@ -148,7 +148,7 @@ def anti_quant(
     transposed: bool,
     temp: Temp,
 ) -> None:
-    """scale * (src + offset), of a matrix [k, n], or if `transposed` [n, k]. Tensors have a value for each group along k."""
+    """scale * (src + offset), of a matrix [k, n], or if `transposed` [n, k]. A tensor is for groups along k."""
     name, count = "ascend_anti_quant", size_of(src)
     if src.dtype not in (int8, int4) or dst.dtype not in (float16, bfloat16):
         vector.wrong_types(core, name, (dst.dtype, src.dtype), ((int8, int4), (float16, bfloat16)))

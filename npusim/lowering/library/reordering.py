@@ -32,7 +32,7 @@ def _swap_heads(work: Work, dst: Tensor, src: Tensor, heads: int, length: int, s
 def _recut(
     work: Work, dst: Tensor, src: Tensor, heads: int, length: int, size: int, splits: bool, fractal: bool
 ) -> None:
-    """Split the columns of [H / 16, S, 16] into heads that are each padded to 16, or join them. Columns move as rows."""
+    """Split the columns of [H / 16, S, 16] into heads padded to 16, or join them. Columns move as rows."""
     apart, joined = aligned(size, SIDE), aligned(heads * size, SIDE)
     given, made = (joined, heads * apart) if splits else (heads * apart, joined)
     turned = work.transpose(given // SIDE, length, SIDE, work.take(given * length, dst.dtype), src)

@@ -71,7 +71,7 @@ def _rows(
     statistics: Sequence[Tensor | None],
     dense: bool = False,
 ) -> Iterator[Rows]:
-    """The passes of one call. `form` is one of sizes.softmax_row, or "simple"; the first of the matrices is the source."""
+    """The passes of one call. `form` is one of sizes.softmax_row, or "simple". The first matrix is the source."""
     dtype, given = (
         vector.require(core, name, FLOATS, *matrices),
         [tensor for tensor in statistics if tensor is not None],
@@ -167,7 +167,8 @@ def flash(
 ) -> None:
     """Goes on from the old sums and maxima, if there are any; `factors` then rescale what came before.
 
-    The first version divides by the sums, and the second leaves that to the author. `own_peak` gets the maxima of `src`.
+    The first version divides by the sums, and the second leaves that to the author.
+    `own_peak` gets the maxima of `src` alone.
     """
     name, form = ("softmax_flash_v2", "v2") if version == 2 else ("softmax_flash", "update" if factors else "plain")
     _require_sums(core, name, src.dtype, total, peak, old_total, old_peak)

@@ -46,7 +46,7 @@ def pieces(total: int, step: int) -> Iterator[tuple[int, int]]:
 
 
 class Grid(NamedTuple):
-    """Rows `pitch` elements apart. With a pitch of 0 all are one row; with a step of 0, each repeats its first block."""
+    """Rows `pitch` elements apart. With a pitch of 0 all are one row; with a step of 0, each repeats a block."""
 
     tensor: Tensor
     pitch: int
@@ -129,7 +129,7 @@ class Unit:
         return dst
 
     def select(self, count: int, dst: Tensor, bits: Tensor, then: Tensor, otherwise: Tensor | Number) -> None:
-        """The instruction alone. The vendor's Select also takes scratch memory, which is the caller's to account for."""
+        """The instruction alone. The vendor's Select also takes scratch memory, which the caller accounts for."""
         core, second = self.core, otherwise if isinstance(otherwise, Tensor) else None
         value = vector.NO_SCALAR if isinstance(otherwise, Tensor) else encode(core, otherwise, dst.dtype)
         shape = vector.shape(core, dst.dtype, dst.dtype, count, None, None, True)
