@@ -346,7 +346,7 @@ def welford_update(
     reuse: bool,
     keeps_rest: bool,
 ) -> None:
-    """Take one more sample into each lane. `settings` are the rows, their length, the lanes that count, and 1 / turn."""
+    """One more sample for each lane. `settings` are the rows, their length, the lanes that count, and 1 / turn."""
     name, (height, pitch, count, share) = "welford_update", settings
     dtype = vector.require(core, name, FLOATS, src)
     vector.require(core, name, (float32,), mean, squares, old_mean, old_squares)
