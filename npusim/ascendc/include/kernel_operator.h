@@ -2,3 +2,4 @@
 #pragma once
 
 #include "npusim/basic.h"
+#include "npusim/library.h"

@@ -75,7 +75,7 @@ def select_with_bytes_mask(
     (rows, columns, mask_columns), total, size = shape, size_of(src), mask.dtype.sizeof()
     if total != rows * columns or size_of(mask) != rows * mask_columns or mask_columns < columns:
         core.fatal("argument.mask-shape", values=total, mask=size_of(mask), shape=shape)
-    least = sizes.select(total, total * size * (mask_columns > columns and not reuses_mask)).least
+    least = sizes.select((rows, columns), (rows, mask_columns), size, reuses_mask).least
     with working(core, name, temp, least, (dst, total), (src, total), (mask, rows * mask_columns)) as work:
         work.use_select()
         work.barrier()

@@ -35,7 +35,7 @@ def _tiling(core: Core, name: str, dtype: DataType, fields: tuple[Any, ...], bas
     height, width, pitch, step, *_ = tiling = Tiling(*fields)
     require_rows(core, name, dtype, height, width, pitch)
     require(core, name, step > 0, "argument.library-no-rows")
-    if basic and (height % 8 or width % LANES or width < pitch or pitch >= 2048):
+    if basic and not sizes.fits_basic_block(height, width, pitch):
         core.error("argument.library-basic-block", call=name, rows=height, width=width, least=LANES, most=2048 - LANES)
     return tiling
 
@@ -74,8 +74,7 @@ def rms_norm(
     dtype = vector.require(core, "rmsnorm", FLOATS, dst, src, gamma)
     height, _, pitch, step, factor, _ = tiling = _tiling(core, "rmsnorm", dtype, (*fields, 0), basic)
     least = sizes.rms_norm(height, pitch, dtype.sizeof()).least
-    step = min(step, height)
-    tiling = tiling._replace(room=step * (least - 32) + 4 * aligned(step, PER_BLOCK))
+    tiling = tiling._replace(room=sizes.rms_room(min(step, height), pitch, dtype.sizeof()))
     keep_apart(core, "rmsnorm", (dst, height * pitch), (gamma, pitch), "overlap.library-gamma")
     with working(core, "rmsnorm", temp, least, (src, height * pitch), (dst, height * pitch), (gamma, pitch)) as work:
         scales = weights(work, gamma, pitch)
@@ -156,11 +155,7 @@ def normalize(
         holds = tiled[0] >= height and tiled[1] == width
         require(core, name, holds, "argument.library-tiling", tiled=tiled[:2], given=(height, width))
         require(core, name, tiled[2] > 0, "argument.library-no-rows")
-    needs = (
-        sizes.layer_norm_rstd(height, pitch, weight.sizeof())
-        if tiled
-        else sizes.normalize(height, pitch, weight.sizeof())
-    )
+    needs = (sizes.layer_norm_rstd if tiled else sizes.normalize)(height, width, dtype.sizeof(), weight.sizeof())
     keep_apart(core, name, (dst, height * pitch), (src, height * pitch))
     with working(core, name, temp, needs.least, (dst, height * pitch), (src, height * pitch), (mean, height)) as work:
         if tiled:

@@ -1,7 +1,6 @@
 """Transposes between the layouts of attention, and between those of convolution. Padding that they add is 0."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from npusim.lowering import vector
 from npusim.lowering.core import Core
@@ -12,12 +11,14 @@ from npusim.lowering.library.temporaries import Temp, Work, keep_apart, library,
 from npusim.lowering.library.unit import Grid, aligned
 from npusim.lowering.tensors import Tensor
 
-# Where each kind's tiling has the batch, the heads, the sequence and a head's size; and the unit of that sequence.
+# By the number of each TransposeType: where its tiling has the batch, the heads, the sequence and a head's size; and
+# the unit of that sequence.
 FIELDS = {
-    **dict.fromkeys(("NZ2ND_0213", "NZ2NZ_0213"), ((1, 2, 4, 3), 1)),
-    "NZ2NZ_012_WITH_N": ((1, 2, 7, 3), SIDE),
-    **dict.fromkeys(("NZ2ND_012_WITH_N", "NZ2ND_012_WITHOUT_N", "NZ2NZ_012_WITHOUT_N"), ((1, 2, 6, 3), SIDE)),
+    **dict.fromkeys((1, 2), ((1, 2, 4, 3), 1)),
+    3: ((1, 2, 7, 3), SIDE),
+    **dict.fromkeys((4, 5, 6), ((1, 2, 6, 3), SIDE)),
 }
+SWAPS, SPLITS, TO_FRACTALS, MATRIX = (1, 2), (3, 4), (2, 3, 6), 7
 
 
 def _swap_heads(work: Work, dst: Tensor, src: Tensor, heads: int, length: int, size: int, fractal: bool) -> None:
@@ -46,12 +47,11 @@ def _recut(
 
 
 @library
-def transpose(core: Core, dst: Tensor, src: Tensor, member: Any, tiling: Sequence[int], temp: Temp) -> None:
-    """`member` is one of TransposeType, and `tiling` has the numbers of a ConfusionTransposeTiling."""
-    dtype, kind = vector.require(core, "transpose", B16_B32, dst, src), str(getattr(member, "name", member))
-    kind = kind.removeprefix("TRANSPOSE_")
-    require(core, "transpose", kind in FIELDS or kind == "ND2ND_ONLY", "argument.library-transpose-type", kind=kind)
-    if kind == "ND2ND_ONLY":
+def transpose(core: Core, dst: Tensor, src: Tensor, kind: int, tiling: Sequence[int], temp: Temp) -> None:
+    """`kind` is a number of TransposeType, and `tiling` has the first numbers of a ConfusionTransposeTiling."""
+    dtype = vector.require(core, "transpose", B16_B32, dst, src)
+    require(core, "transpose", kind in FIELDS or kind == MATRIX, "argument.library-transpose-type", kind=kind)
+    if kind == MATRIX:
         _, height, width, *_ = tiling
         require(
             core,
@@ -64,7 +64,7 @@ def transpose(core: Core, dst: Tensor, src: Tensor, member: Any, tiling: Sequenc
         with working(core, "transpose", temp, 0) as work:
             work.transpose(1, height, width, dst, src)
         return
-    (batch, heads, length, size), splits = (tiling[field] for field in FIELDS[kind][0]), kind.endswith("WITH_N")
+    (batch, heads, length, size), splits = (tiling[field] for field in FIELDS[kind][0]), kind in SPLITS
     length *= FIELDS[kind][1]
     require(core, "transpose", min(batch, heads, length, size) > 0, "argument.library-no-rows")
     apart = heads * aligned(size, SIDE) * length
@@ -76,25 +76,25 @@ def transpose(core: Core, dst: Tensor, src: Tensor, member: Any, tiling: Sequenc
         work.used = needs.most
         for i in range(batch):
             operands, work.taken = (dst[i * made :], src[i * given :], heads, length, size), 0
-            if kind.endswith("0213"):
-                _swap_heads(work, *operands, "NZ2NZ" in kind)
+            if kind in SWAPS:
+                _swap_heads(work, *operands, kind in TO_FRACTALS)
             else:
-                _recut(work, *operands, splits, "NZ2NZ" in kind)
+                _recut(work, *operands, splits, kind in TO_FRACTALS)
 
 
 @library
 def trans_data(
-    core: Core, dst: Tensor, src: Tensor, source: Any, target: Any, shape: Sequence[int], temp: Temp
+    core: Core, dst: Tensor, src: Tensor, inwards: bool, weights: bool, shape: Sequence[int], temp: Temp
 ) -> None:
-    """Between NCDHW, whose H * W is padded to 16, and NDC1HWC0 or FRACTAL_Z_3D. `shape` is that of NCDHW."""
-    name, (source, target) = "trans_data", (str(getattr(each, "name", each)) for each in (source, target))
+    """From NCDHW of this shape, whose H * W is padded to 16, or to it. The other is as for `sizes.trans_data`."""
+    name = "trans_data"
     dtype = vector.require(core, name, [dtype for dtype in B16_B32 if dtype.bitwidth == 16], dst, src)
-    inwards, (images, channels, depth, h, w) = source == "NCDHW", shape
+    images, channels, depth, h, w = shape
     require(
         core, name, min(shape) > 0, "argument.library-shape", rows=images * channels * depth, width=h * w, pitch=h * w
     )
     pixels, pitch, padded = h * w, aligned(h * w, SIDE), aligned(channels, SIDE)
-    planes, weights = depth * padded // SIDE, "FRACTAL_Z_3D" in (source, target)
+    planes = depth * padded // SIDE
     stride = SIDE * (aligned(images, SIDE) if weights else 1)  # between the pixels of a plane
     plain, packed = (src, dst) if inwards else (dst, src)
     spans = (
@@ -102,7 +102,7 @@ def trans_data(
         (packed, planes * pixels * (stride if weights else images * SIDE)),
     )
     keep_apart(core, name, *spans)
-    with working(core, name, temp, sizes.trans_data(source, target, tuple(shape)).least, *spans) as work:
+    with working(core, name, temp, sizes.trans_data(inwards, weights, tuple(shape)).least, *spans) as work:
         by_channel, by_pixel = (work.take(padded * pitch, dtype) for _ in range(2))
         work.do("fill", padded * pitch, by_channel if inwards else by_pixel, 0)
         if inwards and weights and images % SIDE:

@@ -12,6 +12,7 @@ from npusim.lowering.library.unit import aligned
 Dims = tuple[int, ...]
 LANES = 64  # of float32
 SIDE = 16  # of a fractal
+BASIC_ELEMENTS = 16384  # a basic block of softmax has fewer
 
 
 class Bytes(NamedTuple):
@@ -23,6 +24,21 @@ class Bytes(NamedTuple):
 
 def _fixed(length: int) -> Bytes:
     return Bytes(length, length)
+
+
+def nothing() -> Bytes:
+    """Of UnPad, Arange and Concat."""
+    return _fixed(0)
+
+
+def sort(count: int) -> Bytes:
+    """A score and an index for each element."""
+    return _fixed(8 * count)
+
+
+def fits_basic_block(rows: int, width: int, pitch: int, size: int = 4) -> bool:
+    """Whether a matrix may take a function's quick path."""
+    return rows % 8 == width % LANES == 0 and REPEAT // size <= width == pitch < 2048
 
 
 # Copies of its source that a lane-by-lane function works in: for 16-bit types, for 32-bit ones, and for a 32-bit
@@ -84,11 +100,11 @@ def drop_out(count: int) -> Bytes:
     return Bytes(max(8 * count, 2 * REPEAT), 2 * REPEAT)
 
 
-def select(count: int, closed_up: int) -> Bytes:
-    """`closed_up` is the bytes of a mask that must be copied to lose its padding."""
-    return Bytes(
-        *(max(1024, 2 * aligned(n, BLOCK) + 512) + aligned(closed_up, BLOCK) for n in (count, min(count, 4096)))
-    )
+def select(shape: Dims, mask_shape: Dims, mask_size: int, reuses_mask: bool) -> Bytes:
+    """A mask that must keep its padding is copied."""
+    count = prod(shape)
+    copy = aligned(count * mask_size, BLOCK) * (mask_shape[-1] not in (1, shape[-1]) and not reuses_mask)
+    return Bytes(*(max(1024, 2 * aligned(n, BLOCK) + 512) + copy for n in (count, min(count, 4096))))
 
 
 def softmax_row(form: str, pitch: int, size: int, sum_size: int) -> int:
@@ -121,7 +137,7 @@ def softmax_flash_v2(shape: Dims, size: int, sum_size: int, basic: bool, dense: 
     least = (quick if basic else plain) * (min(BLOCK // size, rows) if dense else 8 if basic else 1)
     if not basic or rows % 8:
         return Bytes(rows * plain, least)
-    while rows * pitch >= LANES * REPEAT:
+    while rows * pitch >= BASIC_ELEMENTS:
         rows //= 2
     return Bytes(rows * quick, least)
 
@@ -137,23 +153,31 @@ def layer_norm(rows: int, pitch: int, size: int, reuse: bool) -> Bytes:
     return Bytes(fixed + rows * row, fixed + row)
 
 
-def normalize(rows: int, pitch: int, weight_size: int) -> Bytes:
+def group_norm(shape: Dims, groups: int, size: int, reuse: bool) -> Bytes:
+    """`shape` is N, C, H and W."""
+    n, c, h, w = shape
+    return layer_norm(n * groups, c // groups * aligned(h * w, BLOCK // size), size, reuse)
+
+
+def normalize(rows: int, width: int, size: int, weight_size: int) -> Bytes:
     """`weight_size` is that of gamma's and beta's elements."""
-    return Bytes(
-        8 * pitch * (1 + aligned(rows, 8)), max(aligned(4 * rows, BLOCK), pitch * (8 if weight_size == 4 else 16))
-    )
+    row = 8 * aligned(width, BLOCK // size)
+    return Bytes(row * (1 + aligned(rows, 8)), max(aligned(4 * rows, BLOCK), row * 4 // weight_size))
 
 
-def layer_norm_rstd(rows: int, pitch: int, size: int) -> Bytes:
+def layer_norm_rstd(rows: int, width: int, size: int, weight_size: int) -> Bytes:
     """The LayerNorm of a matrix."""
-    most, least = normalize(rows, pitch, size)
-    return Bytes(most + aligned(4 * rows, BLOCK), least + aligned(4 * rows, BLOCK))
+    return Bytes(*(length + aligned(4 * rows, BLOCK) for length in normalize(rows, width, size, weight_size)))
+
+
+def rms_room(rows: int, pitch: int, size: int, unit: int = 8) -> int:
+    """For so many rows in hand. A 16-bit type also needs a copy in float32."""
+    return 4 * (rows * pitch * 4 // size + aligned(rows, unit))
 
 
 def rms_norm(rows: int, pitch: int, size: int) -> Bytes:
-    """A 16-bit type also needs a copy in float32."""
-    row = pitch * (2 if size == 2 else 1)
-    return Bytes(4 * (rows * row + aligned(rows, BLOCK // size)), 4 * (row + 8))
+    """From one row to all."""
+    return Bytes(rms_room(rows, pitch, size, BLOCK // size), rms_room(1, pitch, size))
 
 
 def batch_norm(rows: int, pitch: int, size: int, basic: bool) -> Bytes:
@@ -250,24 +274,22 @@ def pad(count: int) -> Bytes:
     return Bytes(2 * BLOCK * aligned(count, SIDE), 2 * BLOCK * SIDE)
 
 
-def transpose(kind: str, shape: Dims, size: int) -> Bytes:
-    """`kind` is a member of TransposeType."""
+def transpose(kind: int, shape: Dims, size: int) -> Bytes:
+    """`kind` is a number of TransposeType: 1 and 2 swap two axes, and 3 to 6 split or join heads."""
     fractal = SIDE * SIDE * size
-    if kind.endswith("0213"):
-        return Bytes(-(-shape[2] // SIDE) * fractal, fractal)
-    return _fixed(2 * fractal * ("_012_" in kind))
+    return Bytes(-(-shape[2] // SIDE) * fractal, fractal) if kind in (1, 2) else _fixed(2 * fractal * (3 <= kind <= 6))
 
 
-def trans_data(source: str, target: str, shape: Dims) -> Bytes:
-    """Between two members of DataFormat. `shape` is that of the one which is NCDHW."""
+def trans_data(inwards: bool, weights: bool, shape: Dims) -> Bytes:
+    """From NCDHW of this shape, or to it. The other format is FRACTAL_Z_3D for `weights`, and else NDC1HWC0."""
     n, c, d, h, w = shape
     plane = 2 * d * aligned(h * w, SIDE)
     image, padded = plane * aligned(c, SIDE), aligned(n, SIDE)
-    if target == "FRACTAL_Z_3D":
+    if weights and inwards:
         return _fixed(max(c * plane, 2 * d * h * w * padded) + padded * image)
-    if source == "FRACTAL_Z_3D":
+    if weights:
         return _fixed(padded * image * (2 if n % SIDE or c % SIDE else 1))
-    return _fixed(image + (plane if source == "NCDHW" else 512))
+    return _fixed(image + (plane if inwards else 512))
 
 
 def top_k(rows: int, pitch: int, has_indices: bool, small: bool, largest: bool) -> Bytes:
@@ -279,6 +301,16 @@ def top_k(rows: int, pitch: int, has_indices: bool, small: bool, largest: bool) 
 def dequant(shape: Dims) -> Bytes:
     """The scales, and the rows in hand."""
     return Bytes(*(4 * (LANES + 8 + shape[-1] * (1 + rows)) for rows in (prod(shape[:-1]), 1)))
+
+
+def dequant_copies(shape: Dims) -> tuple[int, int]:
+    """As `live_copies`."""
+    return (1, LANES + 8 + shape[1]) if len(shape) == 2 else (2, LANES + 8)
+
+
+def anti_quant_copies(shape: Dims, scales: int, transposed: bool, to_half: bool) -> tuple[int, int]:
+    """As `live_copies`."""
+    return (1, 0) if scales == 1 and not to_half else (0, anti_quant(shape, scales, transposed, to_half).least)
 
 
 def anti_quant(shape: Dims, scales: int, transposed: bool, to_half: bool) -> Bytes:

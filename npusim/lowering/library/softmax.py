@@ -51,12 +51,8 @@ def _matrix(core: Core, name: str, src: Tensor, layout: Layout) -> tuple[int, in
         holds = tiled_height > 0 and tiled_pitch == pitch
         require(core, name, holds, "argument.library-tiling", tiled=(tiled_height, tiled_pitch), given=(height, pitch))
         height = tiled_height
-    least = 8 * per_block(src.dtype)
-    if (
-        layout.basic
-        and not layout.fractal
-        and (height % 8 or width % LANES or width < pitch or not least <= pitch < 2048)
-    ):
+    if layout.basic and not layout.fractal and not sizes.fits_basic_block(height, width, pitch, src.dtype.sizeof()):
+        least = 8 * per_block(src.dtype)
         core.error("argument.library-basic-block", call=name, rows=height, width=width, least=least, most=2048 - LANES)
     return height, min(height, math.prod((original or padded)[:-1])), width, pitch
 
@@ -145,10 +141,6 @@ def simple(core: Core, dst: Tensor, total: Tensor, peak: Tensor, src: Tensor, la
         rows.store(dst, rows.do("div", y, y, rows.read(total)))
 
 
-Running = tuple[Tensor, ...]
-"""The sums and the maxima of the rows; in the third form, their means too."""
-
-
 @library
 def flash(
     core: Core,
@@ -219,15 +211,19 @@ def _level(rows: Rows, x: Grid, gain: float) -> Grid:
 def flash_v3(
     core: Core,
     dst: Tensor,
-    results: Running,
+    results: Sequence[Tensor],
     src: Tensor,
     layout: Layout,
     temp: Temp,
     settings: tuple[int, int, float],
     factors: Tensor | None = None,
-    old: Running = (),
+    *given: Tensor | None,
 ) -> None:
-    """The second form, of scores that were shifted by their mean. `settings` are the turn, the parts and alpha."""
+    """The second form, of scores that were shifted by their mean. `settings` are the turn, the parts and alpha.
+
+    The `results` are the rows' sums, maxima and means, and so are those `given` to go on from.
+    """
+    old = [tensor for tensor in given if tensor is not None]
     name, layout, (turn, parts, alpha) = "softmax_flash_v3", Layout(*layout), settings
     vector.require(core, name, (float16,), dst, src)
     vector.require(core, Phrase("softmax-sums", {"call": name, "dtype": float16}), (float32,), *results, *old)

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "npusim/layouts.h"
+#include "npusim/library/choices.h"
 
 namespace AscendC {
 
 NPUSIM_ENUM(CacheMode, int, CACHE_MODE_DISABLE = 0, CACHE_MODE_NORMAL = 1, CACHE_MODE_LAST = 2,
             CACHE_MODE_PERSISTENT = 4)
 NPUSIM_ENUM(CacheRwMode, int, READ = 1, WRITE = 2, RW = 3)
-NPUSIM_ENUM(DataFormat, uint8_t, ND = 0, NZ, NCHW, NC1HWC0, NHWC)
+NPUSIM_MEMBERS(DataFormat, DataFormat, ND, NZ, NCHW, NC1HWC0, NHWC, NCDHW, NDC1HWC0, FRACTAL_Z_3D)
 
 constexpr int32_t K_MAX_DIM = 8;
 #ifndef K_MAX_SHAPE_DIM
