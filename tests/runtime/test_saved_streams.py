@@ -98,7 +98,7 @@ def multiply(a, b, c, workspace, tiling):
 def test_a_matmul():
     a, c = np.arange(64 * 64).reshape(64, 64).astype(np.float16) % 5, np.zeros((64, 64), np.float32)
     sizes = dict.fromkeys(("m", "n", "k_a", "k_b", "single_core_m", "single_core_n", "single_core_k"), 64)
-    tiling = TCubeTiling(**sizes, base_m=32, base_n=32, base_k=32)
+    tiling = TCubeTiling(**sizes, base_m=32, base_n=32, base_k=32, depth_a1=1, depth_b1=1, step_m=1, step_n=1)
     workspace = npusim.placeholder(16 << 20, np.uint8)
     run = saved(lambda: multiply[1](a, a.copy(), c, workspace, tiling), ignore="portability")
     again = assert_same(run, c=a.astype(np.float32) @ a.astype(np.float32))

@@ -5,6 +5,7 @@ from npusim.asc.adv.configs import (
     MatmulFuncParams,
     MatmulQuantParams,
     MatmulShapeParams,
+    MatmulType,
     get_basic_config,
     get_ib_share_norm_config,
     get_matmul_api_tiling,
@@ -49,7 +50,7 @@ from npusim.asc.adv.matmul import Matmul, register_matmul
 from npusim.asc.adv.pairs import concat, extract
 from npusim.asc.adv.rows import rmsnorm, softmax
 from npusim.asc.adv.tiling import MatmulApiStaticTiling, RmsNormTiling, SoftmaxTiling, TCubeTiling
-from npusim.lowering.library.configs import MatmulConfig, MatmulType
+from npusim.lowering.library.matmul.configs import MatmulConfig
 
 __all__ = [
     "Matmul",

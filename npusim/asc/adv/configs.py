@@ -1,15 +1,26 @@
-"""The calls and structs that make a MatmulConfig."""
+"""MatmulType, and the calls and structs that make a MatmulConfig.
+
+pyasc 1.1.1 leaves `do_norm` set in all of them, so each gives the Norm schedule with the options that it names.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 from npusim.asc.adv.tiling import MatmulApiStaticTiling
-from npusim.lowering.enums import (
-    BatchMode,
-    IterateOrder,
-    ScheduleType,
-)
-from npusim.lowering.library.configs import IN_L1, MatmulConfig, MatmulType
+from npusim.lowering.dtypes import DataType
+from npusim.lowering.enums import BatchMode, CubeFormat, IterateOrder, LayoutMode, ScheduleType, TPosition
+from npusim.lowering.library.matmul.configs import IN_L1, MatmulConfig
+
+
+@dataclass(frozen=True)
+class MatmulType:
+    """Where a matrix lies, and in what form."""
+
+    position: TPosition
+    format: CubeFormat
+    dtype: DataType
+    is_trans: bool = False
+    layout: LayoutMode = LayoutMode.NONE
 
 
 @dataclass
@@ -127,7 +138,7 @@ def get_special_mdl_config(
     is_per_tensor: bool = False,
     has_anti_quant_offset: bool = False,
 ) -> MatmulConfig:
-    """The MDL schedule, for a K that does not fit L1."""
+    """The options of the SpecialMDL schedule."""
     config = _config(intrinsics_limit, batch_loop, IN_L1, do_mte2_preload=do_mte2_pre_load, en_vec_nd2nz=is_vec_nd2_nz)
     return replace(config, is_per_tensor=is_per_tensor, has_anti_quant_offset=has_anti_quant_offset)
 
@@ -146,7 +157,7 @@ def get_mdl_config(
     enable_mix_dual_master: bool = False,
     enable_kdim_reorder_load: bool = False,
 ) -> MatmulConfig:
-    """The MDL schedule, which loads several tiles at once."""
+    """The options of the MDL schedule. To get it, write `MatmulConfig(do_norm=False, do_multi_data_load=True)`."""
     return replace(
         get_special_mdl_config(
             intrinsics_limit, batch_loop, do_mte2_preload, is_vec_nd2_nz, is_per_tensor, has_anti_quant_offset

@@ -1,17 +1,19 @@
 """`Matmul`: C = A B + bias, tile by tile. In a mixed kernel the vector cores call it, and their cube core does it."""
 
+import itertools
 from collections.abc import Iterator
 from operator import index
 from typing import Any
 
+from npusim.asc.adv.configs import MatmulType
 from npusim.asc.adv.tiling import TCubeTiling
 from npusim.asc.buffers import TPipe
 from npusim.asc.python.core import here
 from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from npusim.lowering import tensors
-from npusim.lowering.library import matmul as lowered
-from npusim.lowering.library.configs import MatmulConfig, MatmulType
-from npusim.lowering.library.matmul import Batch, MatrixOffset
+from npusim.lowering.library.matmul import objects as lowered
+from npusim.lowering.library.matmul.configs import CubeTiling, Form, Format, Kind, MatmulConfig
+from npusim.lowering.library.matmul.objects import Batch, MatrixOffset
 
 
 def _global(tensor: tensors.Tensor) -> GlobalTensor:
@@ -22,6 +24,14 @@ def _global(tensor: tensors.Tensor) -> GlobalTensor:
 
 def _batch(counts: tuple[int, int], stride_a: int, stride_b: int) -> Batch:
     return Batch((index(counts[0]), index(counts[1])), (index(stride_a), index(stride_b)))
+
+
+def _form(given: MatmulType) -> Form:
+    return Form(tensors.SPACES[given.position], Format[given.format.name], given.dtype, given.is_trans, given.layout)
+
+
+def _words(tiling: TCubeTiling) -> CubeTiling:
+    return CubeTiling(*(index(getattr(tiling, name)) for name in TCubeTiling.struct_fields))
 
 
 class Matmul:
@@ -36,8 +46,8 @@ class Matmul:
         matmul_config: MatmulConfig | None = None,
         matmul_policy: int = 0,
     ) -> None:
-        self._matmul = lowered.Matmul(here(), a, b, c, matmul_config or MatmulConfig())
-        self._problem, self._batches = self._matmul.problem, (1, 1)
+        self._matmul = lowered.Matmul(here(), Kind(_form(a), _form(b), _form(c), matmul_config or MatmulConfig()))
+        self._problem = self._matmul.problem
 
     def _here(self) -> lowered.Matmul:
         """The object below, with the core's site set to the call of our caller."""
@@ -46,7 +56,7 @@ class Matmul:
 
     def init(self, tiling: TCubeTiling) -> None:
         """Give it its tiling, or another."""
-        self._here().problem.set_tiling({name: getattr(tiling, name) for name in TCubeTiling.struct_fields})
+        self._here().init(_words(tiling))
 
     def end(self) -> None:
         """Call it after the last product."""
@@ -68,7 +78,7 @@ class Matmul:
 
     def disable_bias(self) -> None:
         """Later products have none."""
-        self._problem.bias = None
+        self._here().disable_bias()
 
     def set_quant_scalar(self, quant_scalar: int) -> None:
         """The bits of a float32 scale, in Fixpipe's quantisation word."""
@@ -91,11 +101,11 @@ class Matmul:
     ) -> None:
         """The sizes of the whole matrices, which give the pitch of their rows. `org_kc` is the width of C."""
         sizes = org_m, org_n, org_ka, org_ka if org_kb is None else org_kb, 0 if org_kc is None else org_kc
-        self._problem.original = tuple(map(index, sizes))
+        self._here().set_org_shape(*sizes)
 
     def set_batch_num(self, batch_a: int, batch_b: int) -> None:
         """For the form of `iterate_batch` that takes no counts."""
-        self._batches = index(batch_a), index(batch_b)
+        self._matmul.batches = index(batch_a), index(batch_b)
 
     def set_workspace(self, addr: GlobalTensor | GlobalAddress, size: int | None = None) -> None:
         """Where asynchronous calls leave their results."""
@@ -112,16 +122,14 @@ class Matmul:
         """Only callbacks read this, and pyasc has none."""
 
     def set_sparse_index(self, index_global: GlobalTensor) -> None:
-        """Not supported."""
-        here().refuse("sparse-matmul")
+        """It needs a SparseMatmulType, which pyasc lacks."""
+        self._here().set_sparse_index(index_global)
 
     # A tile at a time
 
     def iterate(self, en_partial_sum: bool = False, sync: bool = True, local_c_matrix: Any = None) -> Iterator[int]:
         """Write `with matmul.iterate() as count:`, whose body runs once for each tile of C."""
-        if local_c_matrix is not None:
-            here().refuse("own-l0c")
-        return _turns(self._here().iterate(bool(en_partial_sum), bool(sync)))
+        return _turns(self._matmul, bool(en_partial_sum), bool(sync), local_c_matrix)
 
     def get_tensor_c(
         self,
@@ -138,7 +146,7 @@ class Matmul:
         """
         if not isinstance(tensor, Tensor):
             return _global(self._here().next_result(None))
-        return self._here().get_tensor_c(tensor, en_atomic, bool(en_sequential_write), optional_tensor)
+        return self._here().get_tensor_c(tensor, en_atomic, bool(en_sequential_write), optional_tensor, sync)
 
     def async_get_tensor_c(self, c: LocalTensor) -> None:
         """Start to copy the next asynchronous result into UB."""
@@ -183,7 +191,7 @@ class Matmul:
         self, tensor: Tensor, en_partial_sum: bool, en_atomic: int, en_sequential_write: bool, *rest: Any, **named: Any
     ) -> None:
         named |= {"en_partial_sum": en_partial_sum, "en_atomic": en_atomic}
-        self._batch(tensor, *self._batches, en_sequential_write, *rest, **named)
+        self._batch(tensor, *self._matmul.batches, en_sequential_write, *rest, **named)
 
     def _batch(
         self,
@@ -215,7 +223,8 @@ class Matmul:
         wait_iterate_batch: bool = False,
     ) -> None:
         """`batch_loop` batches, one after another, into the workspace."""
-        self._here().iterate_n_batch(batch_loop, _batch((batch_a, batch_b), matrix_stride_a, matrix_stride_b), sync)
+        batch = _batch((batch_a, batch_b), matrix_stride_a, matrix_stride_b)
+        self._here().iterate_n_batch(batch_loop, batch, sync, wait_iterate_batch)
 
     def get_batch_tensor_c(self, *args: Any, **kwargs: Any) -> Any:
         """`([tensor,] batch_a, batch_b, ...)`: the next batch of `iterate_n_batch`, copied to UB or where it lies."""
@@ -224,16 +233,16 @@ class Matmul:
         return _global(result) if tensor is None else None
 
 
-def _turns(turns: Iterator[int]) -> Iterator[int]:
+def _turns(matmul: lowered.Matmul, adding: bool, sync: bool, into: Tensor | None) -> Iterator[int]:
     """Each is a call from the loop's own line."""
-    while here() and (count := next(turns, None)) is not None:
+    for count in itertools.count():
+        if not (here() and matmul.iterate(adding, sync, into)):
+            return
         yield count
 
 
 def register_matmul(pipe: TPipe, workspace: GlobalAddress, matmul: Matmul, tiling: TCubeTiling | None = None) -> None:
     """In a mixed kernel, the cube core goes no further: it serves its vector cores until they have finished."""
-    if tiling is not None and here().launch.grid.cubes_per_block:
-        matmul.init(tiling)
     core = here()
     core.objects[Matmul] = matmul
-    lowered.register(core, workspace._tensor())
+    lowered.register(core, workspace._tensor(), [(matmul._matmul, None if tiling is None else _words(tiling))])

@@ -3,7 +3,6 @@
 As in pyasc, a method returns 0, or -1 if it refuses; here a warning then says why.
 """
 
-import math
 import warnings
 from dataclasses import dataclass
 from operator import index
@@ -11,9 +10,7 @@ from typing import Any
 
 from npusim import chips
 from npusim.asc.adv.tiling import TCubeTiling
-from npusim.asc.lib import partition
 from npusim.asc.lib.kinds import (
-    FACTOR_BITS,
     CubeFormat,
     DataType,
     DequantType,
@@ -23,7 +20,9 @@ from npusim.asc.lib.kinds import (
     ScheduleType,
     TPosition,
 )
-from npusim.asc.lib.partition import SIDE, Axis
+from npusim.lowering.library.matmul import tiler
+from npusim.lowering.library.matmul.configs import CubeTiling
+from npusim.lowering.library.matmul.matrices import SIDE
 from npusim.runtime import current_device
 
 __all__ = [
@@ -70,36 +69,30 @@ def _refuse(reason: str) -> int:
     return -1
 
 
-def _range(least: int, most: int) -> tuple[float, float]:
-    return max(least, 1), most if most > 0 else math.inf
-
-
 class MatmulApiTiling:
     """For one core."""
 
     def __init__(self, platform: PlatformAscendC) -> None:
-        self._memory = dict(platform._chip.memory)
-        self._axes = [Axis(), Axis(), Axis()]
-        self._fields = dict.fromkeys(("batch_m", "batch_n", "single_batch_m", "single_batch_n", "step_m", "step_n"), 1)
-        self._factor, self._to_ub, self._cores, self._split_k = DataType.DT_FLOAT, False, 1, False
-        self._last = TCubeTiling()
+        self._chip, self._request = platform._chip, tiler.Request(dict(platform._chip.memory))
+        self._axes, self._last = self._request.axes, CubeTiling()
 
     def set_a_type(self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool = False) -> int:
-        """Only `data_type` changes the cut: it decides how many elements fit a tile."""
-        self._factor = data_type
+        """`data_type` decides how many elements fit a tile, and a factor in TSCM takes its part of L1."""
+        self._request.factor, self._request.places[0] = DataType(data_type).name, TPosition(pos).name
         return 0
 
     def set_b_type(self, pos: TPosition, type: CubeFormat, data_type: DataType, is_trans: bool = False) -> int:
-        """B has the element type of A, and its place and order do not change the cut."""
+        """B has the element type of A."""
+        self._request.places[1] = TPosition(pos).name
         return 0
 
     def set_c_type(self, pos: TPosition, type: CubeFormat, data_type: DataType) -> int:
         """Outside GM, a tile of C must fit UB too."""
-        self._to_ub = pos != TPosition.GM
+        self._request.places[2] = TPosition(pos).name
         return 0
 
     def set_bias_type(self, pos: TPosition, type: CubeFormat, data_type: DataType) -> int:
-        """There is always room for a bias of any type."""
+        """`enable_bias` leaves room for one of any type."""
         return 0
 
     def enable_bias(self, is_bias_in: bool = False) -> int:
@@ -107,14 +100,14 @@ class MatmulApiTiling:
         return self._set(is_bias=bool(is_bias_in))
 
     def _set(self, **fields: int) -> int:
-        self._fields |= {name: index(value) for name, value in fields.items()}
+        self._request.fields |= {name: index(value) for name, value in fields.items()}
         return 0
 
     def set_shape(self, m: int, n: int, k: int) -> int:
         """The part of the product to be worked out; -1 for the whole."""
         for axis, size in zip(self._axes, (m, n, k), strict=True):
             axis.size = index(size)
-        return 0 if "m" in self._fields else self.set_org_shape(m, n, k)
+        return 0
 
     def set_org_shape(
         self,
@@ -158,10 +151,11 @@ class MatmulApiTiling:
 
     def set_fix_split(self, base_m_in: int = -1, base_n_in: int = -1, base_k_in: int = -1) -> int:
         """Fixes a tile's sides, in elements: multiples of 16, and of 32 B along K. -1 leaves one as it is."""
-        units = SIDE, SIDE, 256 // FACTOR_BITS.get(self._factor, 32)
-        for axis, name, base, unit in zip(self._axes, "mnk", (base_m_in, base_n_in, base_k_in), units, strict=True):
-            if base != -1 and (base <= 0 or base % unit):
-                return _refuse(f"base_{name} is {base}, not a multiple of {unit}")
+        try:
+            tiler.require_fractals(bases := (base_m_in, base_n_in, base_k_in), self._request.factor)
+        except tiler.Refusal as refusal:
+            return _refuse(str(refusal))
+        for axis, base in zip(self._axes, bases, strict=True):
             axis.base = axis.base if base == -1 else index(base)
         return 0
 
@@ -189,16 +183,16 @@ class MatmulApiTiling:
         """Bounds on a tile's sides, in elements; -1 for none."""
         limits = (min_base_m, max_base_m), (min_base_n, max_base_n), (min_base_k, max_base_k)
         for axis, (least, most) in zip(self._axes, limits, strict=True):
-            axis.bases = _range(least // SIDE * SIDE, most)
+            axis.bases = tiler.bounds(least // SIDE * SIDE, most)
         return 0
 
     def set_buffer_space(self, l1_size: int = -1, l0_c_size: int = -1, ub_size: int = -1, bt_size: int = -1) -> int:
         """The bytes of each memory that the product may use; -1 leaves one as it is."""
         sizes = {"L1": l1_size, "L0C": l0_c_size, "UB": ub_size, "BT": bt_size}
         for name, size in sizes.items():
-            if not -1 <= size <= self._memory[name]:
-                return _refuse(f"{name} has {self._memory[name]:,} B, not {size:,}")
-        self._memory |= {name: size for name, size in sizes.items() if size != -1}
+            if not -1 <= size <= self._chip.memory[name]:
+                return _refuse(f"{name} has {self._chip.memory[name]:,} B, not {size:,}")
+        self._request.memory |= {name: size for name, size in sizes.items() if size != -1}
         return 0
 
     def set_traverse(self, traverse: MatrixTraverse) -> int:
@@ -206,17 +200,23 @@ class MatmulApiTiling:
         return self._set(iterate_order=traverse == MatrixTraverse.FIRSTN)
 
     def set_matmul_config_params(self, *args: Any, **named: Any) -> None:
-        """A MatmulConfigParams, or its fields. Only `traverse` changes the cut."""
+        """A MatmulConfigParams, or its fields. The schedule and `traverse` change the cut."""
         given = [*args, *named.values()]
         whole = given and isinstance(given[0], MatmulConfigParams)
-        self.set_traverse((given[0] if whole else MatmulConfigParams(*args, **named)).traverse)
+        params = given[0] if whole else MatmulConfigParams(*args, **named)
+        self._request.in_bulk, self._request.schedule = (
+            bool(params.mm_config_type),
+            ScheduleType(params.schedule_type).name,
+        )
+        self.set_traverse(params.traverse)
 
     def set_mad_type(self, mad_type: MatrixMadType) -> int:
         """It does not change the cut. MX formats are refused."""
         return _refuse("the 910B has no MX formats") if mad_type == MatrixMadType.MXMODE else 0
 
     def set_dequant_type(self, dequant_type: DequantType) -> int:
-        """There is always room for a scale for each column."""
+        """With TENSOR, L1 gets room for a scale for each column."""
+        self._request.has_scales = dequant_type == DequantType.TENSOR
         return 0
 
     def set_double_buffer(
@@ -231,46 +231,21 @@ class MatmulApiTiling:
 
     def get_tiling(self, tiling: TCubeTiling) -> int:
         """Works out the cut and overwrites every field of `tiling`, which a refusal leaves as it was."""
-        axes, bits = self._axes, FACTOR_BITS.get(self._factor)
-        for axis, name in zip(axes, ("m", "n", "k_a"), strict=True):
-            axis.size = self._fields.get(name, 0) if axis.size == -1 else axis.size
-        sizes = [axis.size for axis in axes]
-        if bits is None:
-            return _refuse(f"the cube cannot multiply {self._factor.name}")
-        if min(sizes) <= 0:
-            return _refuse(f"M, N and K are {sizes}; set_shape gives them")
-        singles: tuple[int, ...] | None = tuple(axis.single if axis.single > 0 else axis.size for axis in axes)
-        cores = self._cores
-        if all(axis.single <= 0 for axis in axes):
-            if self._fields.get("batch_num") and not self._split_k and partition.is_one_tile(axes):
-                cores = 1
-            if (singles := partition.between_cores(axes, cores, 256 // bits, self._split_k)) is None:
-                return _refuse(f"no cut of {sizes} between {cores} cores keeps to set_single_range")
-            cores = math.prod(-(-size // single) for size, single in zip(sizes, singles, strict=True))
-        assert singles is not None
-        if (bases := partition.into_tiles(axes, singles, bits, self._memory, self._to_ub)) is None:
-            return _refuse("no tile of the sizes asked for fits L0A, L0B and L0C")
-        fields = {f"single_core_{name}": size for name, size in zip("mnk", singles, strict=True)}
-        fields |= self._buffers(*bases, singles[2], bits) | self._fields
-        self._last = TCubeTiling(used_core_num=cores, **fields)
+        try:
+            self._last = tiler.tiling_for(self._request)
+        except tiler.Refusal as refusal:
+            return _refuse(str(refusal))
         for name in TCubeTiling.struct_fields:
             setattr(tiling, name, getattr(self._last, name))
         return 0
 
-    def _buffers(self, m: int, n: int, k: int, single_k: int, bits: int) -> dict[str, int]:
-        """A and B each get half of L1, in two buffers."""
-        memory, fields = self._memory, {"base_m": m, "base_n": n, "base_k": k, "share_l1_size": 0}
-        for side, tile in (("a", m * k * bits // 8), ("b", n * k * bits // 8)):
-            steps = max(1, min(-(-single_k // k), memory["L1"] // 4 // tile))
-            depth = steps * (2 if 4 * tile <= memory["L1"] else 1)
-            fields |= {f"step_k_{side}": steps, f"depth_{side}1": depth}
-            fields[f"db_l0{side}"] = 1 + (2 * tile <= memory[f"L0{side.upper()}"])
-            fields["share_l1_size"] += depth * tile
-        return fields | {"db_l0c": 1 + (8 * m * n <= memory["L0C"]), "share_l0c_size": 4 * m * n}
-
     def _parts(self) -> tuple[int, ...]:
         tiling, singles = self._last, (self._last.single_core_m, self._last.single_core_n)
-        parts = (-(-axis.size // single) if single else 0 for axis, single in zip(self._axes, singles, strict=False))
+        sizes = [
+            whole if axis.size == -1 else axis.size
+            for axis, whole in zip(self._axes, (tiling.m, tiling.n), strict=False)
+        ]
+        parts = (-(-size // single) if single else 0 for size, single in zip(sizes, singles, strict=True))
         return tiling.used_core_num, *parts
 
 
@@ -281,12 +256,12 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
         """The most cores to use: vector cores for a mixed kernel, and cube cores for one without."""
         if not 0 < index(dim) <= 0xFFFF:
             return _refuse(f"a product cannot be cut between {dim} cores")
-        self._cores = index(dim)
+        self._request.cores = index(dim)
         return 0
 
     def enable_multi_core_split_k(self, flag: bool) -> None:
         """Lets K be cut between cores too. The kernel must then add their results atomically."""
-        self._split_k = bool(flag)
+        self._request.split_k = bool(flag)
 
     def set_single_shape(self, single_m_in: int = -1, single_n_in: int = -1, single_k_in: int = -1) -> int:
         """With any of these fixed, the other axes are left whole and all the cores of `set_dim` count as used."""
@@ -299,7 +274,7 @@ class MultiCoreMatmulTiling(MatmulApiTiling):
     ) -> int:
         """Bounds on one core's part, in elements; -1 for none."""
         for axis, limits in zip(self._axes, ((min_m, max_m), (min_n, max_n), (min_k, max_k)), strict=True):
-            axis.singles = _range(*limits)
+            axis.singles = tiler.bounds(*limits)
         return 0
 
     def set_align_split(self, align_m: int, align_n: int, align_k: int) -> int:

@@ -16,24 +16,18 @@ DataType = IntEnum(
     "DT_VARIANT DT_BF16 DT_UNDEFINED DT_INT4 DT_UINT1 DT_INT2 DT_BFLOAT16 DT_MAX",
     start=0,
 )
-TPosition.__doc__ = "Where an operand lies. The tilers only ask whether C is in GM."
+TPosition.__doc__ = "Where an operand lies."
 CubeFormat.__doc__ = "How an operand is stored. It does not change the cut."
 MatrixTraverse.__doc__ = "The axis of C along which tiles advance first."
 MatrixMadType.__doc__ = "The cube's arithmetic. The 910B has no MXMODE."
 DequantType.__doc__ = "Whether an integer product has one scale, or one for each column."
-ScheduleType.__doc__ = "The vendor's loop order inside a Matmul. It does not change the cut."
+ScheduleType.__doc__ = "The vendor's loop order inside a Matmul."
 DataType.__doc__ = "The host's names of element types. The cube multiplies float32, float16, bfloat16, int8 and int4."
-FACTOR_BITS = {
-    DataType.DT_FLOAT: 32,
-    **dict.fromkeys((DataType.DT_FLOAT16, DataType.DT_BF16, DataType.DT_BFLOAT16), 16),
-    DataType.DT_INT8: 8,
-    DataType.DT_INT4: 4,
-}
 
 
 @dataclass
 class MatmulConfigParams:
-    """Tells the tiler of the kernel's MatmulConfig. Only `traverse` changes the cut."""
+    """Tells the tiler of the kernel's MatmulConfig."""
 
     mm_config_type: int = 1
     enable_l1_cache_ub: bool = False

@@ -1,6 +1,10 @@
 """The tilers keep to what they are told, and their tiles fit the chip."""
 
+import warnings
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import npusim
 from npusim.asc.adv import TCubeTiling
@@ -102,3 +106,49 @@ def test_a_fixed_part_for_each_core():
         made = host.MultiCoreMatmulTiling(host.get_ascendc_platform())
     assert made.set_shape(256, 256, 64) == made.set_dim(4) == made.set_single_shape(128, 128, -1) == 0
     assert cut(made).used_core_num == 4 and made.get_single_shape() == (128, 128, 64)
+
+
+def test_a_fixed_tile_may_not_exceed_a_cores_part():
+    made = tiler(shape=(12, 64, 64))
+    assert made.set_fix_split(16, 64) == 0 and cut(made).base_m == 16
+    with pytest.warns(UserWarning, match="has only 12"):
+        assert made.set_fix_split(32) == 0 and made.get_tiling(TCubeTiling()) == -1
+
+
+SIZES = st.one_of(st.integers(1, 300), st.integers(1, 40_000))
+BASES = st.sampled_from([-1, -1, -1, 16, 48, 128, 256, 512])
+
+
+@settings(max_examples=400)
+@given(
+    shape=st.tuples(SIZES, SIZES, SIZES),
+    factor=st.sampled_from([("DT_FLOAT", 32), ("DT_FLOAT16", 16), ("DT_INT8", 8), ("DT_INT4", 4)]),
+    cores=st.sampled_from([1, 2, 7, 24, 48]),
+    flags=st.tuples(*[st.booleans()] * 3),
+    fixed=st.tuples(BASES, BASES),
+    l1=st.sampled_from([512 << 10, 512 << 10, 100_000, 9000]),
+)
+def test_a_tiling_keeps_to_every_rule_of_the_manual(shape, factor, cores, flags, fixed, l1):
+    (name, bits), (bias, scales, split_k), t = factor, flags, TCubeTiling()
+    made = tiler(host.MultiCoreMatmulTiling, shape)
+    made.set_a_type(GM, ND, host.DataType[name])
+    made.enable_multi_core_split_k(split_k and cores < 24)
+    assert made.set_dim(cores) == made.enable_bias(bias) == made.set_fix_split(*fixed) == made.set_buffer_space(l1) == 0
+    made.set_dequant_type(host.DequantType(scales))
+    with warnings.catch_warnings(action="ignore"):
+        if made.get_tiling(t) == -1:
+            assert fixed != (-1, -1)
+            return
+    singles, c0 = (t.single_core_m, t.single_core_n, t.single_core_k), 256 // bits
+    parts = [-(-size // single) for size, single in zip(shape, singles, strict=True)]
+    assert parts[0] * parts[1] * parts[2] == t.used_core_num <= cores
+    assert t.base_m % 16 == t.base_n % 16 == t.base_k % max(16, c0) == 0
+    assert all(size in (-1, base) for size, base in zip(fixed, (t.base_m, t.base_n), strict=True))
+    a, b = (-(-base // c0) * c0 * t.base_k * bits // 8 for base in (t.base_m, t.base_n))
+    assert a * t.db_l0a <= 65536 >= b * t.db_l0b and 4 * t.base_m * t.base_n * t.db_l0c <= 131072
+    assert a * t.depth_a1 + b * t.depth_b1 + t.base_n * (4 * bias + 8 * scales) <= l1 and 4 * t.base_n * bias <= 1024
+    k_tiles = -(-t.single_core_k // t.base_k)
+    for depth, step, step_k in ((t.depth_a1, t.step_m, t.step_k_a), (t.depth_b1, t.step_n, t.step_k_b)):
+        assert depth / (step * step_k) in (1, 2) and (step == 1 or step_k >= k_tiles)
+    few, many = sorted(-(-k_tiles // step) for step in (t.step_k_a, t.step_k_b))
+    assert many % few == 0

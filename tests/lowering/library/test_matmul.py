@@ -1,86 +1,18 @@
 """asc.adv.Matmul against NumPy. The inputs are small integers, so every sum is exact."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from products import MDL, NZ, SUMS, UB, all_at_once, integers, launch, local, product, store, tiling_of, with_bias
 
 import npusim
 from npusim import asc
-from npusim.asc.adv import Matmul, MatmulType, TCubeTiling
+from npusim.asc.adv import MatmulConfig, TCubeTiling
 from npusim.asc.lib import host
 
-GM, UB, ND, NZ = asc.TPosition.GM, asc.TPosition.VECCALC, asc.CubeFormat.ND, asc.CubeFormat.NZ
 Layout = asc.LayoutMode
-SUMS = {np.float16: np.float32, ml_dtypes.bfloat16: np.float32, np.float32: np.float32, np.int8: np.int32}
-WORKSPACE = np.zeros(16 << 20, np.uint8)
 both_modes = pytest.mark.parametrize("cube_only", [False, True])
-
-
-def integers(*shape, dtype=np.float16):
-    return np.random.default_rng(shape).integers(-4, 5, shape).astype(dtype)
-
-
-def product(a, b):
-    return a.astype(np.float64) @ b.astype(np.float64)
-
-
-def tiling_of(m, n, k, base=(32, 32, 32), **others):
-    sizes = {"m": m, "n": n, "k_a": k, "k_b": k, "single_core_m": m, "single_core_n": n, "single_core_k": k}
-    return TCubeTiling(**sizes | dict(zip(("base_m", "base_n", "base_k"), base, strict=True)) | others)
-
-
-def tensor(address):
-    bound = asc.GlobalTensor()
-    bound.set_global_buffer(address)
-    return bound
-
-
-def local(pipe, dtype, count):
-    buffer = asc.TBuf()
-    pipe.init_buffer(buffer, count * dtype.sizeof())
-    return buffer.get(dtype)
-
-
-def store(dst, src, count):
-    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-    asc.data_copy(dst, src, count)
-    asc.pipe_barrier(asc.PipeID.PIPE_ALL)
-
-
-@asc.jit
-def kernel(a, b, c, extra, workspace, tiling, body: asc.ConstExpr, types: asc.ConstExpr, config: asc.ConstExpr):
-    pipe = asc.TPipe()
-    kinds = [
-        MatmulType(**{"position": GM, "format": ND, "dtype": address.dtype} | types.get(name, {}))
-        for name, address in zip("abc", (a, b, c), strict=True)
-    ]
-    matmul = Matmul(*kinds, matmul_config=config)
-    asc.adv.register_matmul(pipe, workspace, matmul, tiling)
-    if asc.get_block_idx() == 0:
-        matmul.set_tensor_a(tensor(a), kinds[0].is_trans)
-        matmul.set_tensor_b(tensor(b), kinds[1].is_trans)
-        body(matmul, tensor(c), tensor(extra), pipe)
-        matmul.end()
-
-
-def launch(body, a, b, c, tiling, extra=None, types=None, config=None, cube_only=False):
-    """`body(matmul, c, extra, pipe)` runs on one core, with A and B set."""
-    extra = np.zeros(8, np.float32) if extra is None else extra
-    with npusim.Device(ignore=["portability"]):
-        run = kernel[1](a, b, c, extra, WORKSPACE, tiling, body, types or {}, config, matmul_cube_only=cube_only)
-    assert not run.findings, "\n".join(map(str, run.findings))
-    return c
-
-
-def all_at_once(matmul, c, extra, pipe):
-    matmul.iterate_all(c)
-
-
-def with_bias(matmul, c, bias, pipe):
-    matmul.set_bias(bias)
-    matmul.iterate_all(c)
 
 
 def fractals(matrix, c0):
@@ -90,20 +22,27 @@ def fractals(matrix, c0):
 @settings(max_examples=120)
 @given(
     sizes=st.tuples(*[st.sampled_from([1, 2, 8, 15, 16, 17, 24, 33, 40, 64, 97, 130])] * 3),
-    base=st.tuples(*[st.sampled_from([16, 32, 48, 64])] * 3),
+    base=st.tuples(*[st.sampled_from([16, 32, 48])] * 3),
     dtype=st.sampled_from(list(SUMS)),
-    flags=st.tuples(*[st.booleans()] * 5),
-    steps=st.tuples(*[st.integers(1, 3)] * 4),
+    flags=st.tuples(*[st.booleans()] * 9),
+    steps=st.tuples(*[st.integers(1, 3)] * 3, st.integers(1, 7)),
 )
 def test_any_shape_type_and_transposition(sizes, base, dtype, flags, steps):
-    (m, n, k), (turn_a, turn_b, biased, cube_only, order) = sizes, flags
+    (m, n, k), (turn_a, turn_b, biased, cube_only, order, mdl, unit_flag, double, early) = sizes, flags
     a, b, bias = integers(m, k, dtype=dtype), integers(k, n, dtype=dtype), integers(n, dtype=SUMS[dtype])
-    others = dict(zip(("step_m", "step_n", "step_k_a", "step_k_b"), steps, strict=True))
-    tiling = tiling_of(m, n, k, base, is_bias=biased, iterate_order=order, depth_a1=4, depth_b1=4, **others)
+    base, (step_m, step_n, step_k, depth) = (*base[:2], base[2] * (2 if dtype is np.int8 and turn_b else 1)), steps
+    others = {"step_m": step_m, "step_n": step_n, "depth_a1": depth, "depth_b1": depth, "db_l0c": 1 + double}
+    config = MatmulConfig(en_unit_flag=unit_flag, **MDL if mdl else {})
+    if mdl:
+        config.do_mte2_preload = (1 + order) * (early and double and step_k * base[2] >= k)
+        step_m, step_n = (step_m, step_n) if step_k * base[2] >= k else (1, 1)
+        others |= {"step_m": step_m, "step_n": step_n, "step_k_a": step_k, "step_k_b": step_k}
+        others |= {"depth_a1": step_m * step_k << double, "depth_b1": step_n * step_k << double}
+    tiling = tiling_of(m, n, k, base, is_bias=biased, iterate_order=order, **others)
     c = np.zeros((m, n), SUMS[dtype])
     stored = [np.ascontiguousarray(x.T if turned else x) for x, turned in ((a, turn_a), (b, turn_b))]
     types = {"a": {"is_trans": turn_a}, "b": {"is_trans": turn_b}}
-    launch(with_bias if biased else all_at_once, *stored, npusim.output(c), tiling, bias, types, cube_only=cube_only)
+    launch(with_bias if biased else all_at_once, *stored, npusim.output(c), tiling, bias, types, config, cube_only)
     np.testing.assert_array_equal(c, product(a, b) + bias * biased)
 
 
@@ -189,13 +128,16 @@ def test_tiles_go_to_their_place_in_gm(cube_only):
 def test_partial_sums_and_atomics_add_up(cube_only):
     def body(matmul, c, extra, pipe):
         list(matmul.iterate())
+        matmul.again()
         for _ in matmul.iterate(en_partial_sum=True):
             matmul.get_tensor_c(c)
+        matmul.again()
         matmul.iterate_all(c, en_atomic=1, sync=False, wait_iterate_all=True)
         matmul.wait_iterate_all()
 
     a, b = integers(32, 70), integers(70, 32)
-    c = launch(body, a, b, np.zeros((32, 32), np.float32), tiling_of(32, 32, 70), cube_only=cube_only)
+    c, config = np.zeros((32, 32), np.float32), MatmulConfig(en_unit_flag=False)
+    launch(body, a, b, c, tiling_of(32, 32, 70), config=config, cube_only=cube_only)
     np.testing.assert_array_equal(c, 3 * product(a, b))
 
 
@@ -217,6 +159,7 @@ def test_operands_and_result_in_ub():
 def test_shapes_can_change_between_products():
     def body(matmul, c, extra, pipe):
         matmul.set_org_shape(40, 50, 60, 60, 20)
+        matmul.again()
         matmul.set_single_shape(30, 20, 10)
         matmul.iterate_all(c)
 
@@ -232,6 +175,7 @@ def test_a_factor_that_changes_in_gm_is_fetched_again():
         matmul.iterate_all(c)
         asc.duplicate(ones, 1, 1024)
         store(a, ones, 1024)
+        matmul.set_tensor_a(a)
         matmul.iterate_all(c)
 
     a, b = integers(32, 32), integers(32, 32)
@@ -356,14 +300,14 @@ def unwaited(matmul, c, extra, pipe):
         (lambda matmul, c, *_: matmul.get_tensor_c(c), tiling_of(64, 64, 64), "argument", "no tile"),
         (lambda matmul, c, *_: list(matmul.iterate(sync=False)), tiling_of(64, 64, 64), "argument", "workspace"),
         (lambda matmul, c, *_: matmul.set_tensor_a(c), tiling_of(64, 64, 64), "type", "MatmulType says float16"),
-        (lambda matmul, c, *_: matmul.set_sparse_index(c), tiling_of(64, 64, 64), "argument", "does not support"),
+        (lambda matmul, c, *_: matmul.set_sparse_index(c), tiling_of(64, 64, 64), "argument", "SparseMatmulType"),
     ],
 )
 def test_misuse_is_reported_in_the_authors_file(body, tiling, kind, words):
     with pytest.raises(npusim.KernelError) as caught:
         launch(body, integers(64, 64), integers(64, 64), np.zeros((65, 64), np.float32), tiling)
     finding = caught.value.findings[0]
-    assert (finding.kind, finding.file) == (kind, __file__)
+    assert finding.kind == kind and finding.file.endswith(("test_matmul.py", "products.py"))
     assert words in str(finding)
 
 

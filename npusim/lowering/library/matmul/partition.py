@@ -2,10 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
-SIDE = 16  # of a fractal
+from npusim.lowering.library.matmul.matrices import SIDE, up
+
+NARROW = 128  # a C with no more columns is cut along N first, as the vendor's tiler does and its samples assume
 UNEVEN = 1.5  # a cut with tails must be this much quicker than one without, since not every kernel handles them
 
 
@@ -23,14 +25,11 @@ class Axis:
     bases: tuple[float, float] = (1, math.inf)
 
 
-def _up(size: int, multiple: int) -> int:
-    return size + -size % multiple
-
-
 def _shares(axis: Axis, unit: int, most: int) -> set[int]:
     unit = math.lcm(unit, axis.align)
-    shares = {min(_up(-(-axis.size // parts), unit), axis.size) for parts in range(1, most + 1)}
-    return {share for share in shares if min(axis.singles[0], axis.size) <= share <= axis.singles[1]}
+    shares = {min(up(-(-axis.size // parts), unit), axis.size) for parts in range(1, most + 1)}
+    least = min(max(axis.singles[0], axis.base - SIDE + 1), axis.size)
+    return {share for share in shares if least <= share <= axis.singles[1]}
 
 
 def is_one_tile(axes: list[Axis]) -> bool:
@@ -48,7 +47,14 @@ def between_cores(axes: list[Axis], cores: int, c0: int, split_k: bool) -> tuple
         (m, n, k), pairs = shares, list(zip(axes, shares, strict=True))
         tails = any(axis.size % share or (axis.base > 0 and share % axis.base) for axis, share in pairs)
         # Mixed kernels are launched with half the count, which would drop an odd core.
-        return parts(shares) % 2 > cores % 2, m * n * k * (UNEVEN if tails else 1), -k, m + n, m
+        return (
+            parts(shares) % 2 > cores % 2,
+            m * n * k * (UNEVEN if tails else 1),
+            -k,
+            n * (axes[1].size <= NARROW),
+            m + n,
+            m,
+        )
 
     unit = max(SIDE, c0)
     choices = [_shares(axes[0], unit, cores), _shares(axes[1], unit, cores), _shares(axes[2], unit, cores**split_k)]
@@ -59,21 +65,18 @@ def _bases(axis: Axis, single: int, unit: int, usual: int) -> list[int]:
     """The best first: large, but no larger than `usual`; and dividing the core's share, unless that is tiny."""
     if axis.base > 0:
         return [axis.base]
-    whole, (least, most) = _up(single, unit), axis.bases
+    whole, (least, most) = up(single, unit), axis.bases
     sizes = [size for size in range(unit, min(max(whole, int(least)), 4096) + 1, unit) if least <= size <= most]
     return sorted(sizes, key=lambda size: size - usual if size > usual else -size * (4 if whole % size == 0 else 1))
 
 
 def into_tiles(
-    axes: list[Axis], singles: tuple[int, ...], bits: int, memory: Mapping[str, int], to_ub: bool
-) -> tuple[int, int, int] | None:
-    """The sizes of one Mmad, leaving room to double buffer L0A and L0B where that can be. None if none fits."""
-    unit = max(SIDE, 256 // bits)
-    rows, columns = _bases(axes[0], singles[0], SIDE, 128), _bases(axes[1], singles[1], SIDE, 128 if to_ub else 256)
+    axes: list[Axis], singles: tuple[int, ...], unit: int, columns: int, fits: Callable[[int, int, int, int], bool]
+) -> tuple[int, int, int, int] | None:
+    """The sizes of one Mmad, and the buffers of L0A and L0B: two where that can be. None if nothing `fits`."""
     depths = _bases(axes[2], singles[2], unit, 256)
-    for m, n in itertools.product(rows, columns):
-        for copies, k in itertools.product((2, 1), depths) if 4 * m * n <= memory["L0C"] else ():
-            a, b = (copies * _up(outer, unit) * k * bits // 8 for outer in (m, n))
-            if a <= memory["L0A"] and b <= memory["L0B"] and a + b <= memory["L1"]:
-                return m, n, k
+    for m, n in itertools.product(_bases(axes[0], singles[0], SIDE, 128), _bases(axes[1], singles[1], SIDE, columns)):
+        for copies, k in itertools.product((2, 1), depths) if depths and fits(m, n, min(depths), 1) else ():
+            if fits(m, n, k, copies):
+                return m, n, k, copies
     return None

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from npusim.lowering.enums import LayoutMode
-from npusim.lowering.library.configs import CubeTiling
+from npusim.lowering.library.matmul.configs import CubeTiling
 
 
 class Axes(NamedTuple):

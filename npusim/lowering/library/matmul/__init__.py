@@ -1,0 +1,1 @@
+"""Matmul and its tiler. `objects` is what a kernel calls, and `tiler` what a host calls."""
