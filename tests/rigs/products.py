@@ -83,7 +83,7 @@ def with_bias(matmul, c, bias, pipe):
 
 
 def run_of(tiling, body=all_at_once, cube_only=True, types=None, **config):
-    """The Run of a float16 product of the tiling's sizes, with whatever findings. Its result is checked if it has none."""
+    """The Run of a float16 product of the tiling's sizes. If it has no findings, its result must be right."""
     a, b, c = integers(tiling.m, tiling.k_a), integers(tiling.k_b, tiling.n), np.zeros((tiling.m, tiling.n), np.float32)
     arguments = a, b, c, np.zeros(tiling.n, np.float32), WORKSPACE, tiling, body, types or {}, MatmulConfig(**config)
     with npusim.Device(ignore=["portability"], keep_going=True):

@@ -58,7 +58,9 @@ def test_a_bias_needs_room_only_if_it_is_used(fields, words):
     assert said(run_of(tiling)) == [] and words in said(run_of(tiling, with_bias))[0][1]
 
 
-@pytest.mark.parametrize(("pitch", "loops", "is_legal"), [(65535, False, True), (65536, False, False), (65536, True, True)])
+@pytest.mark.parametrize(
+    ("pitch", "loops", "is_legal"), [(65535, False, True), (65536, False, False), (65536, True, True)]
+)
 def test_long_rows_need_the_copies_to_loop(pitch, loops, is_legal):
     a, b, c = integers(2, pitch), integers(32, 16), np.zeros((2, 16), np.float32)
     tiling, config = tiling_of(2, 16, 32, k_a=pitch), asc.adv.MatmulConfig(intrinsics_check=loops)

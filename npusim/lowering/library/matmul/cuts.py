@@ -63,8 +63,8 @@ class Cut(NamedTuple):
 
 def goes_down_first(tiling: CubeTiling, kind: Kind) -> bool:
     """The configuration's order, if it has one, overrides the tiling's."""
-    order = kind.config.iterate_order
-    order = tiling.iterate_order if order in (IterateOrder.UNDEF, None) else order
+    stated = kind.config.iterate_order
+    order = tiling.iterate_order if stated in (IterateOrder.UNDEF, None) else stated
     return order == IterateOrder.ORDER_M or kind.policy is Policy.N_BUFFER_33
 
 

@@ -27,6 +27,9 @@ class Feed:
         """
         return Panel(factor.source.tensor, whole, factor.source.pitch)
 
+    def settle(self) -> None:
+        """Leave no flag set for a copy that nothing has used."""
+
     def _ring(self, length: int, count: int) -> Ring:
         start = self.start + sum(ring.length * len(ring.slots) for ring in self.rings)
         position = (TPosition.A1, TPosition.B1)[self.side]
@@ -94,7 +97,6 @@ class Bulk(Feed):
         self.sides = staging.step * staging.base, staging.step_k * base_k
         self.current: Panel | None = None
         self.ahead: tuple[Hashable, Panel, Flag] | None = None
-        core.at_exit.append(self.catch_up)
 
     def panel(self, factor: Factor, tile: Part, whole: Part, group: int | None) -> Panel:
         (outer, depth), ring = self.sides, self.ring
@@ -102,7 +104,9 @@ class Bulk(Feed):
         key = factor, first, first_k
         if self.current and ring.slots[-1].key == key:
             return self.current
-        ahead, dst = self.catch_up(), ring.take(factor.dtype, key)
+        ahead = self.ahead
+        self.settle()
+        dst = ring.take(factor.dtype, key)
         part = Part(first, min(outer, whole.outer - first), first_k, min(depth, whole.k - first_k))
         if ahead and ahead[0] == key:
             self.current = ahead[1]
@@ -118,13 +122,11 @@ class Bulk(Feed):
             self.core.flags.set(self.ahead[2])
         return self.current
 
-    def catch_up(self) -> tuple[Hashable, Panel, Flag] | None:
-        """Wait for the copy that was started ahead, if there is one."""
-        ahead, self.ahead = self.ahead, None
-        if ahead:
-            self.core.flags.wait(ahead[2])
-            self.core.flags.release(ahead[2])
-        return ahead
+    def settle(self) -> None:
+        if self.ahead:
+            self.core.flags.wait(self.ahead[2])
+            self.core.flags.release(self.ahead[2])
+            self.ahead = None
 
 
 FEEDS = {Way.GIVEN: Feed, Way.TILES: Tiles, Way.SHARED: Shared, Way.BULK: Bulk}

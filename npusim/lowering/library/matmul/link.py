@@ -212,8 +212,10 @@ def send(link: Link, tensor: Tensor) -> Tensor:
     if tensor.space is Space.UB and link.by_message:
         link.core.flags.order(Pipe.V, Pipe.MTE3)
         link.core.flags.barrier(Pipe.MTE3)
-        pair = (reinterpret(link.core, x, uint8, named=False) if x.dtype.bitwidth < 8 else x for x in (image, tensor))
-        copies.copy_pad(link.core, *pair, DataCopyExtParams(1, size_of(tensor) * tensor.dtype.bitwidth // 8))
+        dst, src = (
+            reinterpret(link.core, x, uint8, named=False) if x.dtype.bitwidth < 8 else x for x in (image, tensor)
+        )
+        copies.copy_pad(link.core, dst, src, DataCopyExtParams(1, size_of(tensor) * tensor.dtype.bitwidth // 8))
     return image
 
 

@@ -154,8 +154,9 @@ class Matmul:
             self.core.fatal("argument.matmul-config", conflict="turned-int4")
         if isinstance(source, Tensor) and source.dtype is not dtype:
             self.core.fatal("type.matmul-operand", tensor=source, holds=source.dtype, declared=dtype, result=False)
-        is_tensor = isinstance(source, Tensor)
-        operand.source = link.send(self._link, source) if is_tensor else converted(self.core, source, dtype)
+        operand.source = (
+            link.send(self._link, source) if isinstance(source, Tensor) else converted(self.core, source, dtype)
+        )
         operand.transposed, self._fresh = bool(transpose), True
         self._told(f"set_tensor_{operand.name}")
 

@@ -13,7 +13,7 @@ from npusim.lowering.dtypes import DataType, float32, uint32, uint64
 from npusim.lowering.enums import CO2Layout, QuantModes, TPosition
 from npusim.lowering.fixpipe import CONVERSIONS, fixpipe
 from npusim.lowering.library.matmul.cuts import Cut
-from npusim.lowering.library.matmul.feeds import FEEDS, INTO_L1, Bulk
+from npusim.lowering.library.matmul.feeds import FEEDS, INTO_L1
 from npusim.lowering.library.matmul.matrices import SIDE, Factor, Matrix, Panel, Part, fetch_row, unpack, up
 from npusim.lowering.library.matmul.slots import Ring, slots_at
 from npusim.lowering.mmad import ACCUMULATORS
@@ -121,16 +121,18 @@ class Pipeline:
         self.user = None
         if areas := self._areas:
             for feed in areas.feeds:
-                if isinstance(feed, Bulk):
-                    feed.catch_up()
+                feed.settle()
             for ring in areas.rings:
                 ring.drain()
             if areas.cut.unit_flag:
                 self.core.flags.order(Pipe.FIX, Pipe.M)
 
     def _settle(self) -> None:
-        for ring in self._areas.rings if self._areas else ():
-            ring.settle()
+        if self._areas:
+            for feed in self._areas.feeds:
+                feed.settle()
+            for ring in self._areas.rings:
+                ring.settle()
 
     def _arrange(self, cut: Cut) -> Areas:
         if self._areas is None or self._areas.cut != cut:
@@ -172,8 +174,11 @@ class Pipeline:
                 ends = last and start == starts[-1] and first_k + length == start + k
                 params = MmadParams(m, n, length, cmatrix_init_val=is_first and not (onto or table))
                 params.unit_flag = cut.unit_flag * (LAST if ends else GOES_ON)
-                operands = total.tensor, fm, weights, params, *([table] if table and is_first else ())
-                (sparse.mmad if b.indices else mmad.mmad)(core, *operands)
+                if b.indices:
+                    params.cmatrix_source = bool(table and is_first)
+                    sparse.mmad(core, total.tensor, fm, weights, params)
+                else:
+                    mmad.mmad(core, total.tensor, fm, weights, params, table if is_first else None)
                 is_first = False
         total.unread = last
         return total

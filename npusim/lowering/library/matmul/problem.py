@@ -102,8 +102,9 @@ class Problem:
         a = self._factor(self.a, self.single[0], m, k_a, self.a.transposed)
         b = self._factor(self.b, self.single[1], n, k_b, not self.b.transposed)
         cut = cuts.cut_of(self.tiling, self.kind, (a.turned, b.turned), self.single[2], memory)
-        bias = self.bias and self.bias.dtype
-        rows = [bias] * bool(bias) + [uint64] * (isinstance(self.scale, Tensor) and self.scale.space is Space.GM)
+        bias = self.bias.dtype if self.bias else None
+        rows = [bias] if bias else []
+        rows += [uint64] * (isinstance(self.scale, Tensor) and self.scale.space is Space.GM)
         given = [x.source for x in (self.a, self.b) if isinstance(x.source, Tensor) and x.source.space is Space.L1]
         end = min([memory["L1"], *(x.view.buffer.start for x in given if x.view.buffer.position == TPosition.TSCM)])
         self.report(rules.of_product(cut, self.single, rows, bias, end - start, memory["BT"]))
