@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from npusim.ascendc import dialect, toolchain
+from npusim.ascendc import aliases, dialect, toolchain
 from npusim.ascendc.cache import cached
 from npusim.ascendc.tokens import MARKER, authored
 from npusim.errors import InputError
@@ -70,7 +70,8 @@ class Sources:
         """For the preprocessor."""
         defines = [f"-D{name}" + ("" if value is None else f"={value}") for name, value in self.defines.items()]
         prelude = ["-include", "npusim/prelude.h"] * (file.suffix in (".asc", ".cce"))
-        return ["-D__CCE__", *MACROS[kind], *defines, *(f"-I{path.absolute()}" for path in self.include_dirs), *prelude]
+        folders = [f"-I{path.absolute()}" for path in self.include_dirs]
+        return ["-D__CCE__", *MACROS[kind], *defines, *folders, *aliases.options(), *prelude]
 
 
 @dataclass(frozen=True)

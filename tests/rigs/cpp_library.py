@@ -19,7 +19,8 @@ TYPES = {
 LETTERS = {np.dtype(dtype): letter for letter, (_, dtype) in TYPES.items()}
 KERNEL = """
 struct Plan { uint32_t which, count, lengths[12], n[12], tiling[32]; };
-template <class T> __aicore__ T As(const uint32_t* words) { T made; __builtin_memcpy(&made, words, sizeof(T)); return made; }
+template <class T> __aicore__ T As(const uint32_t* words)
+{ T made; __builtin_memcpy(&made, words, sizeof(T)); return made; }
 %s
 extern "C" __global__ __vector__ void bench(GM_ADDR workspace, Plan plan)
 {

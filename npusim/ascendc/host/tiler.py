@@ -19,6 +19,11 @@ def _request(card: Card) -> Request:
     return card.settings["request"]  # type: ignore[no-any-return]
 
 
+def _own(card: Card) -> Request:
+    """A whole program may declare tiling structs too. Nobody asks what it tells of those."""
+    return card.settings.get("request") or Request()
+
+
 def _definition(card: Card) -> Definition:
     return _request(card).definition
 
@@ -73,13 +78,13 @@ def declare_attribute(card: Card, name: str, kind: str, default: Any = None, cou
 
 def declare_field(card: Card, struct: str, type_name: str, name: str, count: int) -> None:
     """A struct moves behind those that its fields use. `count` is 0 but for an array."""
-    structs = _definition(card).structs
+    structs = _own(card).definition.structs
     structs[struct] = structs.pop(struct, {}) | {name: (type_name, count)}
 
 
 def register_struct(card: Card, key: str, struct: str, size: int) -> None:
     """`key` is the operator's name, with "_" and a tiling key if the struct is only for that."""
-    _definition(card).registered[key] = struct, size
+    _own(card).definition.registered[key] = struct, size
 
 
 def set_text(card: Card, which: str, text: str) -> None:
@@ -99,7 +104,7 @@ def request(card: Card) -> int:
 
 def name_struct(card: Card, name: str) -> None:
     """The type of the tiling data, or the signature of a function that has it as its template argument."""
-    _request(card).struct = name.partition("[T = ")[2].removesuffix("]") or name
+    _own(card).struct = name.partition("[T = ")[2].removesuffix("]") or name
 
 
 def log_error(card: Card, text: str) -> None:

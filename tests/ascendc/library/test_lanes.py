@@ -10,9 +10,10 @@ from npusim.lowering.library import sizes, tilers
 RNG = np.random.default_rng(5)
 BENCH = Bench("""
 constexpr CumSumConfig DOWN = {false, false, true};
-constexpr TransDataConfig FORMATS[] = {{DataFormat::NCDHW, DataFormat::NDC1HWC0}, {DataFormat::NDC1HWC0, DataFormat::NCDHW},
-                                       {DataFormat::NCDHW, DataFormat::FRACTAL_Z_3D}, {DataFormat::FRACTAL_Z_3D, DataFormat::NCDHW}};
-constexpr TransDataConfig TO_IMAGES = FORMATS[0], FROM_IMAGES = FORMATS[1], TO_WEIGHTS = FORMATS[2], FROM_WEIGHTS = FORMATS[3];
+constexpr TransDataConfig TO_IMAGES = {DataFormat::NCDHW, DataFormat::NDC1HWC0};
+constexpr TransDataConfig FROM_IMAGES = {DataFormat::NDC1HWC0, DataFormat::NCDHW};
+constexpr TransDataConfig TO_WEIGHTS = {DataFormat::NCDHW, DataFormat::FRACTAL_Z_3D};
+constexpr TransDataConfig FROM_WEIGHTS = {DataFormat::FRACTAL_Z_3D, DataFormat::NCDHW};
 """)
 floats = pytest.mark.parametrize("dtype", [np.float16, np.float32])
 
@@ -89,7 +90,8 @@ SUMS = BENCH.case("Sum(a, c, {n[0], n[1], n[2]}); Mean<T, float>(b, c, {n[0], n[
 PATTERNS = {"Sum": np.sum, "Mean": np.mean, "Max": np.max, "Min": np.min, "Prod": np.prod, "Any": np.max, "All": np.min}
 REDUCE = {
     name: BENCH.case(
-        f"if (n[2]) Reduce{name}<T, Pattern::Reduce::AR>(a, b, c, n, true); else Reduce{name}<T, Pattern::Reduce::RA>(a, b, n, true)",
+        f"if (n[2]) Reduce{name}<T, Pattern::Reduce::AR>(a, b, c, n, true); "
+        f"else Reduce{name}<T, Pattern::Reduce::RA>(a, b, n, true)",
         *{"Max": ["TTB"], "Min": ["TTB"], "Any": ["BBB", "ffB"], "All": ["BBB", "ffB"]}.get(name, ["ffB"]),
     )
     for name in PATTERNS
@@ -146,7 +148,8 @@ TOP = {
         "TopK<T, false, true>(a, b, c, {}, d, e, n[0], TILING(TopkTiling), {(int)n[1], (int)n[2], 99}, n[3])", "TiT?B"
     ),
     True: BENCH.case(
-        "TopK<T, true, false, false, TopKMode::TOPK_NSMALL>(a, b, c, d, {}, n[0], TILING(TopkTiling), {(int)n[1], 32, 32}, n[3])",
+        "TopK<T, true, false, false, TopKMode::TOPK_NSMALL>(a, b, c, d, {}, n[0], "
+        "TILING(TopkTiling), {(int)n[1], 32, 32}, n[3])",
         "TiTi",
     ),
 }
@@ -328,7 +331,8 @@ PLAIN, OTHER = (
 )
 TRANS_DATA = {
     name: BENCH.case(
-        f"auto x = {first}; auto y = {second}; TransData<{name}>(a, b, TransDataParams<decltype(x), decltype(y)>{{x, y}})",
+        f"auto x = {first}; auto y = {second}; "
+        f"TransData<{name}>(a, b, TransDataParams<decltype(x), decltype(y)>{{x, y}})",
         "hh",
     )
     for kind in ("IMAGES", "WEIGHTS")
@@ -350,7 +354,8 @@ SELECT = BENCH.case(
 )
 DROP_OUT = BENCH.case("DropOutBitModeInit(d); DropOut(a, b, c, d, 0.5f, {6, 64, n[0]})", "TTBB")
 FILL = BENCH.case(
-    "GlobalTensor<int32_t> far; far.SetGlobalBuffer((int32_t*)workspace); Fill(far, 5, 9); PipeBarrier<PIPE_ALL>(); DataCopy(a, far, 8)",
+    "GlobalTensor<int32_t> far; far.SetGlobalBuffer((int32_t*)workspace); "
+    "Fill(far, 5, 9); PipeBarrier<PIPE_ALL>(); DataCopy(a, far, 8)",
     "i",
 )
 

@@ -11,12 +11,14 @@ BENCH = Bench("""
 constexpr SoftmaxConfig DENSE = {true, 0, 0, SoftmaxMode::SOFTMAX_OUTPUT_WITHOUT_BRC}, UNCHECKED = {false};
 constexpr WelfordUpdateConfig IN_PLACE = {true};
 """)
-case = lambda statement, *types: BENCH.case(
-    statement.replace("SHAPE", "TILING(SoftMaxTiling), {n[0], n[1], n[0], n[2]}"), *types
-)
 floats = pytest.mark.parametrize("dtype", [np.float16, np.float32])
 with_sums = pytest.mark.parametrize(("dtype", "kept"), [(np.float16,) * 2, (np.float16, np.float32), (np.float32,) * 2])
 rooms = pytest.mark.parametrize("room", ["least", "most"])
+
+
+def case(statement, *signatures):
+    """SHAPE is the tiling and the rows, pitch and length in n."""
+    return BENCH.case(statement.replace("SHAPE", "TILING(SoftMaxTiling), {n[0], n[1], n[0], n[2]}"), *signatures)
 
 
 def normal(shape, dtype, spread=2.0):
@@ -153,7 +155,8 @@ def test_a_kernel_makes_the_tiling_that_the_host_would():
 
 
 V3 = BENCH.case(
-    "SoftmaxFlashV3<half, float, true>(a, b, c, d, a, e, b, c, d, f, TILING(SoftMaxTiling), {8, 512, 8, 512, 3, 8, 0.75f})",
+    "SoftmaxFlashV3<half, float, true>(a, b, c, d, a, e, b, c, d, f, "
+    "TILING(SoftMaxTiling), {8, 512, 8, 512, 3, 8, 0.75f})",
     "hfffhB",
 )
 V3_FIRST = BENCH.case("SoftmaxFlashV3<half, float>(a, b, c, d, a, e, b, c, d, {}, {8, n[0], 8, n[0]})", "hfffh")

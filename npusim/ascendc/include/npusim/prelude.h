@@ -33,3 +33,16 @@
 
 // The parameter that is marked __kfc_workspace__, or what the kernel has set.
 inline uint8_t* g_sysWorkspaceReserved = nullptr;
+
+// The empty pack lets any other min or max that is in sight win.
+template <class T, class U, class... None, class Both = decltype(+T() + U())>
+constexpr std::enable_if_t<sizeof...(None) == 0, Both> min(T a, U b, None...)
+{
+    return static_cast<Both>(b) < static_cast<Both>(a) ? b : a;
+}
+
+template <class T, class U, class... None, class Both = decltype(+T() + U())>
+constexpr std::enable_if_t<sizeof...(None) == 0, Both> max(T a, U b, None...)
+{
+    return static_cast<Both>(a) < static_cast<Both>(b) ? b : a;
+}
