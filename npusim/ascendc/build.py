@@ -40,7 +40,7 @@ ON_CORES = [
 LINKING = {
     True: [
         *("-Wl,--no-undefined,-Bsymbolic", "-pthread", f"-Wl,-T,{NATIVE / 'host.ld'}"),
-        *(f"-Wl,--wrap={name}" for name in ("exit", "quick_exit", "_exit", "_Exit")),
+        *(f"-Wl,--wrap={name}" for name in ("exit", "quick_exit", "_exit", "_Exit", "__cxa_atexit")),
     ],
     False: ["-Wl,--gc-sections,--emit-relocs", f"-Wl,-T,{NATIVE / 'cores.ld'}"],
 }

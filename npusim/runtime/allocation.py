@@ -25,7 +25,7 @@ def lazy_zeros(count: int, dtype: type) -> np.ndarray:
         return np.asarray(np.memmap(file, dtype, "w+", shape=count))
 
 
-def _poison(address: int, size: int) -> np.ndarray:
+def poison(address: int, size: int) -> np.ndarray:
     """The bytes that stand for undefined ones from this address on."""
     return np.full(size // 2 + 1, POISON, np.uint16).view(np.uint8)[address % 2 :][:size]
 
@@ -69,7 +69,7 @@ class Allocation:
             blocks = self.size // BLOCK + BLOCK
             self._planes = {"shadow": lazy_zeros(self.size + BLOCK, np.uint8), "marks": lazy_zeros(blocks, np.uint8)}
             if self._blank:
-                self.values[:] = _poison(self.address, self.size)
+                self.values[:] = poison(self.address, self.size)
                 self._planes["shadow"][: self.size] = 255
                 self._planes["marks"][:] = 1
                 self._blank = False

@@ -1,12 +1,10 @@
 // Runs a host program on a thread of its own, which has its own heap. Python never runs on the program's threads: it
 // reads their calls from a pipe, and stops one by never answering. So however the program ends, Python goes on.
-#include <cxxabi.h>
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +13,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <vector>
 
 #include "context.h"
 
@@ -28,8 +29,7 @@ using Initialiser = void (*)(int, char**, char**);
 
 struct Program {
     int (*main)(int, char**, char**);
-    Initialiser *first, *last;
-    void* handle;
+    Initialiser *initialisers, *finalisers, *end; // the second list follows the first
     int count;
     char** arguments;
     pid_t process;
@@ -41,13 +41,39 @@ struct Request {
     sem_t* answered;
 };
 
+// Kept from the C library, which would run them as Python ends, even those of a program that has been stopped.
+struct Destructor {
+    void (*run)(void*);
+    void* object;
+};
+std::vector<Destructor> destructors;
+std::mutex destructorsLock;
+std::atomic<pid_t> crashed; // the first thread to
+
+void Finalise()
+{
+    std::unique_lock<std::mutex> lock(destructorsLock);
+    while (!destructors.empty()) {
+        const Destructor last = destructors.back();
+        destructors.pop_back();
+        lock.unlock();
+        last.run(last.object);
+        lock.lock();
+    }
+    lock.unlock();
+    while (program.end != program.finalisers) {
+        (*--program.end)(0, nullptr, nullptr);
+    }
+}
+
 void* RunProgram(void*)
 {
     prctl(PR_SET_NAME, kThreadName);
     npusim_catch_signals();
-    std::for_each(program.first, program.last, [](Initialiser run) { run(program.count, program.arguments, environ); });
+    std::for_each(program.initialisers, program.finalisers,
+                  [](Initialiser run) { run(program.count, program.arguments, environ); });
     const int status = program.main(program.count, program.arguments, environ);
-    abi::__cxa_finalize(program.handle);
+    Finalise();
     Tell(Current(), "host.endings.exited", status);
     return nullptr;
 }
@@ -89,9 +115,8 @@ bool IsProgramThread()
 void ProgramCrashed(int number, uint64_t address, uint64_t counter)
 {
     static Exchange exchange;
-    static pid_t first = 0;
-    if (first != gettid()) { // or the unwinder has crashed too, on a broken stack
-        first = gettid();
+    pid_t first = 0;
+    if (crashed.compare_exchange_strong(first, gettid())) {
         exchange = {};
         exchange.name = "host.endings.crashed";
         exchange.values[exchange.count++] = {static_cast<uint64_t>(Kind::kSigned), "int64", (uint64_t)number, 0};
@@ -100,14 +125,17 @@ void ProgramCrashed(int number, uint64_t address, uint64_t counter)
         exchange.chain.depth = backtrace(reinterpret_cast<void**>(exchange.chain.addresses), kMostFrames);
         std::replace(exchange.chain.addresses, exchange.chain.addresses + kMostFrames, counter, counter + 1);
     }
-    for (;;) {
+    if (crashed == gettid()) { // perhaps for the second time, if the unwinder has met a broken stack
         Forward(&exchange);
+    }
+    for (;;) {
+        pause();
     }
 }
 
 // Returns the end of the pipe from which Python reads each Request.
-NPUSIM_EXPORT int npusim_start_program(int (*main)(int, char**, char**), Initialiser* first, Initialiser* last,
-                                       void* handle, int count, char** arguments)
+NPUSIM_EXPORT int npusim_start_program(int (*main)(int, char**, char**), Initialiser* initialisers,
+                                       Initialiser* finalisers, Initialiser* end, int count, char** arguments)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) {
@@ -115,22 +143,17 @@ NPUSIM_EXPORT int npusim_start_program(int (*main)(int, char**, char**), Initial
     }
     auto** own = new char*[count + 1](); // the program may outlive its caller
     std::transform(arguments, arguments + count, own, strdup);
-    program = {main, first, last, handle, count, own, getpid(), ends[1]};
+    destructors.clear();
+    crashed = 0;
+    program = {main, initialisers, finalisers, end, count, own, getpid(), ends[1]};
     void* frame = nullptr;
     backtrace(&frame, 1); // loads the unwinder, which a signal handler could not
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, kProgramStackBytes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    sigset_t interruptions, before; // they must reach Python's thread
-    sigemptyset(&interruptions);
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-        sigaddset(&interruptions, number);
-    }
-    pthread_sigmask(SIG_BLOCK, &interruptions, &before);
     pthread_t thread;
     const int error = pthread_create(&thread, &attributes, RunProgram, nullptr);
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     pthread_attr_destroy(&attributes);
     return error == 0 ? ends[0] : -1;
 }
@@ -163,9 +186,16 @@ NPUSIM_EXPORT int npusim_is_accessible(uint64_t start, size_t size, int forWriti
 }
 
 // The linker sends the program's calls of exit and its kin here.
+NPUSIM_EXPORT int __wrap___cxa_atexit(void (*run)(void*), void* object, void*)
+{
+    const std::lock_guard<std::mutex> lock(destructorsLock);
+    destructors.push_back({run, object});
+    return 0;
+}
+
 NPUSIM_EXPORT void __wrap_exit(int status)
 {
-    abi::__cxa_finalize(program.handle);
+    Finalise();
     fflush(nullptr);
     Exit(status);
 }

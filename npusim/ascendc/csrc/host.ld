@@ -1,11 +1,12 @@
-/* For the host's build: its static initialisers wait for the program's own thread, and its destructors for its end. */
+/* For the host's build: its static initialisers wait for the program's own thread, and its finalisers for its end. */
 SECTIONS {
-    npusim_initialisers : {
-        npusim_initialisers_start = .;
+    npusim_functions : {
+        npusim_initialisers = .;
         KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*)))
         KEEP(*(.init_array))
-        npusim_initialisers_end = .;
-        npusim_handle = .;
-        KEEP(*crtbegin*.o(.data.rel.local .data.rel .data)) /* __dso_handle, by which atexit knows the library */
+        npusim_finalisers = .;
+        KEEP(*(SORT_BY_INIT_PRIORITY(.fini_array.*)))
+        KEEP(*(.fini_array))
+        npusim_finalisers_end = .;
     }
 } INSERT BEFORE .data;

@@ -12,7 +12,7 @@ def exited(card: Card, status: int) -> None:
     launches.check_launched(card)
     for block in shared.blocks(card):
         shared.judge(card, block)
-    card.status = status % 256 or int(status != 0)
+    card.end(status % 256 or int(status != 0))
 
 
 def crashed(card: Card, number: int, address: int) -> None:

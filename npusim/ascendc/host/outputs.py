@@ -5,10 +5,10 @@ import numpy as np
 from npusim.ascendc.host.blocks import DeviceBlock
 from npusim.ascendc.host.card import Card
 from npusim.check import naming
-from npusim.check.faults import mention
+from npusim.check.faults import Fault, Severity, mention
 from npusim.isa.machine import BLOCK
 from npusim.runtime import Run
-from npusim.runtime.allocation import Use
+from npusim.runtime.allocation import Use, poison
 
 
 def note_use(block: DeviceBlock, use: Use, run: Run, name: str) -> None:
@@ -27,42 +27,59 @@ def inherit(target: DeviceBlock, source: DeviceBlock) -> None:
         target.writer, target.name, target.doubts = source.writer, source.name, source.doubts
 
 
-def judge(card: Card, block: DeviceBlock, part: np.ndarray) -> None:
-    """The host takes these bytes of a block."""
+def take(card: Card, block: DeviceBlock, part: np.ndarray) -> np.ndarray:
+    """What the host gets for these bytes of a block. Gaps that are let through are zeros, as programs then expect."""
     allocation = block.allocation
-    if not allocation.has_undefined(part):
-        return
+    if not (card.device.check and card.device.values and allocation.has_undefined(part)):
+        return part
     undefined = allocation.shadow_of(part).reshape(-1) != 0
-    if not (card.device.check and card.device.values):
-        return
+    gaps = np.flatnonzero(np.diff(undefined, prepend=False, append=False)).reshape(-1, 2)
+    severity: Severity = "warning" if _is_room_to_spare(gaps, len(undefined)) else "error"
+    junk = np.ndarray(part.shape, np.uint8, poison(part.ctypes.data, np.ptp(allocation.extent(part))), 0, part.strides)
+    untouched = undefined.reshape(part.shape) & (part == junk)
     stored = [(fault, run) for fault, run in block.doubts if fault.kind == "undefined"]
-    for fault, run in stored:
-        sites = [*run._stream.sites, card.site]
-        mentions = [*fault.mentions, mention(len(sites) - 1, "takes-output")]
-        card.report_fault(fault._replace(mentions=mentions), sites, run)
-    if not stored:
-        _unwritten(card, block, undefined, allocation.extent(part)[0])
+    if stored and (stored[0][1] is block.writer or untouched.sum() < undefined.sum()):
+        failed = [_report_stored(card, fault._replace(severity=severity), run) for fault, run in stored]
+    else:
+        failed = [_report_unwritten(card, block, part, gaps, severity)]
+    return part if any(failed) else np.where(untouched, 0, part)
 
 
-def _unwritten(card: Card, block: DeviceBlock, missing: np.ndarray, start: int) -> None:
-    gaps = np.flatnonzero(np.diff(missing, prepend=False, append=False)).reshape(-1, 2)
-    count = int(missing.sum())
-    written = len(missing) - count
+def _is_room_to_spare(gaps: np.ndarray, size: int) -> bool:
+    """Whether the bytes look like a few scalars in a roomy buffer, and not like work with a part missing.
+
+    That is at most a block's worth at the start, or at the start of each of several equal parts; and at most half.
+    """
+    starts, length = np.append(0, gaps[:-1, 1]), gaps[0, 0]
+    pitches = np.diff(starts, append=size)
+    is_regular = (gaps[:, 0] - starts == length).all() and (pitches == pitches[0]).all() and gaps[-1, 1] == size
+    return bool(is_regular and 0 < length <= min(BLOCK, pitches[0] // 2))
+
+
+def _report_stored(card: Card, fault: Fault, run: Run) -> bool:
+    sites = [*run._stream.sites, card.site]
+    mentions = [*fault.mentions, mention(len(sites) - 1, "takes-output")]
+    return card.report_fault(fault._replace(mentions=mentions), sites, run)
+
+
+def _report_unwritten(card: Card, block: DeviceBlock, part: np.ndarray, gaps: np.ndarray, severity: Severity) -> bool:
     beside = [
         ("writes-beside-gap", run._stream.sites[each.site])
         for fault, run in block.doubts
         if run is block.writer
         for each in fault.mentions
     ]
-    card.report(
+    rows, columns = np.divmod(gaps - [0, 1], part.shape[-1])
+    places = block.allocation.extent(part)[0] + rows * part.strides[0] + columns + [0, 1]
+    return card.report(
         "unwritten-output.copied",
         *beside,
         ("takes-output", card.site),
         ("makes-allocation", block.made_at),
-        severity="warning" if 0 < written <= BLOCK else "error",
+        severity=severity,
         run=block.writer,
-        missing=count,
-        size=len(missing),
+        missing=np.diff(gaps).sum(),
+        size=part.size,
         name=block.name,
-        bytes=naming.spans("", gaps + start),
+        bytes=naming.spans("", places),
     )

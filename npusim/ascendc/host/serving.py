@@ -19,7 +19,7 @@ from npusim.errors import InputError
 from npusim.runtime import current_device
 
 REQUEST = struct.Struct("PP")  # an Exchange, and what its thread waits on
-SYMBOLS = ("main", "npusim_initialisers_start", "npusim_initialisers_end", "npusim_handle")
+SYMBOLS = ("main", "npusim_initialisers", "npusim_finalisers", "npusim_finalisers_end")
 _library = functools.cache(Library)
 
 

@@ -1,6 +1,9 @@
 // The runtime's types and error codes. npusim/ascendc/host/card.py has the codes that are returned.
 #pragma once
 
+#include <cstdint>
+#include <cstdio>
+
 #include "npusim/host.h"
 
 using aclError = int;

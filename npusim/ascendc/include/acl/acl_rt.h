@@ -50,7 +50,8 @@ enum aclDeviceInfo { ACL_DEVICE_INFO_AI_CORE_NUM, ACL_DEVICE_INFO_VECTOR_CORE_NU
 // What an aclrtlaunch_NAME.h holds. npusim/ascendc/launchers.py writes those.
 #define NPUSIM_LAUNCHER(name)                                                                                        \
     template <class... Arguments>                                                                                    \
-    uint32_t aclrtlaunch_##name(uint32_t blocks, aclrtStream stream, Arguments... arguments)                         \
+    __attribute__((always_inline, nodebug)) inline uint32_t aclrtlaunch_##name(uint32_t blocks, aclrtStream stream,  \
+                                                                               Arguments... arguments)               \
     {                                                                                                                \
         return npusim::Host("host.launches.by_name", static_cast<const char*>(#name), blocks, stream, arguments...); \
     }
