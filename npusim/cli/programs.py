@@ -1,14 +1,18 @@
 """`npusim run` for a C++ program."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
-from npusim.ascendc.build import Sources, build
+from npusim.ascendc import native
+from npusim.ascendc.build import Build, Sources, build
 from npusim.ascendc.launchers import with_launchers
-from npusim.cli.session import Options, simulating
+from npusim.cli.session import Options, json_text, simulating
 from npusim.errors import InputError
+
+BROKEN_HEAP = "the program has broken its heap: look for an overrun or a double free of memory from new or malloc"
 
 
 def run_sources(
@@ -29,8 +33,24 @@ def run_sources(
             from npusim.ascendc.host.serving import run_program
 
             session.log.subject = "program"
-            session.log.exit_status = run_program(building.result(), [files[0].stem, *arguments])
+            with _last_words(building.result(), options.json):
+                session.log.exit_status = run_program(building.result(), [files[0].stem, *arguments])
     return session.status
+
+
+@contextmanager
+def _last_words(built: Build, path: Path | None) -> Iterator[None]:
+    """After the program has broken the heap, only native code can still give the verdict."""
+    from npusim.runtime.verdict import Verdict
+
+    verdict = Verdict((BROKEN_HEAP,))
+    texts = f"{verdict}\n".encode(), path and bytes(path.absolute()), json_text(verdict).encode()
+    leave = native.runtime(built.runtime).npusim_last_words
+    leave(*texts)
+    try:
+        yield
+    finally:
+        leave(None, None, None)
 
 
 def _macro(define: str) -> tuple[str, str | None]:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from npusim.files import check_outputs, replacing
 from npusim.viz.figures import check_picture
 
 if TYPE_CHECKING:
+    from npusim.messages.findings import Finding
     from npusim.runtime import Device, Run
     from npusim.runtime.launch_log import LaunchLog
     from npusim.runtime.verdict import Verdict
@@ -196,12 +197,23 @@ def _draw(run: "Run", options: Options, verdict: "Verdict") -> None:
 
 
 def _write_json(session: Session, path: Path) -> None:
+    with replacing(path) as scratch:
+        text = json_text(session.verdict, session.runs, session.comparison, session.log.findings)
+        scratch.write_text(text, encoding="utf-8")
+
+
+def json_text(
+    verdict: "Verdict",
+    runs: Sequence["Run"] = (),
+    comparison: dict[str, Any] | None = None,
+    findings: Sequence["Finding"] = (),
+) -> str:
+    """What --json writes. `findings` are those that belong to no launch."""
     document = {
         "schema": 1,
-        "verdict": session.verdict.to_json(),
-        "launches": [run.to_json() for run in session.runs],
-        "comparison": session.comparison,
-    } | ({"findings": [finding.to_json() for finding in session.log.findings]} if session.log.findings else {})
+        "verdict": verdict.to_json(),
+        "launches": [run.to_json() for run in runs],
+        "comparison": comparison,
+    } | ({"findings": [finding.to_json() for finding in findings]} if findings else {})
     document = json.loads(json.dumps(document), parse_constant=lambda name: None)  # JSON has no NaN or infinity
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+    return json.dumps(document, indent=2) + "\n"

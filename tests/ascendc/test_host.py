@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -100,7 +101,7 @@ def test_a_correct_program_has_no_finding(way, printed, capfd):
         ("by-name-short", "argument.launcher", None),
         ("no-blocks", "argument.block-count", "launch"),
         ("dead-stream", "argument.handle", "launch"),
-        *((way, "argument.host-crash", None) for way in ("crash", "crash-thread", "assert", "throw", "heap")),
+        *((way, "argument.host-crash", None) for way in ("crash", "crash-thread", "assert", "throw")),
     ],
 )
 def test_a_mistake_is_an_error_at_its_line(way, rule, mark):
@@ -162,12 +163,27 @@ def test_exit_runs_the_destructors_and_gives_its_status(capfd):
     assert (log.verdict().status, len(log.runs), capfd.readouterr().out) == (7, 1, "destructor 0\n")
 
 
+def test_a_program_starts_afresh_and_leaves_no_descriptor(capfd):
+    go("speak")
+    capfd.readouterr()
+    descriptors = len(os.listdir("/proc/self/fd"))
+    go("rows")
+    assert (capfd.readouterr().out, len(os.listdir("/proc/self/fd"))) == ("1 0 3 0 5 0 ", descriptors)
+
+
 def test_the_command_writes_its_files_and_passes_the_status_on(capfd, empty_folder):
     run_npusim(capfd, f"run {SOURCE} --json out.json --save-streams saved -- clean 5", status=5)
     document = json.loads(Path("out.json").read_text())
     assert document["verdict"]["failures"] == ["the program exited with status 5"]
     assert [launch["kernel"] for launch in document["launches"]] == ["scaled"]
     run_npusim(capfd, f"run {next(Path('saved').iterdir())}")
+
+
+def test_the_command_gives_a_verdict_when_malloc_aborts_with_its_lock_held(empty_folder):
+    one_heap = os.environ | {"MALLOC_ARENA_MAX": "1"}
+    printed = in_process_of_its_own("run", "--json", "out.json", SOURCE, "--", "heap", status=1, env=one_heap)
+    assert "has broken its heap" in printed
+    assert json.loads(Path("out.json").read_text())["verdict"]["outcome"] == "failed"
 
 
 def test_the_command_outlives_an_abort(empty_folder):

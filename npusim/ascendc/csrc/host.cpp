@@ -1,15 +1,17 @@
-// Runs a host program on a thread of its own, which has its own heap. Python never runs on the program's threads: it
+// Runs a host program on a thread of its own. Python never runs on the program's threads: it
 // reads their calls from a pipe, and stops one by never answering. So however the program ends, Python goes on.
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -49,6 +51,7 @@ struct Destructor {
 std::vector<Destructor> destructors;
 std::mutex destructorsLock;
 std::atomic<pid_t> crashed; // the first thread to
+const char *lastWords, *lastFile, *lastText;
 
 void Finalise()
 {
@@ -66,24 +69,65 @@ void Finalise()
     }
 }
 
+// Ends the program. Its first thread ends too, if that is the caller; any other waits for good.
+[[noreturn]] void Exit(int status)
+{
+    if (getpid() != program.process) {
+        _exit(status);
+    }
+    Tell(Current(), "host.endings.exited", status);
+    if (Current().guarded) {
+        siglongjmp(Current().exit, 1);
+    }
+    for (;;) {
+        pause();
+    }
+}
+
 void* RunProgram(void*)
 {
     prctl(PR_SET_NAME, kThreadName);
+    char signalStack[1 << 16];
+    stack_t stack{signalStack, 0, sizeof(signalStack)};
+    sigaltstack(&stack, nullptr);
     npusim_catch_signals();
-    std::for_each(program.initialisers, program.finalisers,
-                  [](Initialiser run) { run(program.count, program.arguments, environ); });
-    const int status = program.main(program.count, program.arguments, environ);
-    Finalise();
-    Tell(Current(), "host.endings.exited", status);
+    Current().guarded = true;
+    if (sigsetjmp(Current().exit, 0) == 0) {
+        std::for_each(program.initialisers, program.finalisers,
+                      [](Initialiser run) { run(program.count, program.arguments, environ); });
+        const int status = program.main(program.count, program.arguments, environ);
+        Finalise();
+        Exit(status);
+    }
+    stack.ss_flags = SS_DISABLE;
+    sigaltstack(&stack, nullptr);
     return nullptr;
 }
 
-[[noreturn]] void Exit(int status)
+// malloc aborts on a broken heap with its lock held, so Python may hang as soon as it hears of the crash.
+void EndIfStuck(sem_t& answered)
 {
-    if (getpid() == program.process) {
-        Tell(Current(), "host.endings.exited", status);
+    constexpr clock_t kIdle = CLOCKS_PER_SEC / 500;
+    for (clock_t before = -kIdle; clock() - before >= kIdle;) {
+        before = clock();
+        const timespec until{time(nullptr) + 3, 0};
+        if (sem_timedwait(&answered, &until) == 0) {
+            return;
+        }
     }
-    _exit(status);
+    if (lastWords != nullptr) {
+        const int file = lastFile != nullptr ? open(lastFile, O_WRONLY | O_CREAT | O_TRUNC, 0666) : -1;
+        const bool told = write(STDERR_FILENO, lastWords, strlen(lastWords)) > 0;
+        _exit(told && (file < 0 || write(file, lastText, strlen(lastText)) > 0) ? 1 : 2);
+    }
+}
+
+void Post(Exchange* exchange, sem_t& answered)
+{
+    sem_init(&answered, 0, 0);
+    const Request request{exchange, &answered};
+    while (write(program.calls, &request, sizeof(request)) < 0 && errno == EINTR) {
+    }
 }
 
 } // namespace
@@ -95,10 +139,7 @@ int Forward(Exchange* exchange)
         _exit(EXIT_FAILURE);
     }
     sem_t answered;
-    sem_init(&answered, 0, 0);
-    const Request request{exchange, &answered};
-    while (write(program.calls, &request, sizeof(request)) < 0 && errno == EINTR) {
-    }
+    Post(exchange, answered);
     while (sem_wait(&answered) != 0) {
     }
     return 1;
@@ -126,7 +167,9 @@ void ProgramCrashed(int number, uint64_t address, uint64_t counter)
         std::replace(exchange.chain.addresses, exchange.chain.addresses + kMostFrames, counter, counter + 1);
     }
     if (crashed == gettid()) { // perhaps for the second time, if the unwinder has met a broken stack
-        Forward(&exchange);
+        static sem_t answered;
+        Post(&exchange, answered);
+        EndIfStuck(answered);
     }
     for (;;) {
         pause();
@@ -137,15 +180,13 @@ void ProgramCrashed(int number, uint64_t address, uint64_t counter)
 NPUSIM_EXPORT int npusim_start_program(int (*main)(int, char**, char**), Initialiser* initialisers,
                                        Initialiser* finalisers, Initialiser* end, int count, char** arguments)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) {
+    static int ends[2];
+    if (program.process != getpid() && pipe2(ends, O_CLOEXEC) != 0) {
         return -1;
     }
-    auto** own = new char*[count + 1](); // the program may outlive its caller
-    std::transform(arguments, arguments + count, own, strdup);
     destructors.clear();
     crashed = 0;
-    program = {main, initialisers, finalisers, end, count, own, getpid(), ends[1]};
+    program = {main, initialisers, finalisers, end, count, arguments, getpid(), ends[1]};
     void* frame = nullptr;
     backtrace(&frame, 1); // loads the unwinder, which a signal handler could not
     pthread_attr_t attributes;
@@ -156,6 +197,14 @@ NPUSIM_EXPORT int npusim_start_program(int (*main)(int, char**, char**), Initial
     const int error = pthread_create(&thread, &attributes, RunProgram, nullptr);
     pthread_attr_destroy(&attributes);
     return error == 0 ? ends[0] : -1;
+}
+
+// What to print, and to write into a file, if a crash leaves Python stuck. The process then ends. Nulls withdraw them.
+NPUSIM_EXPORT void npusim_last_words(const char* words, const char* file, const char* text)
+{
+    lastWords = words;
+    lastFile = file;
+    lastText = text;
 }
 
 NPUSIM_EXPORT void npusim_resume_program(sem_t* answered) { sem_post(answered); }

@@ -10,3 +10,10 @@ SECTIONS {
         npusim_finalisers_end = .;
     }
 } INSERT BEFORE .data;
+
+SECTIONS {
+    npusim_end (NOLOAD) : {
+        npusim_image_end = .;
+        . += 8;
+    }
+} INSERT AFTER .bss;

@@ -137,6 +137,12 @@ class PinnedBlocks:
             del self._blocks[bisect.bisect_left(self._blocks, oldest.start, key=_start)]
             unmap_pages(oldest.start, oldest.room + PAGE)
 
+    def unmap(self) -> None:
+        """All of them, for good."""
+        while self._blocks:
+            block = self._blocks.pop()
+            unmap_pages(block.start, block.room + PAGE)
+
     def at(self, address: int) -> Pinned | None:
         """The one that this address lies in, or in the page after."""
         after = bisect.bisect_right(self._blocks, address, key=_start)

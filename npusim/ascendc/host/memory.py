@@ -5,7 +5,7 @@ from typing import NoReturn
 import numpy as np
 
 from npusim.ascendc import addresses
-from npusim.ascendc.host.blocks import DeviceBlock
+from npusim.ascendc.host.blocks import DeviceBlock, unmap_pages
 from npusim.ascendc.host.card import Card, Code
 from npusim.ascendc.host.order import Access, Pending
 from npusim.ascendc.host.platform import need_device
@@ -22,7 +22,8 @@ def allocate(card: Card, size: int) -> int:
 
 def new_block(card: Card, size: int) -> DeviceBlock:
     """Its bytes are undefined."""
-    if not 0 < size <= (free := room(card)[0]):
+    free = room(card)[0]
+    if not 0 < size <= free:
         code = Code.NO_MEMORY if size else Code.INVALID_PARAM
         card.refuse("capacity.allocation", code=code, severity="warning", size=size, free=free)
     allocation = card.device.memory.allocate(size)
@@ -59,9 +60,18 @@ def block_to_free(card: Card, pointer: int, maker: str) -> DeviceBlock:
 def release(card: Card, block: DeviceBlock) -> None:
     """Its address stays known."""
     del card.blocks[block.region]
+    if block.is_shared:
+        unmap_pages(block.start, block.size)
     card.settings["allocated"] -= block.size
     card.device.memory.free(block.allocation.address)
     addresses.release(block.region, card.site)
+
+
+def release_all(card: Card) -> None:
+    """The program has ended, or has been stopped."""
+    for block in list(card.blocks.values()):
+        release(card, block)
+    card.pinned.unmap()
 
 
 def allocate_host(card: Card, size: int) -> int:

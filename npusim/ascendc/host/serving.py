@@ -7,44 +7,69 @@ import os
 import struct
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from npusim.ascendc import native
 from npusim.ascendc.build import HOST, Build
+from npusim.ascendc.host import memory
 from npusim.ascendc.host.card import Card, Refused
 from npusim.ascendc.lines import ChainSite, Library
 from npusim.ascendc.program import kernels_of
 from npusim.ascendc.values import Reader, word_of
 from npusim.errors import InputError
 from npusim.runtime import current_device
+from npusim.runtime.device import ONE_AT_A_TIME
 
 REQUEST = struct.Struct("PP")  # an Exchange, and what its thread waits on
 SYMBOLS = ("main", "npusim_initialisers", "npusim_finalisers", "npusim_finalisers_end")
-_library = functools.cache(Library)
 
 
-def run_program(build: Build, arguments: Sequence[str]) -> int:
-    """Its exit status. `arguments` start with its name, and launches go to the current Device.
+class _Program(Library):
+    """The host's build."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._variables, end = self.address_of(SYMBOLS[-1]), self.address_of("npusim_image_end")
+        self._initial = ctypes.string_at(self._variables, end - self._variables)
+
+    def start(self, runtime: Any, arguments: Sequence[str]) -> int:
+        """With its variables as they were when it was loaded. Returns the pipe that its calls come through."""
+        if not self.address_of("main"):
+            raise InputError(
+                "the program has no main: add the source that has, or launch its kernels with ascendc.load"
+            )
+        ctypes.memmove(self._variables, self._initial, len(self._initial))
+        self._arguments = (ctypes.c_char_p * (len(arguments) + 1))(*map(os.fsencode, arguments))
+        sys.stdout.flush()
+        if (calls := runtime.npusim_start_program(*map(self.address_of, SYMBOLS), len(arguments), self._arguments)) < 0:
+            raise InputError("cannot start a thread for the program")
+        return int(calls)
+
+
+_program = functools.cache(_Program)
+
+
+def run_program(build: Build, arguments: Sequence[str], **settings: Any) -> int:
+    """Its exit status. `arguments` start with its name, launches go to the current Device, and `settings` to the Card.
 
     Raises KernelError at the first error, unless the Device keeps going. The program's threads then wait for good.
     """
-    runtime, library = native.runtime(build.runtime), _library(build.libraries[HOST])
-    library.keep_sources(build.files)
-    if not library.address_of("main"):
-        raise InputError("the program has no main: add the source that has, or launch its kernels with ascendc.load")
+    runtime, program = native.runtime(build.runtime), _program(build.libraries[HOST])
+    program.keep_sources(build.files)
     card = Card(current_device(), dict(kernels_of(build)), runtime)
-    words = (ctypes.c_char_p * (len(arguments) + 1))(*map(os.fsencode, arguments))
-    sys.stdout.flush()
-    calls = runtime.npusim_start_program(*map(library.address_of, SYMBOLS), len(arguments), words)
-    if calls < 0:
-        raise InputError("cannot start a thread for the program")
-    while True:
-        address, waiting = REQUEST.unpack(os.read(calls, REQUEST.size))
-        _answer(card, address)
-        if card.status is not None:
-            return card.status
-        sys.stdout.flush()
-        runtime.npusim_resume_program(waiting)
+    card.settings |= settings
+    with ONE_AT_A_TIME:
+        calls = program.start(runtime, arguments)
+        try:
+            while card.status is None:
+                address, waiting = REQUEST.unpack(os.read(calls, REQUEST.size))
+                _answer(card, address)
+                sys.stdout.flush()
+                runtime.npusim_resume_program(waiting)
+        finally:
+            memory.release_all(card)
+    return card.status
 
 
 def _answer(card: Card, address: int) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from npusim.ascendc.host import memory, outputs
-from npusim.ascendc.host.blocks import NO_REPLACE, DeviceBlock, host_bytes, map_pages, unmap_pages
+from npusim.ascendc.host.blocks import NO_REPLACE, DeviceBlock, host_bytes, map_pages
 from npusim.ascendc.host.card import Card, Code
 from npusim.runtime.allocation import WORD
 
@@ -23,7 +23,6 @@ def free(card: Card, pointer: int) -> None:
     """GmFree."""
     block = memory.block_to_free(card, pointer, "GmAlloc")
     judge(card, block)
-    unmap_pages(block.start, block.size)
     memory.release(card, block)
 
 
