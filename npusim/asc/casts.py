@@ -112,6 +112,6 @@ def add_deq_relu(
     *,
     mask: Mask | None = None,
 ) -> None:
-    """Add int32, scale the sum to float16, and zero what is negative. The sums pass through library scratch."""
+    """Add int32, scale the sum to float16, and zero what is negative. Both sources are overwritten."""
     form = vector_form(count, mask, None if repeat_params is None else repeat_times, repeat_params, is_set_mask)
     casts.add_deq_relu(here(), dst, src0, src1, *form)

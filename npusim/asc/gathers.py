@@ -8,6 +8,7 @@ from npusim.asc.tensors import LocalTensor
 from npusim.lowering import gathers, interpolation
 from npusim.lowering.dtypes import uint64
 from npusim.lowering.enums import GatherMaskMode
+from npusim.lowering.fields import narrow
 from npusim.lowering.masks import Mask
 from npusim.lowering.params import GatherMaskParams, GatherRepeatParams
 
@@ -32,7 +33,9 @@ def gatherb(
     dst: LocalTensor, src0: LocalTensor, offset: LocalTensor, repeat_times: int, repeat_params: GatherRepeatParams
 ) -> None:
     """Each repeat fetches 8 blocks, by their offsets in bytes."""
-    gathers.gatherb(here(), dst, src0, offset, repeat_times, repeat_params)
+    core = here()
+    pitch = narrow(core, "dst_rep_stride", repeat_params.dst_rep_stride, 8)  # pyasc passes it to a narrower constructor
+    gathers.gatherb(core, dst, src0, offset, repeat_times, GatherRepeatParams(repeat_params.dst_blk_stride, pitch))
 
 
 def gather_mask(

@@ -72,7 +72,7 @@ def mrg_sort(  # type: ignore[misc]
 
 
 def get_mrg_sort_result() -> tuple[Any, ...]:
-    """How many entries the last merge took from each list."""
+    """How many entries the last merge took from each list. Only one with suspension counts them."""
     if (taken := here().entries_merged) is None:
         return (scalars.undefined(uint16, "counts-before-merge"),) * 4
     return tuple(scalars.number(count, uint16) for count in taken)

@@ -30,11 +30,12 @@ class Event(IntEnum):
     TYPE = 15
     PITCH = 16
     UNDEFINED_OFFSET = 17
+    NAN_COMPARED = 18
     # Python finds the rest when the launch has ended.
-    OTHER_STORE = 18
-    MISSED_FLAG = 19
-    UNDEFINED_FLAG = 20
-    OVERFLOW = 21
+    OTHER_STORE = 19
+    MISSED_FLAG = 20
+    UNDEFINED_FLAG = 21
+    OVERFLOW = 22
 
 
 # `number` and `other` are the records involved, the later first; `operand` and `address` are those of the later.

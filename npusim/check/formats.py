@@ -132,6 +132,10 @@ def compare_formats(state: Any, address: int, access: Any, writer: Any, entry: A
         # Integers of 8 and 16 bits often carry floats that the host has no type for.
         if writer.dtype != UNTYPED and writer.dtype >= Type.INT32 and not (stores and writer.dtype < Type.FLOAT16):
             log(state, Event.TYPE, access.operand, access.address, writer.number, writer.site)
+    elif record.op == Op.VECTOR and record.function in (Function.CAST, Function.CAST_SCALED) and dtype >= Type.INT32:
+        # An integer may be a float's bits on purpose, but not those of two.
+        if writer.dtype != UNTYPED and writer.dtype >= Type.FLOAT16 and BITS[writer.dtype] != BITS[dtype]:
+            log(state, Event.TYPE, access.operand, access.address, writer.number, writer.site)
     if writer.pitch and _pitch_differs(address, access.operand, writer):
         log(state, Event.PITCH, access.operand, access.address, writer.number, writer.site)
     if writer.pitch > 1 and record.op == Op.COPY:  # a pitch of 1 makes a plain copy, which may hold anything

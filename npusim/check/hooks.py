@@ -20,15 +20,15 @@ from npusim.check.history import (
     report_conflicts,
     report_write_races,
 )
-from npusim.check.non_finite import is_watched, note_non_finite
+from npusim.check.non_finite import is_watched, note_compared_nan, note_non_finite
 from npusim.check.overlap import may_overlap
 from npusim.check.shadow import follow_undefined, is_atomic, memory_of, poison
 from npusim.check.small_stores import is_small, meets_a_store, note_store, restore_memory
 from npusim.check.state import BUFFER_SLOTS, BUFFERS, CUBE, RESETS, STATE, Part, Pool, pool_at, table, usage_of
 from npusim.isa import records
 from npusim.isa.footprint import access_at, operand_view
-from npusim.isa.machine import Space
-from npusim.isa.records import DST, Op, Step
+from npusim.isa.machine import Space, Type
+from npusim.isa.records import DST, Comparison, Op, Step
 from npusim.isa.tables import memory_at, memory_row, view_at
 from npusim.isa.traits import IS_ACCESS, IS_SCALAR, IS_SYNC
 from npusim.jit.compiling import inline
@@ -152,6 +152,8 @@ def before(state_address: int, address: int, number: int, count: int) -> int:
             return Part.SHADOW.value
         if overlaps:
             call(state.overlap, (state_address, address, count))
+        if record.op == Op.COMPARE and record.mode == Comparison.NE and state.values and record.dtype >= Type.FLOAT16:
+            note_compared_nan(state, record, count)
         _judge_accesses(state, address, count, small)
         if cached:
             call(state.cache, (state_address, address))

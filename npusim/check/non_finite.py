@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from npusim.check.events import Event, log
+from npusim.check.shadow import memory_of
 from npusim.check.state import Pool, make_room, pool_at
 from npusim.isa.footprint import access_at
 from npusim.isa.machine import BITS, Space, Type
-from npusim.isa.records import Op
+from npusim.isa.records import DST, Op
 from npusim.isa.traits import IS_BULK
-from npusim.jit.compiling import inline
+from npusim.jit.compiling import inline, internal
 from npusim.jit.native import pointer
 
 FINITE, INFINITE, NAN = range(3)
@@ -31,6 +33,22 @@ def _exceeds(start: int, count: int, word: Any, limit: int) -> bool:
     for i in range(count):
         largest = max(largest, word(words[i] << 1))  # without the sign
     return largest >= 2 * limit
+
+
+@internal
+def note_compared_nan(state: Any, record: Any, count: int) -> None:
+    """For a comparison by NE that is about to run. Undefined lanes are no NaN."""
+    size = BITS[record.dtype] // 8
+    sign, infinity, memory = 1 << 8 * size - 1, 0x7C00 if size == 2 else 0x7F800000, memory_of(state, record, DST)
+    for i in range(count):
+        access = access_at(state.accesses, i)
+        for piece in range(0 if access.write else access.count * access.outer_count):
+            start = access.address + piece % access.count * access.stride + piece // access.count * access.outer_stride
+            for address in range(start, start + access.length, size):
+                is_nan = np.int64(pointer(memory.values + address, np.uint32)[0]) & sign - 1 > infinity
+                if is_nan and not pointer(memory.shadow + address, np.uint8)[size - 1]:
+                    log(state, Event.NAN_COMPARED, access.operand, address, -1, -1)
+                    return
 
 
 @inline

@@ -9,7 +9,7 @@ from npusim.check import lineage, naming
 from npusim.check.faults import Mention, Phrase, mention, phrase
 from npusim.check.provenance import Link, Walk, Wanted
 from npusim.isa import footprint, records
-from npusim.isa.machine import BITS, Pipe, Space
+from npusim.isa.machine import Pipe, Space
 from npusim.isa.records import SRC, Fill, Function, Op
 from npusim.isa.stream import Stream, View
 from npusim.isa.traits import IS_ACCESS, IS_MOVE, IS_SYNC
@@ -47,9 +47,12 @@ def _span(view: View, addresses: np.ndarray) -> Phrase:
 
 
 def scalar_origin(stream: Stream, tainted: np.ndarray, number: int) -> Origin:
-    """Why the scalar that a record read is undefined."""
+    """Why the scalar that a record read, or that a reduction left, is undefined."""
     record = stream.records()[number]
-    addresses = record["src"] + np.arange(BITS[record["dtype"]] // 8)
+    accesses = footprint.accesses(stream.records(), number)
+    addresses = np.unique(
+        np.concatenate([lineage.whole(lineage.pieces(a), a["length"]) for a in accesses if not a["write"]])
+    )
     return undefined_origin(
         stream, tainted, naming.view_of(stream, record, SRC), int(record["core"]), addresses, number
     )

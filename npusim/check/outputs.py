@@ -123,7 +123,7 @@ class Contents:
                 )
 
     def non_finite(self, log: NonFinite) -> Iterator[Fault]:
-        """Its NaNs and infinities, where the kernel made them of finite inputs."""
+        """Its NaNs and infinities, where the kernel made them."""
         if self.view.dtype not in FLOATS or self.start >= self.end:
             return
         start = self.start - (self.start - self.buffer.start) % self.size
@@ -135,11 +135,13 @@ class Contents:
             addresses = start + np.flatnonzero(found) * self.size
             addresses = addresses[self.planes["shadow"][addresses] == 0]
             for address in np.unique(addresses[np.linspace(0, len(addresses) - 1, min(4, len(addresses)), dtype=int)]):
-                if steps := log.makers(self.view, int(address)):
+                steps, finite = log.makers(self.view, int(address))
+                if steps:
                     *makers, (store, _) = steps
                     mentions = *(_made(link, made) for link, made in makers), store.mention
                     elements = self._elements(addresses)
-                    yield fault("non-finite.output", *mentions, severity="warning", nan=found is nan, elements=elements)
+                    rule = "non-finite.output" if finite else "non-finite.from-infinity"
+                    yield fault(rule, *mentions, severity="warning", nan=found is nan, elements=elements)
                     break
 
 

@@ -49,9 +49,9 @@ class NonFinite:
                 start += len(starts) * elements
         return found
 
-    def makers(self, view: View, address: int) -> list[tuple[Link, int]]:
+    def makers(self, view: View, address: int) -> tuple[list[tuple[Link, int]], bool]:
         """For an element of an argument: the instruction that first left the finite numbers, then any that made it NaN,
-        then the store. Empty if an input or a constant is the cause."""
+        then the store. Empty if it only hands on an input or a constant. Then whether the inputs were finite."""
         walk, bad = Walk(self.stream, view, 0, np.array([address]), len(self.stream)), []
         for link in walk:
             record = link.record
@@ -63,12 +63,18 @@ class NonFinite:
                 link = link._replace(addresses=link.addresses[classes > 0])
                 bad.append((link, int(classes.max())))
                 walk.follow(link)
-        loaded = any(wanted.view.buffer.space == Space.GM and wanted.reader for wanted in walk.unwritten())
-        if not bad or loaded:
-            return []
+        classes_by_record = {link.number: made for link, made in bad}
+        loaded = [
+            classes_by_record.get(wanted.reader.number, NAN)
+            for wanted in walk.unwritten()
+            if wanted.view.buffer.space == Space.GM and wanted.reader
+        ]
+        if not bad or NAN in loaded:
+            return [], False
         first_nan = [step for step in bad[1:] if step[1] == NAN][-1:] if bad[0][1] == NAN else []
-        causes = {link.number: (link, made) for link, made in [bad[-1], *first_nan] if may_overflow(link.record, made)}
-        return [*causes.values(), bad[0]] if causes else []
+        steps = first_nan if loaded else [bad[-1], *first_nan]
+        causes = {link.number: (link, made) for link, made in steps if may_overflow(link.record, made)}
+        return [*causes.values(), bad[0]] if causes else [], not loaded
 
 
 def may_overflow(record: Any, made: int) -> bool:

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from npusim.check.events import Event, log
+from npusim.check.overwrites import writes_twice
 from npusim.check.state import STATE
 from npusim.isa import records
-from npusim.isa.footprint import access_at, operand_address, operand_view
+from npusim.isa.footprint import access_at, block_offset, operand_address, operand_view
 from npusim.isa.lanes import lane_limit, lanes_of, leading_lanes, reduction_shape, unmasked
 from npusim.isa.machine import BITS, BLOCK, Type
 from npusim.isa.records import AUX, DST, SRC, SRC1, Function, Gathering, Op, Reduction, Selection
@@ -16,7 +17,7 @@ from npusim.isa.traits import READS_DESTINATION
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import pointer, struct_at
 
-ANY, VECTOR, ND2NZ, FIXPIPE = records.ANY.dtype, records.VECTOR.dtype, records.ND2NZ.dtype, records.FIXPIPE.dtype
+ANY, VECTOR, BLOCKS = records.ANY.dtype, records.VECTOR.dtype, records.BLOCKS.dtype
 _ACCUMULATING = (
     Function.ADD,
     Function.SUB,
@@ -63,20 +64,10 @@ def _in_place(record: Any, operand: int) -> bool:
 def may_overlap(state: Any, address: int, count: int) -> bool:
     """The quick test, on the ranges of the accesses."""
     record, vector = struct_at(address, ANY), struct_at(address, VECTOR)
-    if record.op == Op.ND2NZ:
-        nd = struct_at(address, ND2NZ)
-        return nd.length > BLOCK and nd.dst_pitch == BLOCK and nd.dst_column < nd.rows * BLOCK
-    if record.op == Op.FIXPIPE:
-        fixpipe = struct_at(address, FIXPIPE)
-        row = fixpipe.group * BITS[fixpipe.dtype] // 8
-        if fixpipe.columns > fixpipe.group:
-            return fixpipe.dst_group < fixpipe.rows * row
-        return fixpipe.rows > 1 and fixpipe.dst_pitch < row
-    if record.op == Op.VECTOR and not _plainly_legal(vector):
-        return True
-    if record.op == Op.BRCB and not (vector.dst_block and (vector.dst_repeat or vector.repeats == 1)):
-        return True
-    if record.op == Op.REDUCE and vector.repeats > 1 and not vector.dst_repeat and vector.mode != Reduction.TOTAL:
+    if record.op == Op.VECTOR:
+        if not _plainly_legal(vector):
+            return True
+    elif record.op != Op.COPY and writes_twice(address):
         return True
     low, high, space = 1 << 62, 0, view_at(state.views, record.dst_view).space
     for i in range(count - 1, -1, -1):  # the writes come last
@@ -98,9 +89,9 @@ def _stamp(state: Any, block: int) -> Any:
 
 @internal
 def _write_repeat(state: Any, record: Any, repeat: int, accumulates: bool) -> None:
-    if record.op == Op.VECTOR:
+    if record.op == Op.VECTOR or record.op == Op.DEQUANTISE or record.op == Op.SORT:
         start, stride = record.dst + repeat * record.dst_repeat * BLOCK, record.dst_block * BLOCK
-        used = _used_blocks(record, repeat, BITS[record.dtype])
+        used = _used_blocks(record, repeat, BITS[record.src_dtype if record.op == Op.DEQUANTISE else record.dtype])
     elif record.op == Op.COMPARE:
         start, stride, used = record.dst + repeat * lanes_of(record) // 8, BLOCK, 1
     else:
@@ -126,9 +117,16 @@ def _read_repeat(state: Any, record: Any, repeat: int, operand: int, may_accumul
         operand_address(record, operand) + repeat * pitch * BLOCK,
         _used_blocks(record, repeat, BITS[record.src_dtype]),
     )
-    if operand == AUX:
+    if record.op == Op.SORT:
+        used = (1 << pitch) - 1
+    elif operand == AUX and record.op == Op.DEQUANTISE:
+        start, block, used = record.aux, 1, 15
+    elif operand == AUX:
         start, used = record.aux + (repeat * lanes_of(record) // 8 if record.mode == Selection.ADVANCING else 0), 1
-    narrows = BITS[record.dtype] < BITS[record.src_dtype] or record.op != Op.VECTOR
+    # Results that are smaller than their sources may lie over them, as long as they do not run ahead.
+    narrows = (BITS[record.dtype] < BITS[record.src_dtype] and record.op == Op.VECTOR) or record.op == Op.REDUCE
+    narrows |= record.op == Op.COMPARE
+    widens = BITS[record.dtype] > BITS[record.src_dtype] or record.op == Op.SORT
     for i in range(8):
         address = start + i * block * BLOCK
         if used >> i & 1 and _stamp(state, address >> 5)[0] == state.number + 1:
@@ -136,8 +134,30 @@ def _read_repeat(state: Any, record: Any, repeat: int, operand: int, may_accumul
             if stamp[1] < repeat:
                 if not may_accumulate:
                     log(state, Event.READS_RESULT, operand, address, -1, -1)
-            elif not narrows and operand != AUX and (stamp[2] != i or BITS[record.dtype] != BITS[record.src_dtype]):
+            elif operand != AUX and (widens or stamp[2] < i or (stamp[2] > i and not narrows)):
                 log(state, Event.SHIFTED, operand, address, -1, -1)
+
+
+@inline
+def _turn_blocks(state: Any, record: Any) -> None:
+    """In each repeat, the 16 sources of a TRANSPOSE_BLOCKS are among its destinations, all or none."""
+    if BITS[record.dtype] == 8 and record.mode & 1 != record.mode >> 1 & 1:
+        return  # they use different halves of a block
+    for repeat in range(record.repeats):
+        for i in range(16):
+            stamp = _stamp(state, (record.dst + block_offset(record, DST, i) >> 5) + repeat * record.dst_repeat)
+            if stamp[0] != state.number + 1:
+                stamp[0], stamp[1] = state.number + 1, repeat
+        shared, last = 0, 0
+        for i in range(16):
+            address = record.src + block_offset(record, SRC, i) + repeat * record.src_repeat * BLOCK
+            if _stamp(state, address >> 5)[0] == state.number + 1:
+                shared, last = shared + 1, address
+                if _stamp(state, address >> 5)[1] < repeat:
+                    log(state, Event.READS_RESULT, SRC, address, -1, -1)
+                    return
+        if 0 < shared < 16:
+            log(state, Event.SHIFTED, SRC, last, -1, -1)
 
 
 @inline
@@ -146,7 +166,7 @@ def _shared_byte(state: Any, count: int) -> tuple[int, int]:
     for write in (True, False):
         for i in range(count):
             access = access_at(state.accesses, i)
-            for piece in range(access.count * access.outer_count if access.write == write else 0):
+            for piece in range(access.count * access.outer_count if (access.operand == DST) == write else 0):
                 start = (
                     access.address + piece % access.count * access.stride + piece // access.count * access.outer_stride
                 )
@@ -161,12 +181,16 @@ def _shared_byte(state: Any, count: int) -> tuple[int, int]:
 def find_overlap(state_address: int, address: int, count: int) -> int:
     """The exact test, for a record that `may_overlap`."""
     state, record = struct_at(state_address, STATE), struct_at(address, VECTOR)
-    op, lanewise = record.op, record.op == Op.VECTOR or record.op == Op.COMPARE or record.op == Op.REDUCE
-    stays = op == Op.BRCB and not (record.dst_block and (record.dst_repeat or record.repeats == 1))
-    stays |= op == Op.REDUCE and record.repeats > 1 and not record.dst_repeat and record.mode != Reduction.TOTAL
-    if op == Op.ND2NZ or op == Op.FIXPIPE or stays:
+    op = record.op
+    lanewise = op == Op.VECTOR or op == Op.COMPARE or op == Op.DEQUANTISE or op == Op.SORT
+    lanewise |= op == Op.REDUCE and record.mode != Reduction.TOTAL
+    # What adds to a wider destination may share no byte with it.
+    apart = op == Op.VECTOR and READS_DESTINATION[record.function] and record.dtype != record.src_dtype
+    if op != Op.VECTOR and op != Op.COPY and writes_twice(address):
         log(state, Event.OVERWRITES_ITSELF, DST, record.dst, -1, -1)
-    elif lanewise and not (op == Op.REDUCE and record.mode == Reduction.TOTAL):
+    elif op == Op.TRANSPOSE_BLOCKS:
+        _turn_blocks(state, struct_at(address, BLOCKS))
+    elif lanewise and not apart:
         typed = record.dtype == record.src_dtype and record.dtype != Type.INT16
         sums = op == Op.VECTOR and typed and ACCUMULATES >> record.function & 1 != 0
         sums &= record.src1_view != 0 and (record.src1_repeat == 0 or record.dst_repeat == 0)
@@ -176,14 +200,16 @@ def find_overlap(state_address: int, address: int, count: int) -> int:
             for operand in range(SRC, AUX + 1):
                 if operand_view(record, operand):
                     _read_repeat(state, record, repeat, operand, sums and operand == SRC1)
-    elif op == Op.BRCB or op == Op.MERGE or op == Op.COPY or op == Op.TRANSPOSE or op == Op.GATHER:
+    elif apart or op == Op.BRCB or op == Op.MERGE or op == Op.COPY or op == Op.TRANSPOSE or op == Op.GATHER:
         whole = (
             count == 2
             and record.dst == record.src
             and access_at(state.accesses, 0).end == access_at(state.accesses, 1).end
         )
         allowed = whole and (op == Op.COPY or (op == Op.TRANSPOSE and access_at(state.accesses, 0).length == 512))
-        if not allowed and not (op == Op.GATHER and record.mode == Gathering.PACKED):
+        if op == Op.GATHER and record.mode == Gathering.PACKED:  # packing never overtakes a source that moves on
+            allowed = record.dst <= record.src and (record.repeats == 1 or record.src_repeat > 0)
+        if not allowed:
             operand, shared = _shared_byte(state, count)
             if operand >= 0:
                 log(state, Event.SHIFTED, operand, shared, -1, -1)

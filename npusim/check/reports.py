@@ -80,9 +80,11 @@ def _overlap(incident: Incident) -> Fault:
 def _overwrites_itself(incident: Incident) -> Fault:
     target, op = incident.later, incident.record["op"]
     if op == Op.ND2NZ:
-        remedy = phrase("widen-c0-stride", rows=incident.record.view(records.ND2NZ.dtype)["rows"])
+        nd = incident.record.view(records.ND2NZ.dtype)
+        plain = nd["matrices"] == 1 and nd["dst_pitch"] == BLOCK
+        remedy = phrase("widen-c0-stride", rows=nd["rows"]) if plain else phrase("widen-nz-strides")
         return fault("fractal.overwrites-itself", target.mention, tensor=target.view, remedy=remedy)
-    remedy = phrase("widen-dst-stride" if op == Op.FIXPIPE else "give-strides")
+    remedy = phrase({Op.FIXPIPE: "widen-dst-stride", Op.LOAD_TRANSPOSED: "widen-gaps"}.get(op, "give-strides"))
     return fault("overlap.overwrites-itself", target.mention, tensor=target.view, remedy=remedy)
 
 
@@ -156,6 +158,12 @@ def _overflow(incident: Incident) -> Fault:
     return fault("non-finite.on-the-way", result.mention, severity="note", elements=element)
 
 
+def _not_equal(incident: Incident) -> Fault:
+    source = incident.later
+    element = naming.elements(source.view, incident.address, incident.address + 1)
+    return fault("non-finite.not-equal", source.mention, severity="note", elements=element)
+
+
 FAULTS: dict[int, Callable[[Incident], Fault]] = {
     Event.RACE: races.inside_core,
     Event.THROUGH_QUEUE: races.through_queue,
@@ -174,6 +182,7 @@ FAULTS: dict[int, Callable[[Incident], Fault]] = {
     Event.TYPE: _type,
     Event.PITCH: _pitch,
     Event.UNDEFINED_OFFSET: _undefined_offset,
+    Event.NAN_COMPARED: _not_equal,
     Event.OTHER_STORE: races.other_store,
     Event.MISSED_FLAG: races.missed_flag,
     Event.UNDEFINED_FLAG: races.undefined_flag,

@@ -138,6 +138,8 @@ def follow_undefined(state: Any, address: int, count: int) -> bool:
     if record.op == Op.SCALAR_READ:
         struct_at(address, SCALAR).origin = state.number + 1 if undefined else 0
         return True
+    if record.op == Op.REDUCE:
+        struct_at(address, VECTOR).origin = state.number + 1 if undefined else 0
     action = CLEAR
     if undefined or _makes_undefined(address):
         row = pointer(state.shadow_index, np.int32)[kind_key(record)]

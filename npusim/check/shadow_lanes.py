@@ -121,8 +121,6 @@ def _mmad(address: int, frame_address: int) -> int:
 def _vector_lanes(function: Function, dtype: Type, source: Type) -> int:
     if function in (Function.MOVE, Function.DUPLICATE, Function.SELECT):
         return arithmetic.elementwise(function, dtype, source)
-    if function == Function.INDEX:
-        return arithmetic.elementwise(Function.DUPLICATE, dtype, source)
     bitwise = function in (Function.AND, Function.OR, Function.NOT)  # exact, for the bits that a Compare makes
     return _elementwise(dtype, source, 3 if READS_DESTINATION[function] else 2, bitwise)
 

@@ -75,8 +75,6 @@ def elementwise(function: Function, dtype: Type, source: Type, mode: int = 0) ->
         return _choose(function, int(BITS[dtype]))
     read, read_b, read_old, write = reader(source), reader(source), reader(dtype), writer(dtype, mode)
     convert = unchanged
-    if function == Function.INDEX:
-        return _index(dtype)
     if function == Function.CAST:
         formula, convert = inline(lambda a, b, c: a), converter(dtype, source, mode)
     elif function == Function.CAST_SCALED:
@@ -92,18 +90,6 @@ def elementwise(function: Function, dtype: Type, source: Type, mode: int = 0) ->
         return 0
 
     return routine(lanes, (function, dtype, source, mode))
-
-
-def _index(dtype: Type) -> int:
-    read, write = reader(dtype), writer(dtype)
-    number = np.float32 if is_float(dtype) else np.int64
-
-    def lanes(out: int, a: int, b: int, c: int, n: int, first: int) -> int:
-        for i in range(n):
-            write(out, i, read(b, i) + number(first + i))
-        return 0
-
-    return routine(lanes, (dtype,))
 
 
 def _choose(function: Function, width: int) -> int:

@@ -83,6 +83,19 @@ def _store_indexed(record: Any, dst: int, value: int, index: int, spare: int) ->
     move(dst + (size if value_first else 0), spare, size)
 
 
+@inline
+def _best(results: int, n: int, size: int, lowest: bool) -> tuple[int, int]:
+    """The first of n results to be the highest or the lowest, and a rank that orders it among others. NaN beats all."""
+    sign, infinity, which, best = 1 << 8 * size - 1, 0x7C00 if size == 2 else 0x7F800000, 0, -1 << 40
+    for i in range(n):
+        bits = np.int64(pointer(results + i * size, np.uint32)[0])
+        magnitude = bits & sign - 1
+        rank = sign if magnitude > infinity else -magnitude if (bits & sign != 0) != lowest else magnitude
+        if rank > best:
+            which, best = i, rank
+    return which, best
+
+
 def reduce(address: int, frame_address: int) -> int:
     """With `frame.combine` set, an index is stored as a second copy of the result: the sanitizer's marks need that."""
     record, frame = struct_at(address, VECTOR), struct_at(frame_address, FRAME)
@@ -98,6 +111,7 @@ def reduce(address: int, frame_address: int) -> int:
     src_end = frame.src + (last * record.src_repeat + 7 * record.src_block + 1) * BLOCK
     step = 1 if frame.src < frame.dst + last * pitch + groups * stored and frame.dst < src_end else CHUNK
     whole, first, limit, eighths, used, full = record.repeats - (record.tail > 0), 0, -1, 0, 0, False
+    best = -1 << 40
     while first < record.repeats:
         n = max(1, min(step, whole - first))
         if limit != lane_limit(record, first):
@@ -114,6 +128,13 @@ def reduce(address: int, frame_address: int) -> int:
             frame.scratch, start, n, np.int64(8), np.int64(record.src_block), np.int64(record.src_repeat), eighths
         )
         call(frame.lanes, (results, source, 0 if full else active, n * lanes, group, work))
+        if record.function != Function.ADD and record.mode <= Reduction.INDEX:
+            which, rank = _best(results, n, size, record.function == Function.MIN)
+            if rank > best:
+                result, best = results + which * size, rank
+                lane = _first_equal(source + which * lanes * size, result, active, lanes, size)
+                record.scalar = np.int64(pointer(result, np.uint32)[0]) & (1 << 8 * size) - 1
+                record.first = (first + which) * lanes + lane
         for repeat in range(n):
             dst, result = frame.dst + (first + repeat) * pitch, results + repeat * groups * size
             if record.mode == Reduction.TOTAL:
@@ -135,4 +156,5 @@ def reduce(address: int, frame_address: int) -> int:
         first += n
     if record.mode == Reduction.TOTAL:
         move(frame.dst, total, size)
+        record.scalar = np.int64(pointer(total, np.uint32)[0]) & (1 << 8 * size) - 1
     return 0

@@ -73,7 +73,6 @@ class Function(IntEnum):
     CAST = auto()
     CAST_SCALED = auto()
     DUPLICATE = auto()
-    INDEX = auto()
     SELECT = auto()
     MUL_ADD_DST = auto()
     FUSED_MUL_ADD = auto()
@@ -280,6 +279,8 @@ FIXPIPE = Form(
 # A gather adds `scalar` to the offsets in `src1`. Once they are known, `reach` bytes from `src + first` cover them.
 # A PACKED one has `first` lanes in each repeat, writes `reach` bytes, and without `src1` repeats the bits of `scalar`.
 # A DEQUANTISE writes half `mode` of each block, by the word in `scalar`, or by 16 words from `aux`.
+# A REDUCE leaves its total or extreme over all repeats in `scalar`, the place of that in `first`, and its own number
+# in `origin` if it is undefined.
 # A SORT takes 32 scores from `src` and 32 indices from `src1` in each repeat.
 VECTOR = Form(
     4,

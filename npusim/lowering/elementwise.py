@@ -108,7 +108,11 @@ def binary(
     """One of BINARY. Their count form always sets the mask."""
     function, pairs = BINARY[name]
     if (dst.dtype, src0.dtype) not in pairs or src0.dtype is not src1.dtype:
-        if function not in (Function.AND, Function.OR) or not dst.dtype is src0.dtype is src1.dtype:
+        if (
+            function not in (Function.AND, Function.OR)
+            or params is not None
+            or not dst.dtype is src0.dtype is src1.dtype
+        ):
             _refuse(core, name, pairs, (dst, src0, src1))
         core.warn("type.bitwise-lanes", call=name, dtype=dst.dtype)
         dst, src0, src1 = (buffers.reinterpret(core, tensor, uint16) for tensor in (dst, src0, src1))

@@ -1,7 +1,7 @@
 """Vector instructions that place values without arithmetic: fills, broadcast and copy."""
 
 from npusim.isa.records import Function, Op
-from npusim.lowering import masks, vector
+from npusim.lowering import indices, masks, vector
 from npusim.lowering.core import Core
 from npusim.lowering.dtypes import B16_B32, FLOATS, int16, int32
 from npusim.lowering.fields import at_most, encode, narrow
@@ -12,7 +12,7 @@ from npusim.lowering.params import BrcbRepeatParams, CopyRepeatParams
 from npusim.lowering.state import ALL_LANES
 from npusim.lowering.tensors import Tensor
 
-FILLS = {"duplicate": (Function.DUPLICATE, B16_B32), "create_vec_index": (Function.INDEX, (*FLOATS, int16, int32))}
+FILLS = {"duplicate": B16_B32, "create_vec_index": (*FLOATS, int16, int32)}
 
 
 @remembered
@@ -28,16 +28,18 @@ def fill(
     set_mask: bool = True,
 ) -> None:
     """One of FILLS: the value, or the numbers from it on. Without `repeats`, `mask` is a count, and is always set."""
-    function, types = FILLS[name]
-    lanes = vector.lanes_of(*[vector.require(core, name, types, dst)] * 2)
-    if repeats is None:
-        extent, block, repeat = masks.by_count(core, lanes, mask), 1, 8
-    else:
-        extent = masks.by_repeats(core, lanes, mask, repeats, set_mask)
+    lanes, block, repeat = vector.lanes_of(*[vector.require(core, name, FILLS[name], dst)] * 2), 1, 8
+    if repeats is not None:
         block = narrow(core, "the_block_stride", block_stride, 16)
         repeat = narrow(core, "the_repeat_stride", repeat_stride, 8)
+    if name == "create_vec_index":
+        indices.create(core, dst, value, mask, repeats, block, repeat)
+        return
+    extent = (
+        masks.by_count(core, lanes, mask) if repeats is None else masks.by_repeats(core, lanes, mask, repeats, set_mask)
+    )
     shape = extent, (block, 0, 0, repeat, 0, 0)
-    vector.emit(core, (Op.VECTOR, function, 0), dst, None, None, shape, encode(core, value, dst.dtype))
+    vector.emit(core, (Op.VECTOR, Function.DUPLICATE, 0), dst, None, None, shape, encode(core, value, dst.dtype))
 
 
 @remembered

@@ -199,7 +199,7 @@ class CopyRepeatParams(Params):
     src_repeat_size: int = 0
 
 
-@params("HH")
+@params("BH")
 class GatherRepeatParams(Params):
     """Start to start, in blocks of 32 B: between the 8 blocks that a repeat fetches, and between repeats."""
 

@@ -54,22 +54,43 @@ def reduce_groups(
     _emit(core, function, groups, dst, src, extent, _strides(core, dst_repeat, src_block, src_repeat))
 
 
-def _over(count: int, lanes: int, mask: int = ALL_LANES) -> Extent:
-    return -(-count // lanes), mask, mask, count % lanes, 0
-
-
 def _through_scalar_unit(core: Core) -> None:
     """In the vendor's library the scalar unit stores the one result, between flags of its own."""
-    for source, target in ((Pipe.V, Pipe.S), (Pipe.S, Pipe.V), (Pipe.S, Pipe.MTE3)):
-        core.flags.order(source, target)
+    core.flags.order(Pipe.V, Pipe.S)
+    _from_scalar_unit(core)
 
 
-def _whole_extent(
-    core: Core, lanes: int, mask: Any, repeats: Any, stride: Any, set_mask: bool = True
-) -> tuple[Extent, Any]:
-    if stride is None:
-        return masks.by_count(core, lanes, mask, set_mask), DENSE
-    return masks.by_repeats(core, lanes, mask, repeats, repeat_bits=31), _strides(core, 1, 1, stride)
+def _from_scalar_unit(core: Core) -> None:
+    core.flags.order(Pipe.S, Pipe.V)
+    core.flags.order(Pipe.S, Pipe.MTE3)
+
+
+def _store(core: Core, function: Function, dst: Tensor, work: Tensor) -> None:
+    """`dst[0] = work[0]`, by a vector record so that the value can be traced. It leaves the mask alone."""
+    core.flags.barrier(Pipe.V)
+    _emit(core, function, Reduction.VALUE, dst, work, (1, 1, 0, 0, 0))
+    _through_scalar_unit(core)
+
+
+def _level(core: Core, function: Function, dst: Tensor, src: Tensor, count: int) -> int:
+    """Reduce the `count` elements that an earlier step stored, and return how many this one stores.
+
+    The mask of its last repeat stays in the register.
+    """
+    lanes, sums = _lanes(core, dst, src), function == Function.ADD
+    (repeats, tail), word = (-(-count // lanes), count % lanes), ALL_LANES if sums else VALUE_LANES
+    last = (1 << (tail or lanes)) - 1
+    masks.load_mask(core, word & last, word & last >> 64, False)
+    core.flags.barrier(Pipe.V)
+    _emit(core, function, Reduction.VALUE if sums else Reduction.VALUE_INDEX, dst, src, (repeats, word, word, tail, 0))
+    return repeats if sums else 2 * repeats
+
+
+def _is_idle(core: Core, mask: Any, repeats: Any) -> bool:
+    """The library returns before it touches the mask."""
+    if mask == 0 and repeats is None:
+        core.note("argument.empty-reduction")
+    return repeats == 0 or not (any(mask) if isinstance(mask, list | tuple) else mask) or not vector.is_here(core)
 
 
 def reduce_sum(
@@ -84,21 +105,24 @@ def reduce_sum(
 ) -> None:
     """Into `dst[0]`. Without a stride, `mask` is a count."""
     lanes = _lanes(core, dst, src)
-    extent, strides = _whole_extent(core, lanes, mask, repeats, stride, set_mask)
-    if not extent[0] or (core.cube and not core.has(Pipe.V, dst.space)):
+    if _is_idle(core, mask, None if stride is None else repeats):
         return
     if stride is None:
-        _emit(core, Function.ADD, Reduction.TOTAL, dst, src, extent)
+        _emit(core, Function.ADD, Reduction.TOTAL, dst, src, masks.by_count(core, lanes, mask, set_mask))
         _through_scalar_unit(core)
         return
-    _emit(core, Function.ADD, Reduction.VALUE, work, src, extent, strides)
+    extent = masks.by_repeats(core, lanes, mask, repeats, repeat_bits=31)
+    _emit(core, Function.ADD, Reduction.VALUE, work, src, extent, _strides(core, 1, 1, stride))
     left = extent[0]
+    if left > 1:
+        left = _level(core, Function.ADD, work, work, left)
+        masks.leave_count(core, extent[0])
     while left > lanes:
-        core.flags.barrier(Pipe.V)
-        _emit(core, Function.ADD, Reduction.VALUE, work, work, _over(left, lanes))
-        left = -(-left // lanes)
-    core.flags.barrier(Pipe.V)
-    _emit(core, Function.ADD, Reduction.VALUE, dst, work, _over(left, lanes))
+        left = _level(core, Function.ADD, work, work, left)
+    if left > 1:
+        _level(core, Function.ADD, dst, work, left)
+    else:
+        _store(core, Function.ADD, dst, work)
 
 
 def reduce_extreme(
@@ -114,29 +138,80 @@ def reduce_extreme(
 ) -> None:
     """The maximum or minimum into `dst[0]`, and if `indexed`, its place into `dst[1]`."""
     lanes = _lanes(core, dst, src)
-    extent, strides = _whole_extent(core, lanes, mask, repeats, stride)
-    if not extent[0] or (core.cube and not core.has(Pipe.V, dst.space)):
+    if _is_idle(core, mask, None if stride is None else repeats):
         return
-    # Each level holds (value, index) pairs. Only the search for the index needs the earlier ones kept.
+    if indexed and dst.address % (boundary := 2 * dst.dtype.sizeof()):
+        core.warn("alignment.value-and-index", tensor=dst, boundary=boundary)
+    if stride is not None:
+        _extreme(core, function, dst, src, work, indexed, mask, repeats, stride)
+        return
+    whole, tail = divmod(narrow(core, "count", mask, 31), lanes)
+    _extreme(core, function, dst, src, work, indexed, lanes if whole else tail, max(whole, 1))
+    if not (whole and tail):
+        return
+    # The tail is reduced on its own, and then the two results together.
+    words, pair = _words(core, dst), _words(core, work)
+    body = _fetch(core, words, indexed)
+    _extreme(core, function, dst, src[whole * lanes :], work, indexed, tail)
+    rest = _fetch(core, words, indexed)
+    scalar.write(core, pair, 0, body[0])
+    scalar.write(core, pair, 1, rest[0])
+    core.flags.order(Pipe.S, Pipe.V)
+    _extreme(core, function, dst, work, work, indexed, 2)
+    if indexed:
+        which = _fetch(core, words, True)[1]
+        _store_place(core, words, whole * lanes + rest[1].value if which.value == 1 else body[1].value, which.origin)
+
+
+def _words(core: Core, tensor: Tensor) -> Tensor:
+    return buffers.reinterpret(core, tensor, uint16 if tensor.dtype.bitwidth == 16 else uint32)
+
+
+def _fetch(core: Core, words: Tensor, indexed: bool) -> list[Word]:
+    core.flags.order(Pipe.V, Pipe.S)
+    return [scalar.read(core, words, i) for i in range(1 + indexed)]
+
+
+def _store_place(core: Core, words: Tensor, place: float, origin: int) -> None:
+    """The place of an undefined value is undefined."""
+    if place > words.dtype.high and not origin:
+        core.fault("integer-width.index", place=int(place), most=words.dtype.high)
+    scalar.write(core, words, 1, Word(place, origin))
+    _from_scalar_unit(core)
+
+
+def _extreme(
+    core: Core,
+    function: Function,
+    dst: Tensor,
+    src: Tensor,
+    work: Tensor,
+    indexed: bool,
+    mask: Mask,
+    repeats: Any = 1,
+    stride: int = 8,
+) -> None:
+    """Each step stores (value, index) pairs. Only the search for the index needs the earlier ones kept."""
+    lanes = _lanes(core, dst, src)
+    extent, strides = masks.by_repeats(core, lanes, mask, repeats, repeat_bits=31), _strides(core, 1, 1, stride)
+    if indexed and extent[0] <= 1:  # one instruction, with no flags
+        _emit(core, function, Reduction.VALUE_INDEX, dst, src, extent, strides)
+        return
     _emit(core, function, Reduction.VALUE_INDEX, work, src, extent, strides)
     levels, left = [work], 2 * extent[0]
-    while left > (2 if indexed else lanes):
-        levels.append(levels[-1][left + -left % (lanes // 8) :] if indexed else work)
-        core.flags.barrier(Pipe.V)
-        _emit(core, function, Reduction.VALUE_INDEX, levels[-1], levels[-2], _over(left, lanes, VALUE_LANES))
-        left = 2 * -(-left // lanes)
-    if indexed:
-        core.flags.order(Pipe.V, Pipe.S)
-        dtype, pair = uint16 if lanes == 128 else uint32, 0
-        words = [buffers.reinterpret(core, tensor, dtype) for tensor in (dst, *levels)]
-        best = scalar.read(core, words[-1], 0)
-        for level in words[:1:-1]:
-            pair = (pair * lanes + int(scalar.read(core, level, 2 * pair + 1).value) % lanes) // 2
-        lane = scalar.read(core, words[1], 2 * min(pair, extent[0] - 1) + 1).value
-        scalar.write(core, words[0], 0, best)
-        place = int(lane) + pair * strides[2] * lanes // 8
-        scalar.write(core, words[0], 1, Word(place, best.origin))  # the place of an undefined value is undefined
-    else:
-        core.flags.barrier(Pipe.V)
-        _emit(core, function, Reduction.VALUE, dst, work, _over(left, lanes, VALUE_LANES))
-    _through_scalar_unit(core)
+    if not indexed:
+        steps = 0
+        while left > 2 or steps == 1:  # after a second step there is always a third
+            left, steps = _level(core, function, work, work, left), steps + 1
+        _store(core, function, dst, work)
+        return
+    while left > 2:
+        levels.append(levels[-1][left + -left % (lanes // 8) :])
+        left = _level(core, function, levels[-1], levels[-2], left)
+    result, first, *later = (_words(core, tensor) for tensor in (dst, *levels))
+    best, pair = _fetch(core, later[-1], False)[0], 0
+    for level in reversed(later):
+        pair = (pair * lanes + int(scalar.read(core, level, 2 * pair + 1).value) % lanes) // 2
+    lane = scalar.read(core, first, 2 * min(pair, extent[0] - 1) + 1).value
+    scalar.write(core, result, 0, best)
+    _store_place(core, result, int(lane) + pair * strides[2] * lanes // 8, best.origin)

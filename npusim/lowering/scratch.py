@@ -35,7 +35,7 @@ def owner(core: Core, start: int, end: int, space: Space = Space.UB) -> Buffer |
 def take(core: Core, call: str, length: int, dtype: DataType) -> Tensor:
     """The start of the library's scratch memory, which `call` is about to overwrite."""
     start = scratch_start(core)
-    if hit := owner(core, start, end := start + length):
+    if (hit := owner(core, start, end := start + length)) and hit.site_id:  # bare addresses claim all of UB
         core.warn(
             "overlap.library-scratch", mention(hit.site_id, "places-it"), call=call, start=start, end=end, owner=hit
         )

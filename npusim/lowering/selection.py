@@ -5,7 +5,7 @@ from npusim.isa.machine import BLOCK, Pipe
 from npusim.isa.records import COPY, Function, Op, Selection
 from npusim.lowering import masks, scalar, scratch, vector
 from npusim.lowering.core import Core
-from npusim.lowering.dtypes import FLOATS, DataType, int32, uint8, uint32
+from npusim.lowering.dtypes import FLOATS, DataType, int8, int32, uint8, uint16, uint32, uint64
 from npusim.lowering.enums import CMPMODE, SelMode
 from npusim.lowering.fields import Immediate, encode, narrow
 from npusim.lowering.masks import Mask
@@ -17,14 +17,15 @@ from npusim.lowering.tensors import Tensor, places
 from npusim.lowering.vector import RepeatParams
 
 DENSE: vector.Strides = 1, 1, 1, 8, 8, 8
-REGISTER_BYTES = 16
+REGISTER_BYTES, PAGE_BYTES = 16, 128  # the second is what the manual asks of a tensor that takes them
+UNSIGNED = uint8, uint16, uint32, uint64
 REUSING, ADVANCING = ((Op.VECTOR, Function.SELECT, mode) for mode in (Selection.REUSED, Selection.ADVANCING))
 
 
 def _register(core: Core, dtype: DataType) -> Tensor:
     """The compare-mask register. We keep it in the last block of UB, so that it is checked like any other bytes."""
     start = core.chip.memory["UB"] - BLOCK
-    if scratch.owner(core, start, start + BLOCK):
+    if (owner := scratch.owner(core, start, start + BLOCK)) and owner.site_id:
         core.refuse("compare-mask-in-full-ub")
     core.set(compare_mask_used=True)
     return scratch.unnamed(core, "the compare-mask register", start, start + BLOCK, dtype)
@@ -44,6 +45,8 @@ def set_cmp_mask(core: Core, src: Tensor) -> None:
 def get_cmp_mask(core: Core, dst: Tensor) -> None:
     """Store the compare-mask register."""
     if vector.is_here(core):
+        if dst.view.buffer.end - dst.address < PAGE_BYTES:
+            core.note("local-overrun.compare-mask", tensor=dst, written=REGISTER_BYTES, asked=PAGE_BYTES)
         _move_register(core, dst, _register(core, dst.dtype))
 
 
@@ -62,6 +65,7 @@ def compare(
     second = other if isinstance(other, Tensor) else None
     call, types = Phrase("compare-mode", {"mode": CMPMODE(mode)}), (*FLOATS, int32) if mode == CMPMODE.EQ else FLOATS
     dtype = vector.require(core, call, types, src, *filter(None, [second]))
+    vector.expect(core, "compare", (uint8, int8) if second else (uint8,), dst)
     lanes, strides = vector.lanes_of(dtype, dtype), DENSE
     if params is None:
         repeats, rest = divmod(count := narrow(core, "count", count, 31), lanes)
@@ -103,7 +107,11 @@ def select(
     if (mode == SelMode.VSEL_TENSOR_SCALAR_MODE) == (second is not None):
         core.fatal("argument.select-mode", mode=SelMode(mode))
     value = vector.NO_SCALAR if isinstance(src1, Tensor) else encode(core, src1, dtype)
-    shape, reused = vector.shape(core, dtype, dtype, mask, repeats, params, set_mask), mode == SelMode.VSEL_CMPMASK_SPR
+    vector.expect(core, "select", UNSIGNED, bits)
+    before, reused = core.registers[:2], mode == SelMode.VSEL_CMPMASK_SPR
+    shape = vector.shape(core, dtype, dtype, mask, repeats, params, True)
+    if not set_mask and params is not None and before != core.registers[:2]:
+        core.warn("argument.select-sets-mask")
     if not core.cube:
         if not reused and core.ub_end > scratch.scratch_start(core):
             _use_scratch(core, *((uint32, encode(core, bits.address, uint32)) if second else (dtype, value)))
@@ -112,6 +120,8 @@ def select(
             core.set(compare_mask_used=False)
         core.flags.barrier(Pipe.V)
     vector.emit(core, REUSING if reused else ADVANCING, dst, src0, second, shape, value, bits)
+    if second and params is None and not core.cube:
+        core.flags.barrier(Pipe.V)
 
 
 def _use_scratch(core: Core, dtype: DataType, value: Immediate) -> None:
@@ -130,6 +140,7 @@ def select_scalar_in_register(
 ) -> None:
     """With the mask as it stands, and the scalar from the compare-mask register."""
     dtype = vector.require(core, "select", FLOATS, dst, src0)
+    vector.expect(core, "select", UNSIGNED, bits)
     shape = vector.shape(core, dtype, dtype, 0, repeats, params, False)
     if vector.is_here(core):
         core.flags.order(Pipe.V, Pipe.S)

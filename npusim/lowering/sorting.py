@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from npusim.isa.machine import Pipe
+from npusim.isa.machine import BLOCK, Pipe
 from npusim.isa.records import MERGE, Op
 from npusim.lowering import copies, masks, scratch, vector
 from npusim.lowering.core import Core
@@ -21,6 +21,10 @@ def sort32(core: Core, dst: Tensor, scores: Tensor, indices: Tensor, repeats: in
     """Each repeat sorts 32 scores, with their indices."""
     vector.require(core, "sort32", FLOATS, dst, scores)
     vector.require(core, "sort32_indices", (uint32,), indices)
+    for tensor, boundary in ((dst, 256), (scores, 32 * scores.dtype.sizeof()), (indices, 128)):
+        if tensor.address % boundary and not tensor.address % BLOCK and not core.cube:
+            core.note("alignment.sort", tensor=tensor, boundary=boundary)
+            break
     shape = masks.whole_repeats(core, repeats), (1, 1, 1, 8, scores.dtype.sizeof(), 4)
     vector.emit(core, (Op.SORT, 0, 0), dst, scores, indices, shape)
 
@@ -37,8 +41,9 @@ def mrg_sort(core: Core, dst: Tensor, sources: Sequence[Tensor | None], params: 
     end_to_end = [t.address - lists[0].address for t in lists] == [ENTRY * lengths[0] * i for i in range(4)]
     if repeats > 1 and (suspends or not end_to_end or len(set(lengths)) > 1):
         core.fatal("argument.repeated-merge")
-    core.entries_merged = _merge(core, dst, lists, lengths, repeats, suspends)
-    return core.entries_merged
+    taken = _merge(core, dst, lists, lengths, repeats, suspends)
+    core.entries_merged = taken if suspends else None
+    return taken
 
 
 def _merge(
@@ -60,10 +65,12 @@ def sort(core: Core, dst: Tensor, scores: Tensor, indices: Tensor, work: Tensor,
     """Sort each 32 scores; if `full`, go on to merge them all, passing through `work`."""
     sort32(core, dst, scores, indices, repeats)
     step, run, total = ENTRY // dst.dtype.sizeof(), 32, 32 * narrow(core, "the_repeats", repeats, 8)
-    while full and run < total and not core.cube:
+    while full and total and not core.cube:
         core.flags.barrier(Pipe.V)
         copies.copy_count(core, work, dst, total * step)
         core.flags.barrier(Pipe.V)
+        if run >= total:  # the library copies the finished result too
+            break
         groups, rest = divmod(total, 4 * run)
         if groups:
             _merge(core, dst, [work[i * run * step :] for i in range(4)], [run] * 4, groups)

@@ -41,8 +41,9 @@ class Registers(NamedTuple):
     """The type and operation of the scalar unit's atomic store."""
     pad_value: bytes | None = None
     compare_mask_used: bool = False
-    deq_scale: bytes | int | tuple[View, int] | None = None
-    """The bits of a factor for int32 to float16, a word for cast_deq, or the view and address of 16 such words."""
+    deq_scale: bytes | int | tuple[View, int, *tuple[bool, ...]] | None = None
+    """The bits of a factor for int32 to float16, a word for cast_deq, or the view and address of 16 such words
+    and the sign modes among them."""
     hf32: bool = False
     hf32_ties_to_zero: bool = False
     quant_word: int | None = None

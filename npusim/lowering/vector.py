@@ -77,11 +77,16 @@ def emit(
     core.emit(V, VECTOR.pack(op, V, function, mode, *types, *operands, *extent, *strides, *scalar, 0, 0))
 
 
-def result(core: Core, form: Form) -> Any:
-    """The record just issued, once it has run: some instructions leave a count in theirs."""
+def wait(core: Core) -> None:
+    """Until all that the unit has been given has run."""
     if Pipe.V in core.stalled:
         core.fatal("event.result-of-stalled-pipe")
     core.launch.executor.flush()
+
+
+def result(core: Core, form: Form) -> Any:
+    """The record just issued, once it has run: some instructions leave a count in theirs."""
+    wait(core)
     return core.launch.executor.last.view(form.dtype)
 
 
@@ -100,3 +105,9 @@ def require(core: Core, call: str | Phrase, allowed: Collection[DataType], first
         if dtype in allowed:
             return dtype
     core.fatal("type.operands", call=call, given=[tensor.dtype for tensor in (first, *others)], allowed=list(allowed))
+
+
+def expect(core: Core, call: str | Phrase, allowed: Collection[DataType], tensor: Tensor) -> None:
+    """For an operand that the library takes as bits: only its debugging build refuses another type."""
+    if tensor.dtype not in allowed:
+        core.warn("type.as-bits", call=call, tensor=tensor, dtype=tensor.dtype, allowed=list(allowed))

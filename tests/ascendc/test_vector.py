@@ -193,7 +193,7 @@ for cpp, value in {
     **{"ScalarGetSFFValue<1>(0)": -1, "CountLeadingZero(0xFF)": 56, "ScalarCountLeadingZero(0)": 64},
     **{"CountBitsCntSameAsSignBit(-4)": 61, "Cast<float, int32_t, RoundMode::CAST_ROUND>(-2.5f)": -3},
     **{"float(ScalarCast<float, half, RoundMode::CAST_ODD>(2048.5f))": 2050, "ToFloat(ToBfloat16(259))": 260},
-    **{"Cast(Cast(257.0f))": 256, "GetScalarBitcodeValue(ToBfloat16(-2))": 0xC000},
+    **{"Cast(Cast(257.0f))": 256, "GetScalarBitcodeValue(ToBfloat16(NumericLimits<float>::QuietNaN()))": 0x7FFF},
     **{"NumericLimits<int16_t>::Max()": 32767, "NumericLimits<int8_t>::Min()": -128, "AlignUp(33, ONE_BLK_SIZE)": 64},
     **{"NumericLimits<uint16_t>::Max()": 65535, "CeilDivision(7, 0)": 0, "int(int4b_t(9))": -7},
 }.items():

@@ -5,7 +5,7 @@ from typing import Any
 from npusim.ascendc.core import CppCore
 from npusim.ascendc.dispatch import Needs, needs
 from npusim.isa.records import Function, Reduction
-from npusim.lowering import casts, reductions, scalar, selection, transposes
+from npusim.lowering import casts, reduction_registers, reductions, scalar, selection, transposes
 from npusim.lowering.enums import ReduceOrder
 
 FUNCTIONS = {"SUM": Function.ADD, "MAX": Function.MAX, "MIN": Function.MIN}
@@ -19,6 +19,8 @@ first_bit = needs(Needs.NOTHING)(scalar.first_bit)
 leading_zeros = needs(Needs.NOTHING)(scalar.leading_zeros)
 sign_bits = needs(Needs.NOTHING)(scalar.sign_bits)
 scalar_cast = needs(Needs.NOTHING)(scalar.cast)
+accumulated = needs(Needs.NOTHING)(reduction_registers.accumulated)
+last_extreme = needs(Needs.NOTHING)(reduction_registers.last_extreme)
 
 
 @needs(Needs.REGISTERS)
@@ -45,5 +47,5 @@ def lanes_kept(core: CppCore) -> int:
 def entries_merged(core: CppCore) -> list[int]:
     """From each list, by the last MrgSort."""
     if core.entries_merged is None and not core.cube:
-        core.fault("undefined.register", call="get_mrg_sort_result", setter="mrg_sort")
+        core.fault("undefined.register", call="get_mrg_sort_result", setter="suspending_merge")
     return core.entries_merged or [0] * 4

@@ -34,5 +34,10 @@ NPUSIM_EXPORT double __extendhfdf2(_Float16 value) { return Widen(value); }
 NPUSIM_EXPORT _Float16 __truncsfhf2(float value) { return __builtin_bit_cast(_Float16, Narrow(value, 10)); }
 NPUSIM_EXPORT _Float16 __truncdfhf2(double value) { return __builtin_bit_cast(_Float16, Narrow(value, 10)); }
 // Both 16-bit types are returned in the same register. Naming __bf16 here would make clang call this very function.
-NPUSIM_EXPORT _Float16 __truncsfbf2(float value) { return __builtin_bit_cast(_Float16, Narrow(value, 7)); }
+// clang also moves a bfloat16_t through a float, which must keep the bits of a NaN.
+NPUSIM_EXPORT _Float16 __truncsfbf2(float value)
+{
+    const auto bits = __builtin_bit_cast(uint32_t, value);
+    return __builtin_bit_cast(_Float16, (bits & 0xFFFF) == 0 ? static_cast<uint16_t>(bits >> 16) : Narrow(value, 7));
+}
 NPUSIM_EXPORT _Float16 __truncdfbf2(double value) { return __builtin_bit_cast(_Float16, Narrow(value, 7)); }

@@ -9,14 +9,14 @@ NPUSIM_ENUM(ReduceType, int, NONE = -1, SUM = 0, MAX, MIN)
 NPUSIM_ENUM(ReduceOrder, uint8_t, ORDER_VALUE_INDEX = 0, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE, ORDER_ONLY_INDEX)
 
 // `groups` is "BLOCK", "PAIR" or, for one result from each repeat, a ReduceOrder. `...` are further parameters.
-#define NPUSIM_REDUCE(Name, groups, only, ...) \
-    template <ReduceType reduceType, class T, class U, bool isSetMask = true> \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, npusim::Mask32 mask, int32_t repeatTime, \
-              int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride, ##__VA_ARGS__) \
-    { \
-        static_assert(only, #Name " has no such ReduceType"); \
+#define NPUSIM_REDUCE(Name, groups, only, ...)                                                                       \
+    template <ReduceType reduceType, class T, class U, bool isSetMask = true>                                        \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, npusim::Mask32 mask, int32_t repeatTime,         \
+              int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride, ##__VA_ARGS__)                       \
+    {                                                                                                                \
+        static_assert(only, #Name " has no such ReduceType");                                                        \
         npusim::Vector("ascendc.vector.reduce_groups", reduceType, groups, dst, src, mask, repeatTime, dstRepStride, \
-                       srcBlkStride, srcRepStride, isSetMask); \
+                       srcBlkStride, srcRepStride, isSetMask);                                                       \
     }
 NPUSIM_REDUCE(ReduceDataBlock, "BLOCK", reduceType != ReduceType::NONE)
 NPUSIM_REDUCE(ReducePairElem, "PAIR", reduceType == ReduceType::SUM)
@@ -24,12 +24,13 @@ NPUSIM_REDUCE(ReduceRepeat, order, reduceType != ReduceType::NONE, ReduceOrder o
 #undef NPUSIM_REDUCE
 
 // The older names. These take the repeats before the mask.
-#define NPUSIM_REDUCE_PARTS(Name, Newer, kind) \
-    template <class T, bool isSetMask = true> \
+#define NPUSIM_REDUCE_PARTS(Name, Newer, kind)                                                               \
+    template <class T, bool isSetMask = true>                                                                \
     void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t repeatTime, npusim::Mask32 mask, \
-              int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride) \
-    { \
-        Newer<ReduceType::kind, T, T, isSetMask>(dst, src, mask, repeatTime, dstRepStride, srcBlkStride, srcRepStride); \
+              int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride)                              \
+    {                                                                                                        \
+        Newer<ReduceType::kind, T, T, isSetMask>(dst, src, mask, repeatTime, dstRepStride, srcBlkStride,     \
+                                                 srcRepStride);                                              \
     }
 NPUSIM_REDUCE_PARTS(BlockReduceSum, ReduceDataBlock, SUM)
 NPUSIM_REDUCE_PARTS(BlockReduceMax, ReduceDataBlock, MAX)
@@ -41,7 +42,8 @@ template <class T, bool isSetMask = true>
 void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Mask32 mask, int32_t repeatTime,
                     int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride)
 {
-    ReduceRepeat<ReduceType::SUM, T, T, isSetMask>(dst, src, mask, repeatTime, dstRepStride, srcBlkStride, srcRepStride);
+    ReduceRepeat<ReduceType::SUM, T, T, isSetMask>(dst, src, mask, repeatTime, dstRepStride, srcBlkStride,
+                                                   srcRepStride);
 }
 
 template <class T, bool isSetMask = true>
@@ -51,32 +53,35 @@ void RepeatReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32
     WholeReduceSum<T, isSetMask>(dst, src, mask, repeatTime, dstRepStride, srcBlkStride, srcRepStride);
 }
 
-#define NPUSIM_EXTREME(Name, kind) \
-    template <class T, bool isSetMask = true> \
-    void Whole##Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Mask32 mask, int32_t repeatTime, \
-                     int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride, \
-                     ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX) \
-    { \
-        ReduceRepeat<ReduceType::kind, T, T, isSetMask>(dst, src, mask, repeatTime, dstRepStride, srcBlkStride, srcRepStride, order); \
-    } \
-    template <class T> \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& sharedTmpBuffer, int32_t count, \
-              bool calIndex = false) \
-    { \
+#define NPUSIM_EXTREME(Name, kind)                                                                                     \
+    template <class T, bool isSetMask = true>                                                                          \
+    void Whole##Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Mask32 mask, int32_t repeatTime,    \
+                     int32_t dstRepStride, int32_t srcBlkStride, int32_t srcRepStride,                                 \
+                     ReduceOrder order = ReduceOrder::ORDER_VALUE_INDEX)                                               \
+    {                                                                                                                  \
+        ReduceRepeat<ReduceType::kind, T, T, isSetMask>(dst, src, mask, repeatTime, dstRepStride, srcBlkStride,        \
+                                                        srcRepStride, order);                                          \
+    }                                                                                                                  \
+    template <class T>                                                                                                 \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& sharedTmpBuffer,             \
+              int32_t count, bool calIndex = false)                                                                    \
+    {                                                                                                                  \
         npusim::Vector("ascendc.vector.reduce_extreme", ReduceType::kind, dst, src, sharedTmpBuffer, calIndex, count); \
-    } \
-    template <class T> \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& sharedTmpBuffer, \
-              npusim::Mask32 mask, int32_t repeatTime, int32_t srcRepStride, bool calIndex = false) \
-    { \
-        npusim::Vector("ascendc.vector.reduce_extreme", ReduceType::kind, dst, src, sharedTmpBuffer, calIndex, mask, repeatTime, srcRepStride); \
+    }                                                                                                                  \
+    template <class T>                                                                                                 \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& sharedTmpBuffer,             \
+              npusim::Mask32 mask, int32_t repeatTime, int32_t srcRepStride, bool calIndex = false)                    \
+    {                                                                                                                  \
+        npusim::Vector("ascendc.vector.reduce_extreme", ReduceType::kind, dst, src, sharedTmpBuffer, calIndex, mask,   \
+                       repeatTime, srcRepStride);                                                                      \
     }
 NPUSIM_EXTREME(ReduceMax, MAX)
 NPUSIM_EXTREME(ReduceMin, MIN)
 #undef NPUSIM_EXTREME
 
 template <class T, bool isSetMask = true>
-void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& sharedTmpBuffer, int32_t count)
+void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>& sharedTmpBuffer,
+               int32_t count)
 {
     npusim::Vector("reductions.reduce_sum", dst, src, sharedTmpBuffer, count, nullptr, nullptr, isSetMask);
 }
@@ -87,5 +92,39 @@ void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, const Local
 {
     npusim::Vector("reductions.reduce_sum", dst, src, sharedTmpBuffer, mask, repeatTime, srcRepStride);
 }
+
+template <class T>
+T GetReduceRepeatSumSpr()
+{
+    static_assert(npusim::kIsOneOf<T, half, float>, "a sum is a half or a float");
+    return npusim::Call("ascendc.vector.accumulated", npusim::Type<T>{}).template As<T>();
+}
+
+template <class T>
+T GetAccVal()
+{
+    return GetReduceRepeatSumSpr<T>();
+}
+
+// The index is stored as the bits of an integer.
+template <class T>
+void GetReduceRepeatMaxMinSpr(T& maxMinValue, T& maxMinIndex)
+{
+    static_assert(npusim::kIsOneOf<T, half, float>, "a maximum or minimum is a half or a float");
+    const npusim::Answer found = npusim::Call("ascendc.vector.last_extreme", npusim::Type<T>{});
+    maxMinValue = found.As<T>(0);
+    maxMinIndex = __builtin_bit_cast(T, found.As<std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>>(1));
+}
+
+template <class T>
+void GetReduceMaxMinCount(T& maxMinValue, T& maxMinIndex)
+{
+    GetReduceRepeatMaxMinSpr(maxMinValue, maxMinIndex);
+}
+
+template <class T>
+void GetReduceRepeatMaxMinSpr(T&) NPUSIM_UNSUPPORTED("the 910B lacks the form with no index");
+template <class T>
+void GetReduceMaxMinCount(T&) NPUSIM_UNSUPPORTED("the 910B lacks the form with no index");
 
 } // namespace AscendC

@@ -9,12 +9,14 @@ struct MrgSort4Info {
     uint16_t elementLengths[MRG_SORT_ELEMENT_LEN] = {};
     bool ifExhaustedSuspension = false;
     uint16_t validBit = 0;
-    uint8_t repeatTimes = 1;
+    uint16_t repeatTimes = 1; // the vendor keeps 8 bits of what its constructor takes; the lowering reports the rest
 
     constexpr MrgSort4Info() {}
     constexpr MrgSort4Info(const uint16_t lengths[], bool suspends, uint16_t valid, uint16_t repeats)
-        : elementLengths{lengths[0], lengths[1], lengths[2], lengths[3]}, ifExhaustedSuspension(suspends),
-          validBit(valid), repeatTimes(static_cast<uint8_t>(repeats))
+        : elementLengths{lengths[0], lengths[1], lengths[2], lengths[3]},
+          ifExhaustedSuspension(suspends),
+          validBit(valid),
+          repeatTimes(repeats)
     {
     }
     NPUSIM_FIELDS(MrgSort4Info, elementLengths, ifExhaustedSuspension, validBit, repeatTimes)
@@ -33,7 +35,8 @@ struct MrgSortSrcList {
 };
 
 template <class T>
-void Sort32(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<uint32_t>& src1, int32_t repeatTime)
+void Sort32(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<uint32_t>& src1,
+            int32_t repeatTime)
 {
     npusim::Vector("sorting.sort32", dst, src0, src1, repeatTime);
 }
