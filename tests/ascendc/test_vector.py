@@ -133,6 +133,19 @@ case("PairReduceSum(h0, h1, 3, 40, 2, 1, 9)", "pair_reduce_sum(h0, h1, 3, 40, 2,
 case("ReducePairElem<ReduceType::SUM>(h0, h1, 40, 3, 2, 1, 9)", "pair_reduce_sum(h0, h1, 3, 40, 2, 1, 9)")
 case("RepeatReduceSum(h0, h1, 3, 40, 0, 1, 2, 9)", "repeat_reduce_sum(h0, h1, 3, 40, 0, 1, 2, 9)")
 
+case(
+    "Duplicate(f1, 0.5f, 200); PipeBarrier<PIPE_V>(); ReduceSum(f0, f1, f2, 200); Duplicate(f2, GetAccVal<float>(), 8)",
+    "duplicate(f1, 0.5, 200); pipe_barrier(PipeID.PIPE_V); reduce_sum(f0, f1, f2, 200); duplicate(f2, 100, 8)",
+)
+for kind, value in (("Max", 7), ("Min", -7)):
+    case(
+        f"h1.SetValue(700, {value}); h1.SetValue(900, {value}); PipeBarrier<PIPE_ALL>(); half value, index;"
+        f"WholeReduce{kind}(h0, h1, 128, 9, 1, 1, 8, ReduceOrder::ORDER_ONLY_VALUE); GetReduceMaxMinCount(value, index);"
+        "Duplicate(h2, value, GetScalarBitcodeValue(index))",
+        f"h1.set_value(700, {value}); h1.set_value(900, {value}); pipe_barrier(PipeID.PIPE_ALL);"
+        f"whole_reduce_{kind.lower()}(h0, h1, 128, 9, 1, 1, 8, ReduceOrder.ORDER_ONLY_VALUE); duplicate(h2, {value}, 700)",
+    )
+
 every_form("Duplicate", "duplicate", "int32_t, ", "i0, -7", ["2, 16"] * 2)
 case("NumericLimits<half>::Lowest(h0, 99)", "duplicate(h0, -65504, 99)")
 case("CreateVecIndex(i0, 5, 200)", "create_vec_index(i0, 5, 200)")
@@ -217,6 +230,24 @@ __global__ __vector__ void calls(int which)
     {SWITCH}
     }}
 }}
+
+__global__ __vector__ void registers(int which)
+{{
+    LocalTensor<float> x(TPosition::VECCALC, 0, 256), z(TPosition::VECCALC, 1024, 8);
+    float value, index;
+    Duplicate(x, 1.0f, which == 4 ? 100 : 256);
+    PipeBarrier<PIPE_V>();
+    WholeReduceMax(z, x, 64, which == 0 ? 0 : 2, 1, 1, which == 1 ? 16 : 8);
+    half narrow;
+    uint16_t count;
+    switch (which) {{
+    case 2: GetReduceRepeatMaxMinSpr(narrow, narrow); break;
+    case 3: GetAccVal<float>(); break;
+    case 5: GetMrgSortResult(count, count, count, count); break;
+    case 6: GetGatherMaskRemainCount(); break;
+    default: GetReduceRepeatMaxMinSpr(value, index);
+    }}
+}}
 """
 
 
@@ -244,3 +275,18 @@ def test_a_call_issues_what_python_does(which):
         nothing = issued(compiled(KERNELS).calls[1](-1))
     assert ours == theirs
     assert len(ours) > len(nothing)
+
+
+@pytest.mark.parametrize(
+    ("which", "kind", "says"),
+    [
+        *((0, "undefined", "none has run"), (1, "undefined", "with gaps"), (2, "type", "was of float")),
+        *((3, "undefined", "ReduceSum"), (4, "undefined", "x[100"), (5, "undefined", "MrgSort")),
+        (6, "undefined", "GatherMask"),
+    ],
+)
+def test_a_register_that_holds_no_result_is_reported(which, kind, says):
+    assert not compiled(KERNELS).registers[1](-1).findings
+    with pytest.raises(npusim.KernelError) as raised:
+        compiled(KERNELS).registers[1](which)
+    assert raised.value.findings[0].kind == kind and says in str(raised.value)

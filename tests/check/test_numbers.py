@@ -285,3 +285,36 @@ def test_an_overflow_that_a_later_step_hides(made_by, hidden_by):
     assert "# fault" in note.source
     assert np.isfinite(z).all()
     assert not findings(k, x, z, made_by, hidden_by, True)
+
+
+def test_a_nan_that_is_made_of_an_infinite_input():
+    @kernel
+    def k(x, z, fixed: FIXED):
+        a = ub(0, 64)
+        load(a, gm(x), 64)
+        if fixed:
+            asc.add(a, a, a, 64)
+        else:
+            asc.sub(a, a, a, 64)  # fault
+        store(gm(z), a, 64)
+
+    x = noise(64)
+    x[9] = np.inf
+    assert_twins(k, "non-finite", x, zeros(64), severity="warning", says="an infinite input")
+    x[9] = np.nan
+    assert not findings(k, x, zeros(64), False)
+
+
+def test_not_equal_gets_a_note_where_it_meets_a_nan():
+    @kernel
+    def k(x, fixed: FIXED):
+        a = ub(0, 64)
+        load(a, gm(x), 64)
+        asc.compare_scalar(ub(256, 32, asc.uint8), a, 0.0, asc.CMPMODE.EQ if fixed else asc.CMPMODE.NE, 64)  # fault
+
+    x = noise(64)
+    x[9] = np.inf
+    assert not findings(k, x, False)
+    x[63] = np.nan
+    assert_found(k, "non-finite", x, severity="note", says="a[63")
+    assert not findings(k, x, True)

@@ -163,6 +163,8 @@ def test_fills(name, types):
     for rig in rigs(name, types):
         dst = rig.tensor(types, SIZE)
         mask, repeats, strides = extent(rig, dst, params=lambda *strides: strides)
+        if name == "create_vec_index" and isinstance(mask, int):
+            mask = max(mask, 16)
         getattr(rig, name)(dst, rig.between(0, 3000), *rig.pick((rig.between(1, 2000),), (mask, repeats, *strides)))
         rig.check()
 

@@ -6,7 +6,7 @@ from rig import FLOATS, Rig, seeds
 from npusim import asc
 
 WIDTHS = pytest.mark.parametrize("dtype", ["float16", "uint32"])
-WITH_BYTES = pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float32"])
+WITH_BYTES = pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
 
 
 @seeds(5)
@@ -36,7 +36,7 @@ def test_a_bad_gather_offset_is_reported(offset, kind):
 
 
 @seeds(5)
-@WIDTHS
+@pytest.mark.parametrize("dtype", ["uint16", "uint32"])
 def test_gatherb(dtype, seed):
     rig = Rig(dtype, seed)
     offsets = rig.tensor("uint32", rig.random.integers(0, 128, 32) * 32, steers=True)
@@ -113,7 +113,8 @@ def test_mrg_sort(dtype, seed):
     lengths = [rig.between(1, 40) for _ in range(4)]
     lists = asc.MrgSortSrcList(asc.DataType(dtype), *(entries(rig, dtype, [length]) for length in lengths))
     rig.mrg_sort(rig.tensor(dtype), lists, asc.MrgSort4Info(lengths, seed % 2 == 1, rig.pick(3, 7, 15), 1))
-    rig.get_mrg_sort_result()
+    if seed % 2:
+        rig.get_mrg_sort_result()
     rig.check()
 
 

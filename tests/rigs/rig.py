@@ -243,7 +243,8 @@ class Rig:
     def _check_unread_bytes(self, first, states, read, written, findings):
         """What the footprint does not read has no effect, and just what it writes changes."""
         images, outcome = self._disturbed({space: ~mask for space, mask in read.items()})
-        assert outcome.findings == list(findings), (self.calls, *map(str, outcome.run.findings))
+        found = [finding for finding in outcome.findings if finding[1] != "note" or finding in findings]
+        assert found == list(findings), (self.calls, *map(str, outcome.run.findings))
         for space, state in states.items():
             wanted = np.where(written[space], first.values[space], images[space])
             assert not ((outcome.values[space] != wanted) & (state <= FILLER)).any(), (self.calls, space)

@@ -8,7 +8,7 @@ import numpy as np
 
 from oracle import numbers
 from oracle.lanes import Lanes, at, strides_of
-from oracle.memory import Tensor
+from oracle.memory import ANYTHING, Tensor
 from oracle.numbers import converted, larger, rounded, smaller, wide
 
 
@@ -115,15 +115,25 @@ class Vector(Lanes):
 
     def add_deq_relu(self, dst, src0, src1, *extent):
         self._map(lambda a, b, _: larger(self._scaled(rounded(a + b, "int32")), 0), dst, [src0, src1], extent)
+        for source in (src0, src1):
+            source.mark(np.arange(2560), ANYTHING)
 
-    def _fill(self, step, dst, first, *extent):
-        extent = extent if len(extent) == 1 else (*extent[:2], Strides(*extent[2:4]), *extent[4:])
-        for lanes, out in self.steps([dst], extent):
-            value = rounded(first, dst.dtype)
-            dst[out] = rounded(value + lanes, dst.dtype) if step else value
+    def _filled(self, dst, *extent):
+        return self.steps([dst], extent if len(extent) == 1 else (*extent[:2], Strides(*extent[2:4]), *extent[4:]))
 
-    duplicate = partialmethod(_fill, 0)
-    create_vec_index = partialmethod(_fill, 1)
+    def duplicate(self, dst, value, *extent):
+        for _, out in self._filled(dst, *extent):
+            dst[out] = rounded(value, dst.dtype)
+
+    def create_vec_index(self, dst, first, *extent):
+        """Past the first block, or with a mask of bits the first repeat, each is a rounded step from an earlier one."""
+        direct = dst.lanes if isinstance(extent[0], list | tuple) else dst.c0
+        values = rounded(rounded(first, dst.dtype) + np.arange(direct), dst.dtype)
+        for lanes, out in self._filled(dst, *extent):
+            while len(lanes) and len(values) <= lanes.max():
+                step = dst.c0 if len(values) < dst.lanes else dst.lanes
+                values = np.r_[values, rounded(values[-step:] + step, dst.dtype)]
+            dst[out] = values[lanes]
 
     def copy(self, dst, src, mask, repeats, params, is_set_mask=True):
         """In counter mode the count is that of each repeat."""
