@@ -44,6 +44,8 @@ def bilinear_interpolation(
     if dst_pitch % 16:
         core.fault("alignment.result-pitch", pitch=dst_pitch)
     repeats, products = narrow(core, "the_terms", terms * results, 8), buffers.reinterpret(core, work, float16)
+    if not repeats:
+        return
     _keep_sources_apart(core, src, (offsets, repeats * BLOCK), (weights, repeats * (16 if by_block else 2)))
     spread = products[repeats * LANES :]
     gatherb(

@@ -89,7 +89,7 @@ def _level(core: Core, function: Function, dst: Tensor, src: Tensor, count: int)
 def _is_idle(core: Core, mask: Any, repeats: Any) -> bool:
     """The library returns before it touches the mask."""
     if mask == 0 and repeats is None:
-        core.note("argument.empty-reduction")
+        core.note("portability.manual-or-library", point="empty-reduction")
     return repeats == 0 or not (any(mask) if isinstance(mask, list | tuple) else mask) or not vector.is_here(core)
 
 
@@ -152,6 +152,7 @@ def reduce_extreme(
     # The tail is reduced on its own, and then the two results together.
     words, pair = _words(core, dst), _words(core, work)
     body = _fetch(core, words, indexed)
+    core.flags.order(Pipe.S, Pipe.V)  # the library relies on those reads having finished
     _extreme(core, function, dst, src[whole * lanes :], work, indexed, tail)
     rest = _fetch(core, words, indexed)
     scalar.write(core, pair, 0, body[0])

@@ -46,7 +46,7 @@ def get_cmp_mask(core: Core, dst: Tensor) -> None:
     """Store the compare-mask register."""
     if vector.is_here(core):
         if dst.view.buffer.end - dst.address < PAGE_BYTES:
-            core.note("local-overrun.compare-mask", tensor=dst, written=REGISTER_BYTES, asked=PAGE_BYTES)
+            core.note("portability.manual-or-library", point="compare-mask-room")
         _move_register(core, dst, _register(core, dst.dtype))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from npusim.isa.machine import BLOCK, Pipe
+from npusim.isa.machine import Pipe
 from npusim.isa.records import MERGE, Op
 from npusim.lowering import copies, masks, scratch, vector
 from npusim.lowering.core import Core
@@ -21,10 +21,8 @@ def sort32(core: Core, dst: Tensor, scores: Tensor, indices: Tensor, repeats: in
     """Each repeat sorts 32 scores, with their indices."""
     vector.require(core, "sort32", FLOATS, dst, scores)
     vector.require(core, "sort32_indices", (uint32,), indices)
-    for tensor, boundary in ((dst, 256), (scores, 32 * scores.dtype.sizeof()), (indices, 128)):
-        if tensor.address % boundary and not tensor.address % BLOCK and not core.cube:
-            core.note("alignment.sort", tensor=tensor, boundary=boundary)
-            break
+    if (dst.address % 256 or scores.address % (32 * scores.dtype.sizeof()) or indices.address % 128) and not core.cube:
+        core.note("portability.manual-or-library", point="sort-alignment")
     shape = masks.whole_repeats(core, repeats), (1, 1, 1, 8, scores.dtype.sizeof(), 4)
     vector.emit(core, (Op.SORT, 0, 0), dst, scores, indices, shape)
 

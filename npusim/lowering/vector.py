@@ -108,6 +108,6 @@ def require(core: Core, call: str | Phrase, allowed: Collection[DataType], first
 
 
 def expect(core: Core, call: str | Phrase, allowed: Collection[DataType], tensor: Tensor) -> None:
-    """For an operand that the library takes as bits: only its debugging build refuses another type."""
+    """For an operand that the library takes as bits: only its debug build refuses another type."""
     if tensor.dtype not in allowed:
         core.warn("type.as-bits", call=call, tensor=tensor, dtype=tensor.dtype, allowed=list(allowed))

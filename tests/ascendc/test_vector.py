@@ -140,10 +140,11 @@ case(
 for kind, value in (("Max", 7), ("Min", -7)):
     case(
         f"h1.SetValue(700, {value}); h1.SetValue(900, {value}); PipeBarrier<PIPE_ALL>(); half value, index;"
-        f"WholeReduce{kind}(h0, h1, 128, 9, 1, 1, 8, ReduceOrder::ORDER_ONLY_VALUE); GetReduceMaxMinCount(value, index);"
-        "Duplicate(h2, value, GetScalarBitcodeValue(index))",
+        f"WholeReduce{kind}(h0, h1, 128, 9, 1, 1, 8, ReduceOrder::ORDER_ONLY_VALUE);"
+        "GetReduceMaxMinCount(value, index); Duplicate(h2, value, GetScalarBitcodeValue(index))",
         f"h1.set_value(700, {value}); h1.set_value(900, {value}); pipe_barrier(PipeID.PIPE_ALL);"
-        f"whole_reduce_{kind.lower()}(h0, h1, 128, 9, 1, 1, 8, ReduceOrder.ORDER_ONLY_VALUE); duplicate(h2, {value}, 700)",
+        f"whole_reduce_{kind.lower()}(h0, h1, 128, 9, 1, 1, 8, ReduceOrder.ORDER_ONLY_VALUE);"
+        f"duplicate(h2, {value}, 700)",
     )
 
 every_form("Duplicate", "duplicate", "int32_t, ", "i0, -7", ["2, 16"] * 2)
@@ -281,7 +282,7 @@ def test_a_call_issues_what_python_does(which):
     ("which", "kind", "says"),
     [
         *((0, "undefined", "none has run"), (1, "undefined", "with gaps"), (2, "type", "was of float")),
-        *((3, "undefined", "ReduceSum"), (4, "undefined", "x[100"), (5, "undefined", "MrgSort")),
+        *((3, "undefined", "ReduceSum"), (4, "undefined", "an undefined value"), (5, "undefined", "MrgSort")),
         (6, "undefined", "GatherMask"),
     ],
 )

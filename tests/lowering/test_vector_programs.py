@@ -59,7 +59,7 @@ def test_the_mask_that_a_call_leaves(name):
     [
         lambda x, offsets: asc.gather(slot(0), x, offsets, 0, 9),
         lambda x, offsets: asc.reduce_max(slot(0), x, slot(5), 9),
-        lambda x, offsets: asc.create_vec_index(slot(0), 0, 16),
+        lambda x, offsets: asc.create_vec_index(slot(0), 0, 9),
     ],
 )
 def test_these_count_forms_stay_in_counter_mode(call):

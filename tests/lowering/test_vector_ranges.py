@@ -104,9 +104,9 @@ BOUNDS = {
     ),
     "an index in 16 bits": (place, 511, 512, "integer-width"),
     # The vendor's sources disagree on these, which are notes.
-    "an empty sum": (lambda n: asc.reduce_sum(slot(0), slot(1), slot(2), n), 1, 0, "argument"),
-    "a sort's boundary": (lambda n: asc.sort32(slot(0), slot(1)[n:], slot(2, u32), 1), 32, 8, "alignment"),
-    "room for the compare mask": (lambda n: asc.get_cmp_mask(ub(0, n, f32)), 32, 24, "local-overrun"),
+    "an empty sum": (lambda n: asc.reduce_sum(slot(0), slot(1), slot(2), n), 1, 0, "portability"),
+    "a sort's boundary": (lambda n: asc.sort32(slot(0), slot(1)[n:], slot(2, u32), 1), 32, 8, "portability"),
+    "room for the compare mask": (lambda n: asc.get_cmp_mask(ub(0, n, f32)), 32, 24, "portability"),
 }
 
 

@@ -35,7 +35,9 @@ def outcome(body, cube=False):
 
     with npusim.Device(keep_going=True, timing=False):
         found = _kernel[1](zeros(8192), on_core, kernel_type=kind).findings
-    return returned[0], [finding for finding in found if finding.kind != "portability"]
+    return returned[0], [
+        finding for finding in found if finding.kind != "portability" or "sources differ" in finding.message
+    ]
 
 
 def assert_bound(body, right, wrong, kind, cube=False):
