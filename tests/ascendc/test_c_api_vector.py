@@ -187,7 +187,8 @@ CASES = [
         OFFSETS.format("i")
         + """asc_bitsort_sync(a + 128, a, o, 2); __ubuf__ float* lists[] = {a + 128, a + 192, nullptr, nullptr};
         asc_mrgsort4_sync(d, lists, 1, 32, 32, 0, 0, false, 3);
-        uint16_t taken[4]; asc_get_vms4_sr(taken); d[128] = taken[1];""",
+        lists[1] = lists[0]; asc_mrgsort4_sync(b, lists, 1, 32, 32, 0, 0, true, 3);
+        uint16_t taken[4]; asc_get_vms4_sr(taken); d[128] = taken[0];""",
         lambda d, a, b: np.r_[entries(a[:64], np.arange(64)), f32(32)],
     ),
     Case("asc_copy_ub2ub(d, a, 3, 1, 1, 0);", lambda d, a, b: a[:48].reshape(3, 16)[:, :8].ravel()),
