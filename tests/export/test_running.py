@@ -12,6 +12,7 @@ from pyasc import pyasc_python
 
 import npusim
 from npusim import asc, export
+from npusim.isa.records import Op
 from npusim.kernels import flash_attention
 from npusim.sandbox.scripts import run_script
 
@@ -19,11 +20,16 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
-def without_arguments(run):
-    """C++ reads its structs and `ffts_addr` from GM, where a Python kernel is simply given them."""
-    stream = run._stream
-    ours = [view.id and view.buffer.label in ("tiling", "ffts_addr") for view in stream.views]
-    return [row for row, view in zip(issued(run), stream.records()["src_view"], strict=True) if not ours[view]]
+def instructions(run):
+    """Without pyasc's reads of `ffts_addr` and the tiling, and so without the cleaning of the cache that ends a core."""
+    stream, records = run._stream, run._stream.records()
+    passed = np.array([bool(view.id) and view.buffer.label in ("tiling", "ffts_addr") for view in stream.views])
+    left_out = (records["op"] == Op.SCALAR_READ) & passed[records["src_view"]]
+    for core in np.unique(records["core"]):
+        last = np.flatnonzero(records["core"] == core)[-1]
+        left_out[last] |= records["op"][last] == Op.CACHE_CLEAN
+    rows = issued(run)
+    return [rows[number] for number in np.argsort(records["core"], kind="stable") if not left_out[number]]
 
 
 def assert_alike(launch):
@@ -31,7 +37,7 @@ def assert_alike(launch):
     outcome = export.run_bundle(launch.run.kernel)
     assert outcome.comparison == {"passed": True, "max_abs_error": 0} and launch.results
     assert [str(finding) for finding in outcome.run.findings] == []
-    assert without_arguments(outcome.run) == issued(launch.run)
+    assert instructions(outcome.run) == instructions(launch.run)
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
