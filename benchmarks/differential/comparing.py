@@ -3,11 +3,11 @@
 import os
 import re
 import sys
-from types import ModuleType
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,15 @@ import numpy as np
 import npusim
 from differential.programs import SLOTS
 from npusim import ascendc, export
+from npusim.asc.launching.portability import rules
 from npusim.ascendc.module import Module
 from npusim.ascendc.toolchain import CompileError
 
 INPUTS = [(5, 2, 7, 3, 1.5), (-6, 3, -9, -4, -0.75), (0, -1, 1 << 33, 100, 0.0), (2, 2, 0, 0, 40.25)]  # a, b, w, h, f
 PAIR, CONSTANT = {"p": 4, "q": -3}, 3
+UNDEFINED = ("undefined.division", "integer-width.overflow")  # C++ reports the step, and Python only a use of it
+# pyasc may get through these: the compiler refuses the first two, and the crash needs a later use of the variable.
+NOT_ALWAYS_REFUSED = (rules.NAN_CONSTANT.name, rules.RESERVED_FIELD.name, rules.KEPT_COUNTER.name)
 Result = tuple[list[npusim.Finding], str]
 """The errors and warnings of a launch, and what it stored."""
 
@@ -50,7 +54,14 @@ def compare(programs: Mapping[str, str], python: str | os.PathLike[str], folder:
         (file := folder / f"{name}.py").write_text(text)
         try:
             launches[name], results[name] = _in_python(file)
-        except (ArithmeticError, LookupError, NameError, TypeError, ValueError, AttributeError):  # its author would see that
+        except (
+            ArithmeticError,
+            LookupError,
+            NameError,
+            TypeError,
+            ValueError,
+            AttributeError,
+        ):  # its author would see that
             report.tally["raises in Python"] += 1
     sources = {}
     for name, translation in zip(launches, export.translate([*launches.values()], python), strict=True):
@@ -60,7 +71,7 @@ def compare(programs: Mapping[str, str], python: str | os.PathLike[str], folder:
             report.miss(name, "refused without a finding", translation.refusal[-300:])
         elif translation.refusal:
             report.tally["refused, and reported"] += 1
-        elif warnings and not any(finding.rule in UNCOMPILABLE for finding in warnings):
+        elif warnings and not any(finding.rule in NOT_ALWAYS_REFUSED for finding in warnings):
             report.miss(name, "accepted despite a finding", warnings[0])
         elif all(findings for findings, _ in results[name]):
             report.tally["reported"] += 1
@@ -69,16 +80,14 @@ def compare(programs: Mapping[str, str], python: str | os.PathLike[str], folder:
     module = _compiled(sources, folder, report)
     for name in (name for name in sources if name not in report.misses):
         for numbers, (findings, stored) in zip(INPUTS, results[name], strict=True):
-            if not findings and (other := launch(module[name], numbers, PAIR, np.zeros(1, np.uint64))) != ([], stored):
+            other = ([], stored) if findings else launch(module[name], numbers, PAIR, np.zeros(1, np.uint64))
+            if other != ([], stored) and not any(finding.rule in UNDEFINED for finding in other[0]):
                 details = [f"with a, b, w, h, f = {numbers}", f"Python {stored}", f"C++    {other[1]}", *other[0][:1]]
                 report.miss(name, "differs without a finding", "\n".join(map(str, details)))
                 break
         else:
             report.tally["the same"] += 1
     return report
-
-
-UNCOMPILABLE: set[str] = set()
 
 
 def _in_python(file: Path) -> tuple[export.Recorded, list[Result]]:

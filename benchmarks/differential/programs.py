@@ -53,7 +53,9 @@ class Writer:
         return self.rng.random() < 0.06
 
     def any_type(self) -> str:
-        return self.pick(*INTEGERS, "float32", "float32", "float16", "bool", "constant", "uint32" if self.rarely() else "int32")
+        return self.pick(
+            *INTEGERS, "float32", "float32", "float16", "bool", "constant", "uint32" if self.rarely() else "int32"
+        )
 
     def fresh(self, prefix: str) -> str:
         self.made += 1
@@ -84,7 +86,9 @@ class Writer:
         return self.pick(
             *[lambda: self.arithmetic(kind, depth)] * 6,
             lambda: f"({self.value(kind, depth)} if {self.test(depth)} else {self.branch(kind, depth)})",
-            lambda: f"asc.number({self.value(self.any_type() if self.rarely() else self.near(kind), depth)}, asc.{kind})",
+            lambda: (
+                f"asc.number({self.value(self.any_type() if self.rarely() else self.near(kind), depth)}, asc.{kind})"
+            ),
             lambda: f"(-{self.value(kind, depth)})" if "int" in kind else self.leaf(kind),
             lambda: self.call(kind, depth),
         )
@@ -96,7 +100,9 @@ class Writer:
         return self.pick(*INTEGERS, "bool", "constant", "float32" if kind == "int32" else "int32")
 
     def branch(self, kind: str, depth: int) -> str:
-        return self.pick(lambda: self.value(kind, depth), lambda: self.value("constant" if kind == "int32" else kind, 1))
+        return self.pick(
+            lambda: self.value(kind, depth), lambda: self.value("constant" if kind == "int32" else kind, 1)
+        )
 
     def leaf(self, kind: str) -> str:
         known = [name for name, found in self.names.items() if found == kind]
@@ -104,7 +110,11 @@ class Writer:
             return self.pick(*known, self.literal("int32"))
         if not self.in_helper and self.rng.random() < 0.2:
             slot = self.rng.randrange(2)
-            known = {"int32": self.places, "int64": [f"out.get_value({slot})"], "float32": [f"real.get_value({slot})"]}.get(kind, known)
+            known = {
+                "int32": self.places,
+                "int64": [f"out.get_value({slot})"],
+                "float32": [f"real.get_value({slot})"],
+            }.get(kind, known)
         if known and not self.rarely():
             return self.pick(*known)
         source = self.literal(kind) if self.rng.random() < 0.4 else self.leaf("float32" if "float" in kind else "int32")
@@ -145,11 +155,16 @@ class Writer:
         name, outer, given = self.fresh("helper"), self.names, {"x": "int32", "y": self.pick("float32", kind)}
         arguments = ", ".join(self.pick(self.value(each, depth), self.value(each, 0)) for each in given.values())
         constant = self.value("constant", 1)
-        self.names, self.in_helper = given | {"f": "float32", "k": "constant" if self.rng.random() < 0.5 else "int32"}, True
+        self.names, self.in_helper = (
+            given | {"f": "float32", "k": "constant" if self.rng.random() < 0.5 else "int32"},
+            True,
+        )
         last = "k: asc.ConstExpr[int]" if self.names["k"] == "constant" else "k = 1" if self.rarely() else "k"
         body = [*self.block(1, self.rng.randrange(2)), f"return {self.branch(kind, 1)}"]
         self.names, self.in_helper = outer, False
-        self.helpers.append(f"@asc.jit\ndef {name}(x, y, f, {last}):\n" + textwrap.indent("\n".join(body), "    ") + "\n")
+        self.helpers.append(
+            f"@asc.jit\ndef {name}(x, y, f, {last}):\n" + textwrap.indent("\n".join(body), "    ") + "\n"
+        )
         return f"{name}({arguments}, f, {constant})"
 
     def block(self, depth: int, count: int) -> list[str]:
@@ -199,13 +214,18 @@ class Writer:
 
     def choice(self, depth: int) -> str:
         text = f"if {self.test(1)}:\n{self.inner(depth)}"
-        return text + self.pick("", lambda: f"\nelse:\n{self.inner(depth)}", lambda: f"\nelif {self.test(0)}:\n{self.inner(depth)}")
+        return text + self.pick(
+            "", lambda: f"\nelse:\n{self.inner(depth)}", lambda: f"\nelif {self.test(0)}:\n{self.inner(depth)}"
+        )
 
     def loop(self, depth: int) -> str:
         counter = self.pick(*self.names) if self.rarely() else self.fresh("i")
         if self.rng.random() < 0.2:
-            return f"for {counter} in asc.static_range({self.pick('2', '1, 3', '2, 0, -1')}):\n{self.inner(depth, **{counter: 'constant'})}"
-        stop = self.pick("3", "1", "0", lambda: f"{self.value(self.pick(*INTEGERS), 1)} % 4", lambda: f"{self.leaf('int32')} & 3")
+            turns = f"asc.static_range({self.pick('2', '1, 3', '2, 0, -1')})"
+            return f"for {counter} in {turns}:\n{self.inner(depth, **{counter: 'constant'})}"
+        stop = self.pick(
+            "3", "1", "0", lambda: f"{self.value(self.pick(*INTEGERS), 1)} % 4", lambda: f"{self.leaf('int32')} & 3"
+        )
         bounds = self.pick(stop, stop, f"-1, {stop}", f"-2, {stop}, 2", "c, c + 2")
         return f"for {counter} in range({bounds}):\n{self.inner(depth, **{counter: 'int32'})}"
 

@@ -75,12 +75,12 @@ from npusim.asc.elementwise import (
 from npusim.asc.fills import brcb, copy, create_vec_index, duplicate
 from npusim.asc.gathers import bilinear_interpolation, gather, gather_mask, gatherb, get_gather_mask_remain_count
 from npusim.asc.launching.automatic import LocalTensorAuto
-from npusim.asc.launching.compiler import ConstExpr, ceildiv, jit, static_assert
+from npusim.asc.launching.compiler import ConstExpr, jit, static_assert
 from npusim.asc.launching.options import CodegenOptions, CompileOptions, LaunchOptions
 from npusim.asc.masks import reset_mask, set_mask_count, set_mask_norm, set_vector_mask
 from npusim.asc.printing import dump_acc_chk_point, dump_tensor, print_time_stamp, printf
 from npusim.asc.python.loops import range, static_range
-from npusim.asc.python.scalars import number
+from npusim.asc.python.scalars import ceildiv, number
 from npusim.asc.python.structs import array
 from npusim.asc.reductions import (
     block_reduce_max,

@@ -41,7 +41,10 @@ class GlobalAddress:
 
     def __add__(self, offset: int) -> "GlobalAddress":
         offset = index(scalars.number(offset, int32))  # pyasc narrows this offset; a tensor's slice keeps 64 bits
-        return GlobalAddress(self.view, self.address + (offset * self.dtype.bitwidth >> 3))
+        address = self.address + (offset * self.dtype.bitwidth >> 3)
+        if offset < 0 and address >= self.view.start:  # before the argument, any use of it is an overrun anyway
+            scalars.report_mistranslation("portability.negative-offset", offset=offset)
+        return GlobalAddress(self.view, address)
 
     def _tensor(self) -> lowered.Tensor:
         tensor = tensor_of(self.view)

@@ -28,7 +28,7 @@ HOMES: dict[str, tuple[str, ...]] = {
     "asc.language": WHOLE,
     **{f"asc.language.{group}": WHOLE for group in LANGUAGE},
     **{f"asc.language.{group}.{name}": WHOLE for group, names in LANGUAGE.items() for name in names.split()},
-    **dict.fromkeys(("asc.adv", "asc.language.adv"), ("npusim.asc.adv",)),
+    "asc.language.adv": ("npusim.asc.adv",),
     **{f"asc.language.adv.{name}": ("npusim.asc.adv", "npusim.asc.adv.matmul") for name in ADVANCED.split()},
     "torch_npu": ("npusim.sandbox.card",),
     "torch_npu.npu": ("npusim.sandbox.npu",),
@@ -77,6 +77,9 @@ class Finder(MetaPathFinder, Loader):
         if name == "torch" and (spec := PathFinder.find_spec(name)) and spec.origin:
             spec.loader = TorchLoader(name, spec.origin)
             return spec
+        if name == "asc.adv":
+            advice = "in pyasc it is only an attribute, so write `from asc import adv`, or import from asc.language.adv"
+            raise ModuleNotFoundError(f"No module named 'asc.adv': {advice}", name=name)
         return ModuleSpec(name, self, is_package=True) if name in HOMES else None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def instructions(run):
-    """Without pyasc's reads of `ffts_addr` and the tiling, and so without the cleaning of the cache that ends a core."""
+    """Without pyasc's reads of `ffts_addr` and the tiling, or the cleaning of the cache that then ends a core."""
     stream, records = run._stream, run._stream.records()
     passed = np.array([bool(view.id) and view.buffer.label in ("tiling", "ffts_addr") for view in stream.views])
     left_out = (records["op"] == Op.SCALAR_READ) & passed[records["src_view"]]

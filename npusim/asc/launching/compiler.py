@@ -19,7 +19,7 @@ from npusim.asc.launching.options import CodegenOptions, CompileOptions, grid_of
 from npusim.asc.python import rewrite, sources, tracebacks
 from npusim.asc.python.assumptions import Assumptions, is_ours
 from npusim.asc.python.core import CURRENT, PythonCore
-from npusim.asc.python.scalars import argument
+from npusim.asc.python.scalars import argument, ceildiv
 from npusim.asc.python.sites import CallSite, keep_source
 from npusim.asc.python.structs import Struct
 from npusim.asc.tensors import GlobalAddress
@@ -233,14 +233,6 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], JITFunction]: ...
 def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Make a kernel, or a helper for kernels. Options can also be given at the launch."""
     return functools.partial(JITFunction, options=options) if fn is None else JITFunction(fn, options)
-
-
-def ceildiv(x: Any, y: Any) -> Any:
-    """`(x + y - 1)
-
-    y`, as on the device, so it rounds up only for positive numbers.
-    """
-    return (x + y - 1) // y
 
 
 def static_assert(test: Any, message: str | None = None) -> None:

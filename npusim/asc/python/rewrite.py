@@ -26,6 +26,7 @@ HELPERS = {
     ".operate": scalars.operate,
     ".update": scalars.update,
     ".logical": scalars.logical,
+    ".ceildiv": scalars.ceildiv_at_run_time,
     ".boxed": scalars.boxed,
     ".step": scalars.loop_step,
     ".range": loops.range,
@@ -142,6 +143,8 @@ class _Rewriter(ast.NodeTransformer):
             case ast.Call(func=callee) if any(self.resolve(callee) is pure for pure in (len, isinstance)):
                 return True
             case ast.Call(func=callee) if self.at_run_time(self.resolve(callee)):
+                return False
+            case ast.IfExp():  # pyasc makes a run-time number of it, even where the condition is a constant
                 return False
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp() | ast.Lambda():
                 with self.scope(node):
@@ -270,6 +273,9 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        if self.resolve(node.func) is scalars.ceildiv and len(node.args) == 2 and not self.constant(node):
+            node.args.append(ast.Constant(self.constant(node.args[0])))
+            node.func = ast.copy_location(_load(".ceildiv"), node.func)
         is_helper = "_direct" in getattr(self.resolve(node.func), "__dict__", ())
         self.generic_visit(node)
         if is_helper:

@@ -292,6 +292,10 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
         return Scalar(0, dtype, taint or Undefined(_site(), story))
     function = _DIVISIONS.get(name) or _PYTHON[name]
     exact = int(function(a, b))
+    if name == "ceildiv" and taint is None and in_kernel():
+        total = numbers.wrapped(a + b - 1, dtype if dtype.bitwidth >= 32 else int32)
+        if (result := _divide(total, b)) != exact:
+            report_mistranslation("portability.negative-ceildiv", a=a, b=b, result=result, exact=exact)
     if taint is None and dtype.low <= exact <= dtype.high:
         return exact if dtype is int32 else Scalar(exact, dtype)
     result = numbers.wrapped(exact, dtype)
@@ -305,6 +309,18 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
         exact = int(function(_exact(a, a_taint), _exact(b, b_taint) if name in ("add", "sub", "mul") else b))
         taint = None if exact == result else replace(taint, exact=_wrap_far(exact))
     return _make(result, dtype, taint)
+
+
+def ceildiv(x: Any, y: Any) -> Any:
+    """The quotient of `x + y - 1` by `y`, so at run time it rounds up only for positive numbers."""
+    return (x + y - 1) // y
+
+
+def ceildiv_at_run_time(x: Any, y: Any, x_is_constant: bool) -> Any:
+    """What a kernel's call of `ceildiv` becomes."""
+    if type(x) is int is type(y) and 0 <= x <= SMALL >= y > 0:
+        return (x + y - 1) // y
+    return operate("floordiv", operate("sub", operate("add", x, y, x_is_constant), 1, False), y, False)
 
 
 def update(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
@@ -324,17 +340,18 @@ def _exact(value: int, taint: Taint | None) -> int:
 
 
 def _report_truncation(dtype: DataType) -> None:
-    _report_mistranslation("portability.dropped-fraction", dtype=dtype)
+    report_mistranslation("portability.dropped-fraction", dtype=dtype)
 
 
 def loop_step(step: Any) -> Any:
     """The step of a range, where it is known only at run time."""
     if step < 0 and in_kernel():
-        _report_mistranslation("portability.negative-step")
+        report_mistranslation("portability.negative-step")
     return step
 
 
-def _report_mistranslation(rule: str, **fields: Any) -> None:
+def report_mistranslation(rule: str, **fields: Any) -> None:
+    """One that only the values of a run reveal."""
     core = running()
     core.site = core.site_of(sys._getframe(1))
     core.error(rule, mention(1), **fields)  # the kernel's first line may have a comment that silences it

@@ -5,13 +5,15 @@ import builtins
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from npusim.asc.launching.portability import language, operators, rules
 from npusim.asc.launching.portability.rules import Broken, Rule
-from npusim.asc.launching.portability.state import Line, Walk, is_jitted
+from npusim.asc.launching.portability.state import BINDING, Line, Walk, is_jitted
 from npusim.asc.launching.portability.values import (
     BIT,
     UNKNOWN,
@@ -63,6 +65,10 @@ class Expressions(ast.NodeVisitor, ABC):
         self.forgotten: set[str] = set()
         self.past_counters: dict[str, Any] = {}
         """What a loop left in a name that it took over as its counter."""
+        self.untouched: set[str] = set()
+        """The ConstExpr parameters that have not been assigned to. pyasc keeps them with the globals."""
+        self.shadowed: dict[str, ast.AST] = {}
+        """Those of them that a run-time block has assigned to, and where."""
         self.outer_regions = len(walk.regions)
 
     @abstractmethod
@@ -103,6 +109,13 @@ class Expressions(ast.NodeVisitor, ABC):
         except Exception:  # a constant that cannot be worked out: if the kernel gets there, it fails with the cause
             return UNKNOWN
 
+    def checked(self, node: ast.AST, otherwise: Any, function: Callable[..., Any], *args: Any) -> Any:
+        """What `function` gives. If it finds a broken rule, that is reported, and the node goes on with `otherwise`."""
+        try:
+            return function(*args)
+        except Broken as broken:
+            return self.report(node, *broken.args[:2], otherwise)
+
     def generic_visit(self, node: ast.AST) -> Any:
         """pyasc refuses every node that has no visitor here."""
         kind = type(node).__name__
@@ -114,7 +127,9 @@ class Expressions(ast.NodeVisitor, ABC):
         value = self.visit(test)
         if isinstance(value, Number) and self.plain:
             return self.report(test, rules.PLAIN_BRANCH)
-        if isinstance(value, Number) or value is UNKNOWN:
+        if isinstance(value, Number):
+            return self.checked(test, Number(BIT), operators.convert, value, BIT)
+        if value is UNKNOWN:
             return value
         if not (value is None or isinstance(value, int | float)):
             self.report(test, rules.CONDITION, describe(value))
@@ -147,6 +162,8 @@ class Expressions(ast.NodeVisitor, ABC):
                     region.read.add(name)
             if self.past_counters.get(name, ABSENT) is self.names[name]:
                 self.report(node, rules.REUSED_COUNTER, name)
+            if name in self.shadowed and name in self.untouched:
+                self.report(self.shadowed[name], rules.LOST_CONSTANT, name)
             return self.names[name]
         if name in self.forgotten:
             raise Broken(rules.OUT_OF_SCOPE, name)
@@ -197,6 +214,8 @@ class Expressions(ast.NodeVisitor, ABC):
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         owner, index = self.visit(node.value), self.visit(node.slice)
         if isinstance(owner, Handle):
+            self.walk.use(owner)
+            self.checked(node, None, operators.refuse_numpy, getattr(index, "start", index))
             return language.element(owner)
         if isinstance(owner, Abstract) or id(owner) in self.walk.opaque or index is UNKNOWN:
             return UNKNOWN
@@ -230,10 +249,12 @@ class Expressions(ast.NodeVisitor, ABC):
         if self.plain:
             return UNKNOWN if choice is UNKNOWN else self.visit(node.body if choice else node.orelse)
         both = self.visit(node.body), self.visit(node.orelse)
-        a, b = map(at_run_time, both)
+        a, b = (at_run_time(operators.literal(value)) for value in both)
         if not all(isinstance(value, Number) or value is UNKNOWN for value in (a, b)) or differ(a, b):
             raise Broken(rules.CHOICE, "", both[not choice] if isinstance(choice, bool) else UNKNOWN)
-        return Number(getattr(a, "dtype", "") or getattr(b, "dtype", ""))
+        dtype, known = getattr(a, "dtype", "") or getattr(b, "dtype", ""), getattr(choice, "folded", choice)
+        kept = a if a is b else (b, a)[known] if isinstance(known, int) else None
+        return Number(dtype, kept.folded, kept) if isinstance(kept, Number) else Number(dtype)
 
     def visit_Call(self, node: ast.Call) -> Any:
         callee, args = self.visit(node.func), list(map(self.visit, node.args))
@@ -263,7 +284,12 @@ class Expressions(ast.NodeVisitor, ABC):
             if made and callee.__name__ in LIST_CHANGES and any(made[1] < each.start for each in self.walk.regions):
                 raise Broken(rules.STALE_PLACE, ast.unparse(getattr(node.func, "value", node.func)))
             return UNKNOWN
-        if callee in BUILTINS + PURE_BUILTINS or isinstance(owner, DataType | int | float | str | tuple):
+        is_numpy_type = isinstance(callee, type) and issubclass(callee, np.number)
+        if (
+            callee in BUILTINS + PURE_BUILTINS
+            or is_numpy_type
+            or isinstance(owner, DataType | int | float | str | tuple)
+        ):
             return self._call_pure(callee, args, kwargs)
         if is_ours(callee) or (isinstance(callee, type) and issubclass(callee, language.Struct)):
             return self._call_language(node, callee, args, kwargs)
@@ -284,8 +310,10 @@ class Expressions(ast.NodeVisitor, ABC):
         self.walk.calls.add(callee.__name__)
         if callee.__name__ in language.CUBE_ONLY and not self.walk.has_kernel_type:
             self.report(node, rules.VECTOR_ONLY)
-        try:
-            language.check(callee, args, kwargs)
-        except Broken as broken:
-            self.report(node, *broken.args)
+        if callee.__name__ != "set_global_buffer":
+            self.walk.use(*args, *kwargs.values())
+        elif isinstance(node.func, ast.Attribute):
+            is_own = self.plain or len(self.walk.regions) > self.outer_regions  # a helper binds a copy of its own
+            self.walk.store(args[0], BINDING, None, (ast.unparse(node.func.value), self.line(node)) if is_own else None)
+        self.checked(node, None, language.check, callee, args, kwargs)
         return language.result(callee, args, kwargs)

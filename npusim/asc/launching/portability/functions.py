@@ -42,6 +42,9 @@ def walk_kernel(walk: Walk, kernel: Jitted, arguments: dict[str, Any]) -> None:
             default = language.signature(kernel.fn).parameters[name].default
             if default is not inspect.Parameter.empty:
                 frame.names[name] = default if name in kernel.constants else at_run_time(default) or UNKNOWN
+        elif isinstance(parameter, ast.arg) and isinstance(given := arguments[name], Handle):
+            if reserved := language.reserved_field(given.cls):
+                frame.report(parameter, rules.RESERVED_FIELD, reserved)
     frame.translate(kernel)
 
 
@@ -76,6 +79,7 @@ class Function(Statements):
             return
         if any(isinstance(hint, str) for name, hint in jitted.fn.__annotations__.items() if name != "return"):
             self.report(definition, rules.LAZY_ANNOTATIONS)
+        self.untouched = set(jitted.constants)
         self.block(definition.body)
 
     def call_authored(self, node: ast.Call, callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -146,13 +150,16 @@ class Function(Statements):
                 arguments[key] = copy.copy(value) if isinstance(value, Number) else self.crossing(node, value)
             elif isinstance(value, Number):
                 arguments[key] = self.report(node, rules.NEEDS_CONSTANT, phrase("constant-parameter", name=key))
+        if self.walk.is_repeat and any(isinstance(value, Handle) for value in arguments.values()):
+            return UNKNOWN
         if (first := self.walk.helpers.get(name)) is None:
             first = self.walk.helpers[name] = Helper(callee, arguments, self.line(node))
             frame = Function(self.walk, callee.fn, dict(arguments), plain=False)
             frame.known = self.known or set()  # pyasc shares its table only once that has an entry
             bindings = {key: value.bindings for key, value in arguments.items() if isinstance(value, Handle)}
             frame.translate(callee)
-            first.result, first.finished = _fresh(frame.result), True
+            first.result, first.finished = _fresh(frame.result, folded=False), True
+            first.results[_folded(arguments)] = frame.result
             first.binds = tuple(key for key, count in bindings.items() if arguments[key].bindings > count)
             self.known.add(name)
         else:
@@ -163,7 +170,24 @@ class Function(Statements):
         for key in first.binds:
             if isinstance(tensor := arguments[key], Handle):
                 tensor.bound_in_helper = True
-        return _fresh(first.result) if first.function is callee and first.finished else UNKNOWN
+        return _fresh(self.result_for(first, arguments)) if first.function is callee and first.finished else UNKNOWN
+
+    def result_for(self, helper: Helper, arguments: dict[str, Any]) -> Any:
+        """pyasc inlines each call, so constants that the first lacked can break a rule too."""
+        key = _folded(arguments)
+        if key not in helper.results and any(value is not None for value in key) and self.walk.spare_calls:
+            self.walk.spare_calls -= 1
+            again = Walk(self.walk.has_kernel_type, self.walk.assumptions)
+            again.is_repeat, again.spare_calls = True, 0
+            frame = Function(again, helper.function.fn, {k: _fresh(v) for k, v in arguments.items()}, plain=False)
+            frame.known = set()
+            frame.translate(helper.function)
+            for rule, subject, line, _ in again.problems.values():
+                if rule in (rules.FOLDED_BIT, rules.FOLDED_TRUTH):
+                    self.walk.report(rule, subject, line)
+            if isinstance(frame.result, Number):
+                helper.results[key] = frame.result
+        return helper.results.get(key, helper.result)
 
     def compare_calls(self, first: Helper, callee: Jitted, arguments: dict[str, Any], line: Line) -> None:
         """pyasc reuses a helper's first translation, so a later call must agree with the first."""
@@ -188,8 +212,14 @@ class Function(Statements):
                 )
 
 
-def _fresh(result: Any) -> Any:
+def _folded(arguments: dict[str, Any]) -> tuple[Any, ...]:
+    return tuple(value.folded if isinstance(value, Number) else None for value in arguments.values())
+
+
+def _fresh(result: Any, folded: bool = True) -> Any:
     """Each call gives values of its own."""
-    if isinstance(result, tuple):
-        return tuple(map(_fresh, result))
-    return copy.copy(result) if isinstance(result, Abstract) and result is not UNKNOWN else result
+    if type(result) is tuple:
+        return tuple(_fresh(part, folded) for part in result)
+    if isinstance(result, Number):
+        return Number(result.dtype, result.folded if folded else None)
+    return copy.copy(result) if isinstance(result, Handle) else result

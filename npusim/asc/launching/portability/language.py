@@ -26,6 +26,15 @@ NOT_NUMBERS = frozenset({"alloc_tensor", "get_batch_tensor_c", "get_tensor_c", "
 SIGNED_REPEATS = {f"npusim.asc.{family}" for family in ("elementwise", "casts", "selection")}
 MMAD_OPTIONS = {"unit_flag", "cmatrix_source", "cmatrix_init_val"}
 OLD_MMAD_OPTIONS = {"is_bias", "fm_offset", "en_ssparse", "en_winograd_a", "en_winograd_b"}
+TAKE_ANY_CONSTANT = ("ConstExpr", "ceildiv", "static_assert")
+SCALAR_OPERANDS = {"scalar": ("src", "dst"), "src1_scalar": ("src0",), "value": ("self",)}
+"""The parameters that pyasc converts to the type of a tensor, each with the parameter of that tensor."""
+CPP_KEYWORDS = frozenset(
+    "alignas alignof asm auto bool case catch char const constexpr decltype default delete do double enum explicit "
+    "export extern false float friend goto inline int long mutable namespace new noexcept nullptr operator private "
+    "protected public register short signed sizeof static struct switch template this throw true typedef typeid "
+    "typename union unsigned using virtual void volatile xor".split()
+)
 
 signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
@@ -39,10 +48,18 @@ def field(owner: Handle, name: str) -> Any:
     return UNKNOWN
 
 
-def assign_field(owner: Handle) -> None:
-    """Raises Broken if pyasc ignores assignments to this object's fields."""
+def assign_field(owner: Handle, key: Any, value: Any) -> None:
+    """Raises Broken if pyasc ignores or refuses this assignment to a field or an element."""
     if issubclass(owner.cls, Params):
         raise Broken(rules.IGNORED_FIELD, owner.cls.__name__)
+    if isinstance(old := field(owner, key) if isinstance(key, str) else element(owner), Number):
+        operators.convert(value, old.dtype)
+
+
+def reserved_field(cls: type) -> str:
+    """One of a struct's that C++ does not allow; empty if there is none."""
+    fields = getattr(cls, "struct_fields", {})
+    return min(CPP_KEYWORDS & {each.name or name for name, each in fields.items()}, default="")
 
 
 def element(owner: Handle) -> Number | Handle:
@@ -100,6 +117,8 @@ def check(function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
         isinstance(v, Handle) and v.bound_in_helper for v in (*args, *kwargs.values())
     ):
         raise Broken(rules.LOST_BINDING, "")
+    if name not in TAKE_ANY_CONSTANT:
+        _check_numbers(function, args, kwargs)
     if name == "MmadParams":
         given = signature(function).bind(*args, **kwargs).arguments
         new = given.keys() >= MMAD_OPTIONS and "is_bias" not in given
@@ -120,3 +139,22 @@ def check(function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
         repeats = signature(function).bind(*args, **kwargs).arguments.get("repeat_times")
         if isinstance(repeats, int) and 127 < repeats < 256:  # more than that is a fault on any path
             raise Broken(rules.REPEAT_COUNT, repeats)
+
+
+def _check_numbers(function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
+    operators.refuse_numpy(*args, *kwargs.values())
+    if isinstance(function, type):
+        if reserved := reserved_field(function):
+            raise Broken(rules.RESERVED_FIELD, reserved)
+        for key in kwargs if issubclass(function, Struct) else ():
+            assign_field(Handle(function), key, kwargs[key])
+    elif function.__name__ == "array":
+        if len(args) == 2 and isinstance(args[0], DataType) and isinstance(args[1], list | tuple):
+            for item in args[1]:
+                operators.convert(item, args[0].name)
+    elif SCALAR_OPERANDS.keys() & signature(function).parameters.keys():
+        given = dict(zip(signature(function).parameters, args, strict=False)) | kwargs
+        for key in SCALAR_OPERANDS.keys() & given.keys():
+            tensor = next((given[name] for name in SCALAR_OPERANDS[key] if name in given), None)
+            if isinstance(tensor, Handle) and issubclass(tensor.cls, Tensor) and tensor.dtype not in ADDITIONS:
+                operators.convert(given[key], tensor.dtype)

@@ -53,6 +53,13 @@ HELPER_LOST = Rule("portability.helper-lost")
 RECURSION = Rule("portability.recursion")
 REPEAT_COUNT = Rule("portability.repeat-count")
 MIXED_BARRIER = Rule("portability.mixed-barrier")
+WIDE_CONSTANT = Rule("portability.wide-constant")
+NUMPY_CONSTANT = Rule("portability.numpy-constant")
+NAN_CONSTANT = Rule("portability.nan-constant")
+FLOAT_CONDITION = Rule("portability.float-condition")
+KEPT_COUNTER = Rule("portability.kept-counter")
+BOUND_INSIDE = Rule("portability.bound-inside")
+RESERVED_FIELD = Rule("portability.reserved-field")
 
 # pyasc says nothing, and generates something else: errors.
 FIRST_CONSTANT = Rule("portability.first-constant", "error")
@@ -71,6 +78,12 @@ IGNORED_FIELD = Rule("portability.ignored-field", "error")
 EMPTY_MMAD = Rule("portability.empty-mmad", "error")
 UNIT_FLAG = Rule("portability.unit-flag", "error")
 VECTOR_ONLY = Rule("portability.vector-only", "error")
+UNORDERED_COPY = Rule("portability.unordered-copy", "error")
+LOST_CONSTANT = Rule("portability.lost-constant", "error")
+STALE_BINDING = Rule("portability.stale-binding", "error")
+BIT_ARITHMETIC = Rule("portability.bit-arithmetic", "error")
+FOLDED_TRUTH = Rule("portability.folded-truth", "error")
+FOLDED_BIT = Rule("portability.folded-bit", "error")
 
 # npusim offers more than pyasc.
 ADDITION = Rule("portability.addition", "note")
@@ -78,4 +91,5 @@ DEBUGGING = Rule("portability.debugging", "note")
 
 EVEN_IN_PLAIN_CODE = {PLAIN_BRANCH, EMPTY_MMAD, UNIT_FLAG, VECTOR_ONLY, IGNORED_FIELD, REPEAT_COUNT, MIXED_BARRIER}
 EVEN_IN_PLAIN_CODE |= {ADDITION, UNSIGNED, CONVERSION, NEGATED_FLOAT, OPERATOR, PYTHON_CAST}
+EVEN_IN_PLAIN_CODE |= {WIDE_CONSTANT, NUMPY_CONSTANT, NAN_CONSTANT, BIT_ARITHMETIC, FOLDED_BIT, RESERVED_FIELD}
 """pyasc runs a method or a function without @asc.jit as Python, so only these rules reach into one."""

@@ -16,6 +16,9 @@ from npusim.check.faults import Phrase
 from npusim.isa.stream import Location, Site
 
 SPARE_TURNS = 512  # of static_range in a whole kernel, beyond the first few of each loop
+SPARE_CALLS = 32  # of helpers that are walked again for other constants, in a whole kernel
+BINDING = object()
+"""The key of the place that set_global_buffer stores to."""
 
 
 class Jitted(Protocol):
@@ -72,6 +75,8 @@ class Region:
     read: set[str] = field(default_factory=set)
     """The names that it read while they still had their value from `entry`."""
     assigned: dict[str, ast.AST] = field(default_factory=dict)
+    counter: tuple[str, Any] | None = None
+    """The name and the value of a loop's."""
 
 
 @dataclass
@@ -84,6 +89,8 @@ class Place:
     regions: tuple[Region, ...] = ()
     read: int = -1
     store: tuple[str, Line] | None = None
+    escaping: Rule = rules.STALE_PLACE
+    """What a load breaks, outside the regions of the store."""
 
 
 @dataclass
@@ -97,6 +104,8 @@ class Helper:
     finished: bool = False
     binds: tuple[str, ...] = ()
     """The parameters on which it calls set_global_buffer."""
+    results: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+    """By the folded values of its arguments."""
 
 
 class Walk:
@@ -112,7 +121,9 @@ class Walk:
         self.seen_blindly: set[FunctionType] = set()
         self.visits = Counter[FunctionType]()
         """Of each plain function."""
-        self.spare_turns = SPARE_TURNS
+        self.spare_turns, self.spare_calls = SPARE_TURNS, SPARE_CALLS
+        self.is_repeat = False
+        """Whether this goes through a helper again, only to see what follows from its constants."""
         self.problems: dict[Hashable, Problem] = {}
         self.helpers: dict[str, Helper] = {}
         self.regions: list[Region] = []
@@ -147,12 +158,19 @@ class Walk:
         place = self._places.setdefault((id(owner), key), Place(owner, initial))
         place.read = next(self.clock)
         if place.store and any(region not in self.regions for region in place.regions):
-            self.report(rules.STALE_PLACE, *place.store)
+            self.report(place.escaping, *place.store)
         return place.value
 
     def store(self, owner: Any, key: Hashable, value: Any, store: tuple[str, Line] | None = None) -> None:
         """The author's own objects are never changed: the kernel has yet to run with them."""
         old = self._places.get((id(owner), key))
+        in_loop, escaping = (rules.STALE_BINDING, rules.BOUND_INSIDE) if key is BINDING else (rules.STALE_PLACE,) * 2
         if store and old and any(r.loop and old.stored < r.start < old.read for r in self.regions):
-            self.report(rules.STALE_PLACE, *store)
-        self._places[id(owner), key] = Place(owner, value, next(self.clock), tuple(self.regions), store=store)
+            self.report(in_loop, *store)
+        self._places[id(owner), key] = Place(owner, value, next(self.clock), tuple(self.regions), -1, store, escaping)
+
+    def use(self, *values: Any) -> None:
+        """These are given to a call, or indexed. pyasc keeps a GlobalTensor's binding as it does an attribute."""
+        for value in values:
+            if self.holds(value, BINDING):
+                self.load(value, BINDING)

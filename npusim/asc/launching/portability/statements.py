@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from npusim.asc.launching.portability import language, rules
+from npusim.asc.launching.portability import language, operators, rules
 from npusim.asc.launching.portability.expressions import Expressions, names_in
 from npusim.asc.launching.portability.rules import Broken
-from npusim.asc.launching.portability.state import Region
+from npusim.asc.launching.portability.state import BINDING, Region
 from npusim.asc.launching.portability.values import UNKNOWN, Abstract, Handle, Number, at_run_time, describe, differ
 from npusim.asc.python import loops
 from npusim.check.faults import phrase
@@ -34,7 +34,7 @@ class Statements(Expressions, ABC):
 
     def bind(self, name: str, value: Any, node: ast.AST) -> None:
         """Give a name its value, and note where."""
-        self.names[name] = value
+        self.names[name], self.untouched = value, self.untouched - {name}
         for region in self.walk.regions[self.outer_regions :][-1:]:
             region.assigned[name] = node
 
@@ -96,7 +96,7 @@ class Statements(Expressions, ABC):
                 owner = self.visit(target.value)
                 key = target.attr if isinstance(target, ast.Attribute) else self.visit(target.slice)
                 if isinstance(owner, Handle):
-                    language.assign_field(owner)
+                    language.assign_field(owner, key, value)
                 elif isinstance(key, Number) and owner is not UNKNOWN:
                     raise Broken(rules.NEEDS_CONSTANT, phrase("index-into", owner=describe(owner)))
                 elif owner is not UNKNOWN:
@@ -121,6 +121,8 @@ class Statements(Expressions, ABC):
 
     def crossing(self, node: ast.AST, value: Any) -> Abstract:
         """A value that goes into a jit helper, or comes out of it."""
+        self.walk.use(value)
+        value = self.checked(node, UNKNOWN, operators.literal, value)
         return at_run_time(value) or self.report(node, rules.HELPER_VALUE, describe(value))
 
     def visit_If(self, node: ast.If) -> None:
@@ -145,6 +147,8 @@ class Statements(Expressions, ABC):
         bounds = list(map(self.visit, node.iter.args))
         if callee is loops.static_range and ast.unparse(node.iter.func) != "range":
             return self.unroll(node, node.target.id, bounds)
+        for bound in bounds:
+            self.checked(node, None, operators.convert, bound, "int32")
         if len(bounds) == 3 and isinstance(bounds[2], int) and bounds[2] < 0:
             self.report(node, rules.BACKWARDS)
         self.leave(self.scoped(node.body, loop=True, counter=node.target))
@@ -193,22 +197,29 @@ class Statements(Expressions, ABC):
     def region(self, loop: bool) -> Iterator[Region]:
         """The scope of a run-time branch or loop."""
         region = Region(loop, next(self.walk.clock), self.names)
-        self.names = dict(self.names)
+        self.names, untouched = dict(self.names), self.untouched
         self.walk.regions.append(region)
         try:
             yield region
         finally:
             self.walk.regions.pop()
-            self.names = region.entry
+            self.names, self.untouched = region.entry, untouched
 
     def scoped(
         self, body: list[ast.stmt], loop: bool, counter: ast.expr | None = None
     ) -> tuple[Region, dict[str, Any]]:
         """Walk a run-time block. Gives the names as they are at its end."""
+        changing = [self.names.get(name) for name in names_in(body, ast.Store)] if loop else []
+        folded = {value: value.folded for value in changing if isinstance(value, Number)}
+        for value in folded:  # it has that value only in the first turn
+            value.folded = None
         with self.region(loop) as region:
             if isinstance(counter, ast.Name):
-                self.bind(counter.id, Number("int32"), counter)
+                region.counter = counter.id, Number("int32")
+                self.bind(*region.counter, counter)
             self.block(body)
+            for value, before in folded.items():
+                value.folded = before
             return region, self.names
 
     def leave(self, *blocks: tuple[Region, dict[str, Any]]) -> None:
@@ -219,6 +230,11 @@ class Statements(Expressions, ABC):
                 if name not in region.entry:
                     self.forgotten.add(name)
                     continue
+                if name in self.untouched:
+                    self.shadowed[name] = node
+                    if region.loop and name in region.read:
+                        self.report(node, rules.LOST_CONSTANT, name)
+                    continue
                 new = final[name]
                 on_every_path = not region.loop and all(name in other.assigned for other, _ in blocks)
                 self.check_change(region, name, new, on_every_path)
@@ -226,6 +242,8 @@ class Statements(Expressions, ABC):
                 carried[name] = Number(value.dtype) if isinstance(value, Number) else value, node
         for name, (value, node) in carried.items():
             self.bind(name, value, node)
+            if self.walk.holds(value, BINDING):  # a tensor that is carried out takes its binding along
+                self.walk.store(value, BINDING, None)
 
     def check_change(self, region: Region, name: str, new: Any, on_every_path: bool) -> None:
         """Whether pyasc can carry a name's new value out of a region."""
@@ -238,9 +256,19 @@ class Statements(Expressions, ABC):
             self.report(node, rules.RUN_TIME_TO_CONSTANT, name)
         elif at_run_time(old) is None or at_run_time(new) is None or differ(at_run_time(old), at_run_time(new)):
             self.report(node, rules.RETYPED, name)
+        elif region.counter and new is region.counter[1] and name != region.counter[0]:
+            self.report(node, rules.KEPT_COUNTER, region.counter[0])
         elif region.loop:  # pyasc replaces every use of the value at the loop's start, under whatever name
+            self.check_copy(region, name, new)
             for other in sorted(region.read - {name}):
                 if other in region.assigned and isinstance(new, Number) and region.entry.get(other) is new:
                     self.report(node, rules.STALE_COPY, other)
                 if region.entry.get(other) is old:
                     self.report(node, rules.SHARED_START, phrase("two-names", name=name, other=other))
+
+    def check_copy(self, region: Region, name: str, new: Any) -> None:
+        """At the end of a turn the generated code assigns the loop's variables one by one, in the order of a set."""
+        starts = {id(region.entry[other]): other for other in region.assigned if other in region.entry}
+        while isinstance(new, Number) and id(new) not in starts and (new := new.same_as):
+            if starts.get(id(new), name) != name:
+                self.report(region.assigned[name], rules.UNORDERED_COPY, starts[id(new)])

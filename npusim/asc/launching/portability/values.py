@@ -24,6 +24,10 @@ class Number(Abstract):
 
     dtype: str = ""
     """Empty if we cannot tell."""
+    folded: int | float | None = None
+    """Its value, if it follows from constants. pyasc inlines the helpers, and then works such numbers out."""
+    same_as: "Number | None" = None
+    """What is left of it once pyasc has dropped an operation that does nothing, such as `+ 0`."""
 
 
 @dataclass(eq=False)

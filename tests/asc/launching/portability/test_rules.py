@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cpp import written
 from pyasc import pyasc_python
 
 import npusim
 from npusim import export
 from npusim.asc.launching.portability import rules
+from npusim.ascendc.toolchain import CompileError
 from npusim.messages.catalogue import catalogue
 
 HERE = Path(__file__).parent
@@ -111,11 +113,13 @@ def portability(launches, case):
     return [finding for finding in launches[case][0].run.findings if finding.kind == "portability"]
 
 
-@each("refused", "wrong", "drops", "note")
+@each("refused", "uncompiled", "wrong", "drops", "note")
 def test_the_finding_names_the_line_and_the_rewrite(launches, case):
     (finding,), rule = portability(launches, case), getattr(rules, case.rule)
     assert case.source.splitlines()[finding.line - 1].endswith("# !")
-    assert finding.severity == {"note": "note", "refused": "warning"}.get(case.verdict, "error")
+    assert finding.severity == {"note": "note", "refused": "warning", "uncompiled": "warning"}.get(
+        case.verdict, "error"
+    )
     assert finding.rule == rule.name
     for part, template in catalogue().rules[rule.name].items():
         assert re.fullmatch(".+".join(map(re.escape, template.split("{{ subject }}"))), getattr(finding, part))
@@ -136,6 +140,12 @@ def test_pyasc_drops_part_of_the_call(translations, case):
     translation = translations[case]
     assert translation.refusal == ""
     assert case.dropped not in f"{translation.source} {translation.commands}"
+
+
+@each("uncompiled")
+def test_the_translation_does_not_compile(translations, case):
+    with pytest.raises(CompileError):
+        npusim.ascendc.load(written(translations[case].source))
 
 
 @each("wrong", "fine")
