@@ -26,7 +26,7 @@ def instructions(run):
     passed = np.array([bool(view.id) and view.buffer.label in ("tiling", "ffts_addr") for view in stream.views])
     left_out = (records["op"] == Op.SCALAR_READ) & passed[records["src_view"]]
     for core in np.unique(records["core"]):
-        last = np.flatnonzero(records["core"] == core)[-1]
+        last = np.flatnonzero(records["core"] == core)[-2:]
         left_out[last] |= records["op"][last] == Op.CACHE_CLEAN
     rows = issued(run)
     return [rows[number] for number in np.argsort(records["core"], kind="stable") if not left_out[number]]
@@ -67,7 +67,7 @@ def scale(x: asc.GlobalAddress, z: asc.GlobalAddress, factor: float):
     asc.muls(tile, tile, factor, 64)
     asc.pipe_barrier(asc.PipeID.PIPE_ALL)
     asc.data_copy(z_gm, tile, 64)
-    asc.printf("scaled by %f\n", factor)
+    asc.printf(r"scaled by %f\n", factor)
 
 
 def exported(folder, x, z):
@@ -130,7 +130,7 @@ def test_tensors_that_shared_memory_do_so_again():
     [
         (lambda folder: (folder / "input/x.bin").unlink(), "there is no file exported/scale/input/x.bin"),
         (lambda folder: (folder / "expected/z.bin").write_bytes(b"1"), "has 1 bytes, and launch.json says 256"),
-        (lambda folder: (folder / "scale.cpp").write_text("int x = ;"), "scale.cpp:1"),
+        (lambda folder: edit(folder / "scale.cpp", "::Muls", "::Mulz"), "no member named 'Mulz'"),
         (lambda folder: edit(folder / "scale.cpp", "void scale", "void other"), "has no kernel scale"),
         (lambda folder: edit(folder / "launch.json", "AIV_ONLY", "ANY"), "launch.json is damaged"),
         (lambda folder: edit(folder / "launch.json", '"blocks": 1', '"blocks": 0'), "1 to 65,535 blocks"),

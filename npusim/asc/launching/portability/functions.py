@@ -159,7 +159,7 @@ class Function(Statements):
             bindings = {key: value.bindings for key, value in arguments.items() if isinstance(value, Handle)}
             frame.translate(callee)
             first.result, first.finished = _fresh(frame.result, folded=False), True
-            first.results[_folded(arguments)] = frame.result
+            first.results[_folded(arguments)] = _fresh(frame.result)
             first.binds = tuple(key for key, count in bindings.items() if arguments[key].bindings > count)
             self.known.add(name)
         else:

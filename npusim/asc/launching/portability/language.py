@@ -4,6 +4,7 @@ import ast
 import copy
 import functools
 import inspect
+import re
 from typing import Any
 
 from npusim.asc.launching.portability import operators, rules
@@ -132,6 +133,9 @@ def check(function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
     elif name == "init_buffer":
         if any(isinstance(value, Handle) and value.cls.__name__ == "TQueBind" for value in (*args, *kwargs.values())):
             raise Broken(rules.ADDITION, phrase("bound-queue-buffer"))
+    elif name == "printf":
+        if any(isinstance(text, str) and re.search(r'\n|(?<!\\)"', text) for text in args):
+            raise Broken(rules.RAW_TEXT, "")
     elif name == "static_assert":
         if isinstance(kwargs.get("test", args and args[0]), Number):
             raise Broken(rules.NEEDS_CONSTANT, phrase("assertion"))

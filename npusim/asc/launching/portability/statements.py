@@ -209,7 +209,7 @@ class Statements(Expressions, ABC):
         self, body: list[ast.stmt], loop: bool, counter: ast.expr | None = None
     ) -> tuple[Region, dict[str, Any]]:
         """Walk a run-time block. Gives the names as they are at its end."""
-        changing = [self.names.get(name) for name in names_in(body, ast.Store)] if loop else []
+        changing = [self.names.get(name) for name in self.changed_by(body)] if loop else []
         folded = {value: value.folded for value in changing if isinstance(value, Number)}
         for value in folded:  # it has that value only in the first turn
             value.folded = None
@@ -221,6 +221,18 @@ class Statements(Expressions, ABC):
             for value, before in folded.items():
                 value.folded = before
             return region, self.names
+
+    def changed_by(self, body: list[ast.stmt]) -> set[str]:
+        """The names that a loop assigns to, other than under an `if n:` that pyasc takes for false from the start."""
+        names = set[str]()
+        for statement in body:
+            own = names_in([statement], ast.Store)
+            if isinstance(statement, ast.If) and isinstance(test := statement.test, ast.Name):
+                start = getattr(self.names.get(test.id), "folded", None)
+                if start and not start % 2:
+                    own -= {test.id} - names_in(statement.orelse, ast.Store)
+            names |= own
+        return names
 
     def leave(self, *blocks: tuple[Region, dict[str, Any]]) -> None:
         """Carry out of run-time blocks the names that they changed, and forget those that they made."""
