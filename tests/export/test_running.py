@@ -25,6 +25,7 @@ def instructions(run):
     stream, records = run._stream, run._stream.records()
     passed = np.array([bool(view.id) and view.buffer.label in ("tiling", "ffts_addr") for view in stream.views])
     left_out = (records["op"] == Op.SCALAR_READ) & passed[records["src_view"]]
+    left_out |= records["op"] == Op.MARK  # no instruction: it tells the plots where a tensor was made
     for core in np.unique(records["core"]):
         last = np.flatnonzero(records["core"] == core)[-2:]
         left_out[last] |= records["op"][last] == Op.CACHE_CLEAN
