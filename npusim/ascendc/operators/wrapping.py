@@ -64,13 +64,17 @@ def wrapper(folder: Path, definition: Definition, call: Call, key: int) -> Path:
         macros="\n".join(f"#define {macro} {value}" for macro, value in macros.items()),
         structs="\n".join(structs),
         parameters=", ".join(
-            f"GM_ADDR {each}" for each in (*(f"{name}_" for name in call.tensors), "workspace", "tiling")
+            f"GM_ADDR {each}" for each in (*(_parameter(name) for name in call.tensors), "workspace", "tiling")
         ),
-        tensors=", ".join(f"{each.name}_" for each in call.declared),
+        tensors=", ".join(_parameter(each.name) for each in call.declared),
         **{"file": json.dumps(str(file), ensure_ascii=False), "ours": json.dumps(str(INCLUDE / "operator"))},
         **{"name": name, "line": line, "template": template, "task_type": task_type},
     )
     return cached(".cpp", text, lambda path: path.write_text(text), lambda: None)
+
+
+def _parameter(tensor: str) -> str:
+    return tensor + "_" * (tensor in ("workspace", "tiling"))
 
 
 def _struct(name: str, fields: dict[str, tuple[str, int]]) -> str:

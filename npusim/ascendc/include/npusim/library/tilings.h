@@ -11,21 +11,21 @@
 #define NPUSIM_TILING_LABEL(type, name) #type " " #name ","
 
 // `kNpusimFields` tells npusim/ascendc/host/library.py where each field lies.
-#define NPUSIM_TILING(Name, FIELDS)                                                           \
-    namespace AscendC::tiling {                                                               \
-    struct Name {                                                                             \
-        FIELDS(NPUSIM_TILING_FIELD)                                                           \
-        static constexpr const char* kNpusimFields = FIELDS(NPUSIM_TILING_LABEL);             \
-        size_t GetDataSize() const { return sizeof(Name); }                                   \
-        void SaveToBuffer(void* buffer, size_t capacity) const                                \
-        {                                                                                     \
+#define NPUSIM_TILING_STRUCT(Name, FIELDS)                                                     \
+    namespace AscendC::tiling {                                                                \
+    struct Name {                                                                              \
+        FIELDS(NPUSIM_TILING_FIELD)                                                            \
+        static constexpr const char* kNpusimFields = FIELDS(NPUSIM_TILING_LABEL);              \
+        size_t GetDataSize() const { return sizeof(Name); }                                    \
+        void SaveToBuffer(void* buffer, size_t capacity) const                                 \
+        {                                                                                      \
             __builtin_memcpy(buffer, this, capacity < sizeof(Name) ? capacity : sizeof(Name)); \
-        }                                                                                     \
-    };                                                                                        \
-    }                                                                                         \
-    namespace optiling {                                                                      \
-    using AscendC::tiling::Name;                                                              \
-    }                                                                                         \
+        }                                                                                      \
+    };                                                                                         \
+    }                                                                                          \
+    namespace optiling {                                                                       \
+    using AscendC::tiling::Name;                                                               \
+    }                                                                                          \
     using AscendC::tiling::Name;
 
 // clang-format off
@@ -34,8 +34,8 @@
     X(uint32_t, outMaxSize) X(uint32_t, splitM) X(uint32_t, splitK) X(uint32_t, splitSize) X(uint32_t, reduceM) \
     X(uint32_t, reduceK) X(uint32_t, reduceSize) X(uint32_t, rangeM) X(uint32_t, tailM) X(uint32_t, tailSplitSize) \
     X(uint32_t, tailReduceSize)
-NPUSIM_TILING(SoftMaxTiling, NPUSIM_SOFT_MAX_FIELDS)
-NPUSIM_TILING(LogSoftMaxTiling, NPUSIM_SOFT_MAX_FIELDS)
+NPUSIM_TILING_STRUCT(SoftMaxTiling, NPUSIM_SOFT_MAX_FIELDS)
+NPUSIM_TILING_STRUCT(LogSoftMaxTiling, NPUSIM_SOFT_MAX_FIELDS)
 
 #define NPUSIM_LAYER_NORM_FIELDS(X) \
     X(uint32_t, bLength) X(uint32_t, sLength) X(uint32_t, hLength) X(uint32_t, originalHLength) \
@@ -45,7 +45,7 @@ NPUSIM_TILING(LogSoftMaxTiling, NPUSIM_SOFT_MAX_FIELDS)
     X(uint32_t, thirdTmpStartPos) X(uint32_t, loopRound) X(uint32_t, inputRoundSize) X(uint32_t, inputTailSize) \
     X(uint32_t, inputTailPos) X(uint32_t, meanVarRoundSize) X(uint32_t, meanVarTailSize) X(uint32_t, meanVarTailPos) \
     X(uint32_t, bshCurLength) X(uint32_t, bsCurLength) X(float, lastDimValueBack)
-NPUSIM_TILING(LayerNormTiling, NPUSIM_LAYER_NORM_FIELDS)
+NPUSIM_TILING_STRUCT(LayerNormTiling, NPUSIM_LAYER_NORM_FIELDS)
 
 #define NPUSIM_LAYER_NORM_SEPARATE_FIELDS(X) \
     X(uint32_t, aLength) X(uint32_t, rLength) X(uint32_t, halfAddRepeatTimes) X(uint32_t, rHeadLength) \
@@ -55,7 +55,7 @@ NPUSIM_TILING(LayerNormTiling, NPUSIM_LAYER_NORM_FIELDS)
     X(uint32_t, thirdTmpStartPos) X(uint32_t, loopRound) X(uint32_t, inputRoundSize) X(uint32_t, inputTailSize) \
     X(uint32_t, inputTailPos) X(uint32_t, meanVarRoundSize) X(uint32_t, meanVarTailSize) X(uint32_t, meanVarTailPos) \
     X(uint32_t, arCurLength) X(uint32_t, aCurLength) X(float, rValueBack)
-NPUSIM_TILING(LayerNormSeparateTiling, NPUSIM_LAYER_NORM_SEPARATE_FIELDS)
+NPUSIM_TILING_STRUCT(LayerNormSeparateTiling, NPUSIM_LAYER_NORM_SEPARATE_FIELDS)
 
 #define NPUSIM_DEEP_NORM_FIELDS(X) \
     X(uint32_t, bLength) X(uint32_t, sLength) X(uint32_t, hLength) X(uint32_t, originalHLength) \
@@ -65,7 +65,7 @@ NPUSIM_TILING(LayerNormSeparateTiling, NPUSIM_LAYER_NORM_SEPARATE_FIELDS)
     X(uint32_t, thirdTmpStartPos) X(uint32_t, loopRound) X(uint32_t, inputRoundSize) X(uint32_t, inputTailSize) \
     X(uint32_t, inputTailPos) X(uint32_t, meanVarRoundSize) X(uint32_t, meanVarTailSize) X(uint32_t, meanVarTailPos) \
     X(uint32_t, bshCurLength) X(uint32_t, bsCurLength) X(float, lastDimValueBack)
-NPUSIM_TILING(DeepNormTiling, NPUSIM_DEEP_NORM_FIELDS)
+NPUSIM_TILING_STRUCT(DeepNormTiling, NPUSIM_DEEP_NORM_FIELDS)
 
 #define NPUSIM_GROUP_NORM_FIELDS(X) \
     X(uint32_t, n) X(uint32_t, c) X(uint32_t, hw) X(uint32_t, g) X(uint32_t, d) X(uint32_t, hwAlignSize) \
@@ -76,13 +76,13 @@ NPUSIM_TILING(DeepNormTiling, NPUSIM_DEEP_NORM_FIELDS)
     X(uint32_t, inputTailSize) X(uint32_t, inputTailPos) X(uint32_t, meanVarRoundSize) X(uint32_t, meanVarTailSize) \
     X(uint32_t, meanVarTailPos) X(uint32_t, bshCurLength) X(uint32_t, bsCurLength) X(float, factor) \
     X(bool, smallShape)
-NPUSIM_TILING(GroupNormTiling, NPUSIM_GROUP_NORM_FIELDS)
+NPUSIM_TILING_STRUCT(GroupNormTiling, NPUSIM_GROUP_NORM_FIELDS)
 
 #define NPUSIM_RMS_NORM_FIELDS(X) \
     X(uint32_t, bLength) X(uint32_t, sLength) X(uint32_t, hLength) X(uint32_t, originalHLength) \
     X(float, reciprocalOfHLength) X(uint32_t, mainBshLength) X(uint32_t, mainBsLength) X(uint32_t, mainBsLengthAlign) \
     X(uint32_t, loopRound) X(uint32_t, inputTailPos) X(uint32_t, tailBshLength) X(uint32_t, tailBsLength)
-NPUSIM_TILING(RmsNormTiling, NPUSIM_RMS_NORM_FIELDS)
+NPUSIM_TILING_STRUCT(RmsNormTiling, NPUSIM_RMS_NORM_FIELDS)
 
 #define NPUSIM_BATCH_NORM_FIELDS(X) \
     X(uint32_t, originalBLength) X(uint32_t, meanVarSize) X(uint32_t, meanTmpTensorPos) \
@@ -91,7 +91,7 @@ NPUSIM_TILING(RmsNormTiling, NPUSIM_RMS_NORM_FIELDS)
     X(uint32_t, inputTailPos) X(uint32_t, meanVarTailSize) X(uint32_t, meanVarTailPos) X(uint32_t, bshCurLength) \
     X(uint32_t, shCurLength) X(float, firstDimValueBack) X(uint32_t, castHalfRepStride) \
     X(uint32_t, shCurLengthBlockNum) X(uint32_t, castHalfOutRepStride)
-NPUSIM_TILING(BatchNormTiling, NPUSIM_BATCH_NORM_FIELDS)
+NPUSIM_TILING_STRUCT(BatchNormTiling, NPUSIM_BATCH_NORM_FIELDS)
 
 #define NPUSIM_LAYER_NORM_GRAD_FIELDS(X) \
     X(uint32_t, stackBufferSize) X(uint32_t, bLength) X(uint32_t, sLength) X(uint32_t, hLength) \
@@ -102,7 +102,7 @@ NPUSIM_TILING(BatchNormTiling, NPUSIM_BATCH_NORM_FIELDS)
     X(uint32_t, x2TensorSize) X(uint32_t, x3TensorPos) X(uint32_t, x3TensorSize) X(uint32_t, tmpTensorPos) \
     X(uint32_t, tmpTensorSize) X(uint32_t, tmpTensor1Pos) X(uint32_t, tmpTensor1Size) X(uint32_t, tmpTensor2Pos) \
     X(uint32_t, tmpTensor2Size) X(uint32_t, lastDimValueBack) X(uint32_t, lastDimValueBackMulTwo)
-NPUSIM_TILING(LayerNormGradTiling, NPUSIM_LAYER_NORM_GRAD_FIELDS)
+NPUSIM_TILING_STRUCT(LayerNormGradTiling, NPUSIM_LAYER_NORM_GRAD_FIELDS)
 
 #define NPUSIM_LAYER_NORM_GRAD_BETA_FIELDS(X) \
     X(uint32_t, stackBufferSize) X(uint32_t, bLength) X(uint32_t, sLength) X(uint32_t, hLength) \
@@ -111,12 +111,12 @@ NPUSIM_TILING(LayerNormGradTiling, NPUSIM_LAYER_NORM_GRAD_FIELDS)
     X(uint32_t, bsTailSize) X(uint32_t, bshCurLength) X(uint32_t, bsCurLength) X(uint32_t, gammaTempTensorPos) \
     X(uint32_t, betaTempTensorPos) X(uint32_t, inputDyTmpTensorPos) X(uint32_t, resForGammaTmpTensorPos) \
     X(uint32_t, reserved)
-NPUSIM_TILING(LayerNormGradBetaTiling, NPUSIM_LAYER_NORM_GRAD_BETA_FIELDS)
+NPUSIM_TILING_STRUCT(LayerNormGradBetaTiling, NPUSIM_LAYER_NORM_GRAD_BETA_FIELDS)
 
 #define NPUSIM_UN_PAD_FIELDS(X) \
     X(uint32_t, srcHeight) X(uint32_t, srcWidth) X(uint32_t, tmpBuffer1BlockNum) X(uint32_t, tmpBuffer1RowNum) \
     X(uint32_t, tmpBuffer2Offset) X(uint32_t, widthTiling) X(uint32_t, widthFractal) X(uint32_t, widthFractalTail)
-NPUSIM_TILING(UnPadTiling, NPUSIM_UN_PAD_FIELDS)
+NPUSIM_TILING_STRUCT(UnPadTiling, NPUSIM_UN_PAD_FIELDS)
 
 #define NPUSIM_PAD_FIELDS(X) \
     X(uint32_t, srcHeight) X(uint32_t, srcWidth) X(uint32_t, srcOriWidth) X(uint32_t, widthWithoutLastBlock) \
@@ -127,7 +127,7 @@ NPUSIM_TILING(UnPadTiling, NPUSIM_UN_PAD_FIELDS)
     X(uint32_t, brcbFractal) X(uint32_t, brcbFractalTail) X(uint32_t, maxRepeatTimes) \
     X(uint32_t, brcbTilingRepeatTimes) X(uint32_t, brcbTilingRepeatTimesTail) X(uint32_t, brcbFractalTailRepeatTimes) \
     X(uint32_t, brcbFractalTailRepeatTimesTail) X(uint32_t, reserved)
-NPUSIM_TILING(PadTiling, NPUSIM_PAD_FIELDS)
+NPUSIM_TILING_STRUCT(PadTiling, NPUSIM_PAD_FIELDS)
 
 #define NPUSIM_TOPK_FIELDS(X) \
     X(int32_t, tmpLocalSize) X(int32_t, allDataSize) X(int32_t, innerDataSize) X(uint32_t, sortRepeat) \
@@ -140,13 +140,13 @@ NPUSIM_TILING(PadTiling, NPUSIM_PAD_FIELDS)
     X(uint32_t, vreduceIdxMask1) X(uint16_t, vreducehalfValMask0) X(uint16_t, vreducehalfValMask1) \
     X(uint16_t, vreducehalfValMask2) X(uint16_t, vreducehalfValMask3) X(uint16_t, vreducehalfValMask4) \
     X(uint16_t, vreducehalfValMask5) X(uint16_t, vreducehalfValMask6) X(uint16_t, vreducehalfValMask7)
-NPUSIM_TILING(TopkTiling, NPUSIM_TOPK_FIELDS)
+NPUSIM_TILING_STRUCT(TopkTiling, NPUSIM_TOPK_FIELDS)
 
 #define NPUSIM_CONFUSION_TRANSPOSE_FIELDS(X) \
     X(uint32_t, param0) X(uint32_t, param1) X(uint32_t, param2) X(uint32_t, param3) X(uint32_t, param4) \
     X(uint32_t, param5) X(uint32_t, param6) X(uint32_t, param7) X(uint32_t, param8) X(uint32_t, param9) \
     X(uint32_t, param10) X(uint32_t, param11) X(uint32_t, param12) X(uint32_t, param13) X(uint32_t, param14) \
     X(uint32_t, param15) X(uint32_t, param16) X(uint32_t, param17)
-NPUSIM_TILING(ConfusionTransposeTiling, NPUSIM_CONFUSION_TRANSPOSE_FIELDS)
+NPUSIM_TILING_STRUCT(ConfusionTransposeTiling, NPUSIM_CONFUSION_TRANSPOSE_FIELDS)
 
 // clang-format on
