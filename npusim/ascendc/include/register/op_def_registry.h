@@ -54,13 +54,17 @@ class OpAttrDef {
 public:
     explicit OpAttrDef(const char* name) : name_(name) {}
 
-    OpAttrDef& AttrType(Option) { return *this; }
+    OpAttrDef& AttrType(Option option)
+    {
+        optional_ = option == OPTIONAL;
+        return *this;
+    }
     OpAttrDef& Int() { return Declare("int"); }
     OpAttrDef& Float() { return Declare("float"); }
     OpAttrDef& Bool() { return Declare("bool"); }
     OpAttrDef& String() { return Declare("str"); }
-    OpAttrDef& ListInt() { return Declare("list[int]"); }
-    OpAttrDef& ListFloat() { return Declare("list[float]"); }
+    OpAttrDef& ListInt() { return optional_ ? ListInt({}) : Declare("list[int]"); }
+    OpAttrDef& ListFloat() { return optional_ ? ListFloat({}) : Declare("list[float]"); }
     OpAttrDef& ListBool() { return Declare("list[bool]"); }
     OpAttrDef& Int(int64_t value) { return Declare("int", value); }
     OpAttrDef& Float(float value) { return Declare("float", value); }
@@ -87,6 +91,7 @@ private:
     }
 
     const char* name_;
+    bool optional_ = false;
 };
 
 // A configuration's own inputs and outputs replace the operator's, on the chips that it is added for.
