@@ -25,7 +25,7 @@ def lazy_zeros(count: int, dtype: type) -> np.ndarray:
         return np.asarray(np.memmap(file, dtype, "w+", shape=count))
 
 
-def poison(address: int, size: int) -> np.ndarray:
+def _poison(address: int, size: int) -> np.ndarray:
     """The bytes that stand for undefined ones from this address on."""
     return np.full(size // 2 + 1, POISON, np.uint16).view(np.uint8)[address % 2 :][:size]
 
@@ -52,6 +52,8 @@ class Allocation:
         """By the last checked launch that had it."""
         self.doubts: list[Fault] = []
         """What launches would have reported of it, had it been an output."""
+        self.gets_junk = True
+        """Whether blank bytes are filled with poison. If not they are zeros, and undefined all the same."""
         self._blank = blank
         self._planes: dict[str, np.ndarray] | None = None  # not needed while all of it is defined, or none
 
@@ -69,7 +71,8 @@ class Allocation:
             blocks = self.size // BLOCK + BLOCK
             self._planes = {"shadow": lazy_zeros(self.size + BLOCK, np.uint8), "marks": lazy_zeros(blocks, np.uint8)}
             if self._blank:
-                self.values[:] = poison(self.address, self.size)
+                if self.gets_junk:
+                    self.values[:] = _poison(self.address, self.size)
                 self._planes["shadow"][: self.size] = 255
                 self._planes["marks"][:] = 1
                 self._blank = False

@@ -75,7 +75,8 @@ def test_a_correct_program_has_no_finding(way, printed, capfd):
         ("early-write", "race.unsynchronised", None),
         ("timed-early", "argument.elapsed", "elapsed"),
         ("core", "unwritten-output.copied", "store"),
-        ("one-core", "unwritten-output.copied", "store"),
+        ("half", "unwritten-output.copied", "store"),
+        ("lone-tail", "unwritten-output.copied", "store"),
         ("tail", "unwritten-output.copied", "store"),
         ("scalars-core", "unwritten-output.copied", "store"),
         ("moved", "unwritten-output.copied", "store"),
@@ -122,6 +123,7 @@ def test_a_forgotten_core_is_named_by_its_bytes():
     ("way", "rule", "printed"),
     [
         ("scalar", "unwritten-output.copied", "2 0\n"),
+        ("one-core", "unwritten-output.copied", ""),
         ("scalars", "undefined.output", ""),
         ("on-cpu-mode", "argument.kernel-mode", "4 1020\n"),
     ],

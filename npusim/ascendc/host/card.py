@@ -101,25 +101,25 @@ class Card:
         run: Run | None = None,
         fatal: bool = False,
         **fields: Any,
-    ) -> bool:
+    ) -> None:
         """Each line is the name of a note, and a site. The rest is as for `report_fault`."""
         known = [(note, site) for note, site in lines if site]
         mentions = (mention(number, note) for number, (note, _) in enumerate(known))
         found = fault(rule, *mentions, severity=severity, variety=rule, **fields)
-        return self.report_fault(found, [site for _, site in known], run, fatal)
+        self.report_fault(found, [site for _, site in known], run, fatal)
 
-    def report_fault(self, found: Fault, sites: Sequence[Site], run: Run | None = None, fatal: bool = False) -> bool:
-        """The finding joins those of `run`, if it is about that launch. Returns whether it stands as an error.
+    def report_fault(self, found: Fault, sites: Sequence[Site], run: Run | None = None, fatal: bool = False) -> None:
+        """The finding joins those of `run`, if it is about that launch.
 
-        Raises KernelError for one, unless the Device keeps going or it is `fatal`, when the program has ended anyway.
+        Raises KernelError for an error, unless the Device keeps going or it is `fatal`, when all has ended anyway.
         """
         device, log = self.device, self.device.log
         finding = self._findings.add(found, sites, "ascendc", silenceable=not fatal)
         if finding is None:
-            return False
+            return
         self.recent_error, is_error = finding.message, finding.severity == "error"
         if finding.count > 1 or not (device.check or fatal):
-            return is_error
+            return
         if run:
             run.findings.append(finding)
             if log and log.on_run:
@@ -128,7 +128,6 @@ class Card:
             device._note(finding)
         if is_error and not (device.keep_going or fatal):
             raise KernelError(run.findings if run else [finding])
-        return is_error
 
     def end(self, status: int) -> None:
         """An error that a comment has silenced leaves the launches not checked."""

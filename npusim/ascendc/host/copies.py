@@ -46,7 +46,8 @@ def copy(
         _use(card, lane, source, "copies from")
         _use(card, lane, target, "copies to")
         if isinstance(source.block, DeviceBlock) and not isinstance(target.block, DeviceBlock):
-            target.rows[...] = outputs.take(card, source.block, source.rows)
+            outputs.judge(card, source.block, source.rows)
+            target.rows[...] = source.rows
         else:
             transfers.copy(target.rows, source.rows)
             if isinstance(source.block, DeviceBlock) and isinstance(target.block, DeviceBlock):

@@ -15,9 +15,11 @@ SYNC_AREA_BYTES = 32
 
 
 def allocate(card: Card, size: int) -> int:
-    """aclrtMalloc."""
+    """aclrtMalloc. Programs that pass on a card lean on finding zeros, so that is what its undefined bytes hold."""
     need_device(card)
-    return new_block(card, size).start
+    block = new_block(card, size)
+    block.allocation.gets_junk = False
+    return block.start
 
 
 def new_block(card: Card, size: int) -> DeviceBlock:

@@ -5,10 +5,10 @@ import numpy as np
 from npusim.ascendc.host.blocks import DeviceBlock
 from npusim.ascendc.host.card import Card
 from npusim.check import naming
-from npusim.check.faults import Fault, Severity, mention
+from npusim.check.faults import Severity, mention
 from npusim.isa.machine import BLOCK
 from npusim.runtime import Run
-from npusim.runtime.allocation import Use, poison
+from npusim.runtime.allocation import Use
 
 
 def note_use(block: DeviceBlock, use: Use, run: Run, name: str) -> None:
@@ -27,42 +27,39 @@ def inherit(target: DeviceBlock, source: DeviceBlock) -> None:
         target.writer, target.name, target.doubts = source.writer, source.name, source.doubts
 
 
-def take(card: Card, block: DeviceBlock, part: np.ndarray) -> np.ndarray:
-    """What the host gets for these bytes of a block. Gaps that are let through are zeros, as programs then expect."""
+def judge(card: Card, block: DeviceBlock, part: np.ndarray) -> None:
+    """The host takes these bytes of a block."""
     allocation = block.allocation
     if not (card.device.check and card.device.values and allocation.has_undefined(part)):
-        return part
-    undefined = allocation.shadow_of(part).reshape(-1) != 0
-    gaps = np.flatnonzero(np.diff(undefined, prepend=False, append=False)).reshape(-1, 2)
-    severity: Severity = "warning" if _is_room_to_spare(gaps, len(undefined)) else "error"
-    junk = np.ndarray(part.shape, np.uint8, poison(part.ctypes.data, np.ptp(allocation.extent(part))), 0, part.strides)
-    untouched = undefined.reshape(part.shape) & (part == junk)
+        return
+    undefined = allocation.shadow_of(part).reshape(part.shape) != 0
+    gaps = np.flatnonzero(np.diff(undefined.reshape(-1), prepend=False, append=False)).reshape(-1, 2)
     stored = [(fault, run) for fault, run in block.doubts if fault.kind == "undefined"]
-    if stored and (stored[0][1] is block.writer or untouched.sum() < undefined.sum()):
-        failed = [_report_stored(card, fault._replace(severity=severity), run) for fault, run in stored]
-    else:
-        failed = [_report_unwritten(card, block, part, gaps, severity)]
-    return part if any(failed) else np.where(untouched, 0, part)
+    if stored and stored[0][1] is not block.writer and not part[undefined].any():  # a later launch has mended those
+        stored = []
+    is_alone = block.writer is not None and block.writer._stream.cores[-1].block == 0
+    is_meant = _is_room_to_spare(gaps, part.size, part.size if is_alone and not stored else BLOCK)
+    severity: Severity = "warning" if is_meant else "error"
+    for fault, run in stored:
+        sites = [*run._stream.sites, card.site]
+        mentions = [*fault.mentions, mention(len(sites) - 1, "takes-output")]
+        card.report_fault(fault._replace(mentions=mentions, severity=severity), sites, run)
+    if not stored:
+        _report_unwritten(card, block, part, gaps, severity)
 
 
-def _is_room_to_spare(gaps: np.ndarray, size: int) -> bool:
-    """Whether the bytes look like a few scalars in a roomy buffer, and not like work with a part missing.
+def _is_room_to_spare(gaps: np.ndarray, size: int, most: int) -> bool:
+    """Whether the bytes look like a small result in a roomy buffer, and not like work with a part missing.
 
-    That is at most a block's worth at the start, or at the start of each of several equal parts; and at most half.
+    That is up to `most` bytes at the start, or up to a block at the start of each of equal parts; and at most half.
     """
     starts, length = np.append(0, gaps[:-1, 1]), gaps[0, 0]
     pitches = np.diff(starts, append=size)
     is_regular = (gaps[:, 0] - starts == length).all() and (pitches == pitches[0]).all() and gaps[-1, 1] == size
-    return bool(is_regular and 0 < length <= min(BLOCK, pitches[0] // 2))
+    return bool(is_regular and 0 < length <= min(most if len(gaps) == 1 else BLOCK, pitches[0] // 2))
 
 
-def _report_stored(card: Card, fault: Fault, run: Run) -> bool:
-    sites = [*run._stream.sites, card.site]
-    mentions = [*fault.mentions, mention(len(sites) - 1, "takes-output")]
-    return card.report_fault(fault._replace(mentions=mentions), sites, run)
-
-
-def _report_unwritten(card: Card, block: DeviceBlock, part: np.ndarray, gaps: np.ndarray, severity: Severity) -> bool:
+def _report_unwritten(card: Card, block: DeviceBlock, part: np.ndarray, gaps: np.ndarray, severity: Severity) -> None:
     beside = [
         ("writes-beside-gap", run._stream.sites[each.site])
         for fault, run in block.doubts
@@ -71,7 +68,7 @@ def _report_unwritten(card: Card, block: DeviceBlock, part: np.ndarray, gaps: np
     ]
     rows, columns = np.divmod(gaps - [0, 1], part.shape[-1])
     places = block.allocation.extent(part)[0] + rows * part.strides[0] + columns + [0, 1]
-    return card.report(
+    card.report(
         "unwritten-output.copied",
         *beside,
         ("takes-output", card.site),

@@ -29,7 +29,7 @@ def free(card: Card, pointer: int) -> None:
 def judge(card: Card, block: DeviceBlock) -> None:
     """Nothing shows when the host reads. So an output is what a kernel has written, and no later kernel has read."""
     if block.writer and not block.is_consumed and "workspace" not in block.name.lower():
-        outputs.take(card, block, block.bytes)
+        outputs.judge(card, block, block.bytes)
 
 
 def blocks(card: Card) -> list[DeviceBlock]:
