@@ -53,6 +53,8 @@ def _is_room_to_spare(gaps: np.ndarray, size: int, most: int) -> bool:
 
     That is up to `most` bytes at the start, or up to a block at the start of each of equal parts; and at most half.
     """
+    if size <= BLOCK:  # the least that DataCopy stores, so whatever follows the result is padding
+        gaps = np.array([[gaps[0, 0], size]])
     starts, length = np.append(0, gaps[:-1, 1]), gaps[0, 0]
     pitches = np.diff(starts, append=size)
     is_regular = (gaps[:, 0] - starts == length).all() and (pitches == pitches[0]).all() and gaps[-1, 1] == size
