@@ -39,7 +39,7 @@ void MakeKey(const Exchange& exchange, uint64_t state)
 {
     key.clear();
     Append(&state, sizeof(state));
-    Append(&exchange.name, sizeof(exchange.name));
+    Append(static_cast<const void*>(&exchange.name), sizeof(exchange.name));
     Append(&exchange.chain, (1 + exchange.chain.depth) * sizeof(uint64_t));
     for (size_t i = exchange.mark; i < exchange.count; ++i) {
         Value value = exchange.values[i];

@@ -36,7 +36,15 @@ struct TwoTypes {
 
 std::unordered_map<const void*, int> reports;
 
-bool IsWorthTelling(const void* place) { return reports[place] < kMostReports && ++reports[place] != 0; }
+bool IsWorthTelling(const void* place)
+{
+    auto& told = reports[place];
+    if (told >= kMostReports) {
+        return false;
+    }
+    ++told;
+    return true;
+}
 
 void Overflowed(const OneType* check, char sign, uint64_t left, uint64_t right)
 {

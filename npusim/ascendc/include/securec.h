@@ -18,7 +18,10 @@ inline errno_t memmove_s(void* dest, size_t destMax, const void* src, size_t cou
     return count > destMax ? ERANGE : (memmove(dest, src, count), EOK);
 }
 
-inline errno_t memcpy_s(void* dest, size_t destMax, const void* src, size_t count) { return memmove_s(dest, destMax, src, count); }
+inline errno_t memcpy_s(void* dest, size_t destMax, const void* src, size_t count)
+{
+    return memmove_s(dest, destMax, src, count);
+}
 
 inline errno_t memset_s(void* dest, size_t destMax, int value, size_t count)
 {

@@ -18,8 +18,8 @@ inline void SetKernelMode(KernelMode mode) { npusim::Host("host.launches.set_mod
 } // namespace AscendC
 
 #define ICPU_SET_TILING_KEY(key) ((void)::npusim::Host("host.launches.set_tiling_key", static_cast<uint64_t>(key)))
-#define ICPU_RUN_KF(kernel, blocks, ...) \
-    do { \
-        kernel(__VA_ARGS__); \
+#define ICPU_RUN_KF(kernel, blocks, ...)                                          \
+    do {                                                                          \
+        kernel(__VA_ARGS__);                                                      \
         ::npusim::Host("host.launches.run_on_cpu", static_cast<int64_t>(blocks)); \
     } while (false)

@@ -53,12 +53,12 @@ inline uint16_t BlocksOf(uint32_t size, bool canPad)
     }
 
 // The _sync form of the overload that has so many arguments: every pipe has finished when it returns.
-#define NPUSIM_THEN_SYNC(name, count)                                        \
+#define NPUSIM_THEN_SYNC(name, count)                                       \
     template <class... A, std::enable_if_t<sizeof...(A) == count, int> = 0> \
-    void name##_sync(A... arguments)                                         \
-    {                                                                        \
-        name(arguments...);                                                  \
-        pipe_barrier(PIPE_ALL);                                              \
+    void name##_sync(A... arguments)                                        \
+    {                                                                       \
+        name(arguments...);                                                 \
+        pipe_barrier(PIPE_ALL);                                             \
     }
 
 #define NPUSIM_WITH_SYNC(name, intrinsic, count) \

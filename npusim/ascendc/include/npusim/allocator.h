@@ -7,9 +7,9 @@ namespace AscendC {
 
 constexpr TPosition GetDefaultPosition(Hardware hard)
 {
-    constexpr TPosition positions[] = {TPosition::GM,  TPosition::VECCALC, TPosition::A1,
-                                       TPosition::A2,  TPosition::B2,      TPosition::CO1,
-                                       TPosition::C2,  TPosition::C2PIPE2GM, TPosition::MAX};
+    constexpr TPosition positions[] = {TPosition::GM, TPosition::VECCALC,   TPosition::A1,
+                                       TPosition::A2, TPosition::B2,        TPosition::CO1,
+                                       TPosition::C2, TPosition::C2PIPE2GM, TPosition::MAX};
     return positions[static_cast<int>(hard)];
 }
 

@@ -50,16 +50,16 @@ void SetDeqScale(const LocalTensor<T>& vdeq, const VdeqInfo& vdeqInfo)
     npusim::Vector("casts.set_deq_words", vdeq, vdeqInfo);
 }
 
-#define NPUSIM_CAST_DEQ(Name) \
-    template <class T, class U, bool isVecDeq = true, bool halfBlock = true> \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, uint32_t count) \
-    { \
-        npusim::Vector("casts.cast_deq", dst, src, count, nullptr, nullptr, true, isVecDeq, halfBlock); \
-    } \
-    template <class T, class U, bool isSetMask = true, bool isVecDeq = true, bool halfBlock = true> \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, npusim::Mask32 mask, uint8_t repeatTime, \
-              const UnaryRepeatParams& repeatParams) \
-    { \
+#define NPUSIM_CAST_DEQ(Name)                                                                                       \
+    template <class T, class U, bool isVecDeq = true, bool halfBlock = true>                                        \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, uint32_t count)                                 \
+    {                                                                                                               \
+        npusim::Vector("casts.cast_deq", dst, src, count, nullptr, nullptr, true, isVecDeq, halfBlock);             \
+    }                                                                                                               \
+    template <class T, class U, bool isSetMask = true, bool isVecDeq = true, bool halfBlock = true>                 \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<U>& src, npusim::Mask32 mask, uint8_t repeatTime,        \
+              const UnaryRepeatParams& repeatParams)                                                                \
+    {                                                                                                               \
         npusim::Vector("casts.cast_deq", dst, src, mask, repeatTime, repeatParams, isSetMask, isVecDeq, halfBlock); \
     }
 NPUSIM_CAST_DEQ(CastDeq)

@@ -5,50 +5,53 @@
 
 #define NPUSIM_LIST(...) __VA_ARGS__
 
-#define NPUSIM_UNARY(Name, name)                                                                      \
-    template <class T> \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count) \
-    { \
-        npusim::Vector("elementwise.unary", name, dst, src, count); \
-    } \
-    template <class T, bool isSetMask = true> \
+#define NPUSIM_UNARY(Name, name)                                                                           \
+    template <class T>                                                                                     \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t count)                         \
+    {                                                                                                      \
+        npusim::Vector("elementwise.unary", name, dst, src, count);                                        \
+    }                                                                                                      \
+    template <class T, bool isSetMask = true>                                                              \
     void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, npusim::Mask mask, uint8_t repeatTime, \
-              const UnaryRepeatParams& repeatParams) \
-    { \
-        npusim::Vector("elementwise.unary", name, dst, src, mask, repeatTime, repeatParams, isSetMask); \
+              const UnaryRepeatParams& repeatParams)                                                       \
+    {                                                                                                      \
+        npusim::Vector("elementwise.unary", name, dst, src, mask, repeatTime, repeatParams, isSetMask);    \
     }
 
 // `Types` declares T, and `Source` if that is another type.
-#define NPUSIM_BINARY_OF(Name, name, Types, Source, Count) \
-    template <NPUSIM_LIST Types> \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<Source>& src0, const LocalTensor<Source>& src1, Count count) \
-    { \
-        npusim::Vector("elementwise.binary", name, dst, src0, src1, count); \
-    } \
-    template <NPUSIM_LIST Types, bool isSetMask = true> \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<Source>& src0, const LocalTensor<Source>& src1, \
-              npusim::Mask mask, uint8_t repeatTime, const BinaryRepeatParams& repeatParams) \
-    { \
+#define NPUSIM_BINARY_OF(Name, name, Types, Source, Count)                                                      \
+    template <NPUSIM_LIST Types>                                                                                \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<Source>& src0, const LocalTensor<Source>& src1,      \
+              Count count)                                                                                      \
+    {                                                                                                           \
+        npusim::Vector("elementwise.binary", name, dst, src0, src1, count);                                     \
+    }                                                                                                           \
+    template <NPUSIM_LIST Types, bool isSetMask = true>                                                         \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<Source>& src0, const LocalTensor<Source>& src1,      \
+              npusim::Mask mask, uint8_t repeatTime, const BinaryRepeatParams& repeatParams)                    \
+    {                                                                                                           \
         npusim::Vector("elementwise.binary", name, dst, src0, src1, mask, repeatTime, repeatParams, isSetMask); \
     }
 #define NPUSIM_BINARY(Name, name) NPUSIM_BINARY_OF(Name, name, (class T), T, int32_t)
 
 // `Last` ends the parameters of the repeat form, and `...` the arguments that it passes on.
-#define NPUSIM_SCALAR_OF(Name, name, Types, Scalar, Last, ...) \
-    template <NPUSIM_LIST Types> \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Scalar scalarValue, int32_t count) \
-    { \
+#define NPUSIM_SCALAR_OF(Name, name, Types, Scalar, Last, ...)                                                      \
+    template <NPUSIM_LIST Types>                                                                                    \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Scalar scalarValue, int32_t count)              \
+    {                                                                                                               \
         npusim::Vector("elementwise.with_scalar", name, dst, src, scalarValue, count, nullptr, nullptr, isSetMask); \
-    } \
-    template <NPUSIM_LIST Types> \
-    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Scalar scalarValue, npusim::Mask mask, \
-              uint8_t repeatTime, const UnaryRepeatParams& repeatParams NPUSIM_LIST Last) \
-    { \
-        npusim::Vector("elementwise.with_scalar", name, dst, src, scalarValue, mask, repeatTime, repeatParams, __VA_ARGS__); \
+    }                                                                                                               \
+    template <NPUSIM_LIST Types>                                                                                    \
+    void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, Scalar scalarValue, npusim::Mask mask,          \
+              uint8_t repeatTime, const UnaryRepeatParams& repeatParams NPUSIM_LIST Last)                           \
+    {                                                                                                               \
+        npusim::Vector("elementwise.with_scalar", name, dst, src, scalarValue, mask, repeatTime, repeatParams,      \
+                       __VA_ARGS__);                                                                                \
     }
-#define NPUSIM_SCALAR_WITH(Name, name, ...) \
-    NPUSIM_SCALAR_OF(Name, name, (class T, bool isSetMask = true), T, __VA_ARGS__) \
-    NPUSIM_SCALAR_OF(Name, name, (class T, class U, bool isSetMask = true, npusim::IfElement<T, U> = true), U, __VA_ARGS__)
+#define NPUSIM_SCALAR_WITH(Name, name, ...)                                                                    \
+    NPUSIM_SCALAR_OF(Name, name, (class T, bool isSetMask = true), T, __VA_ARGS__)                             \
+    NPUSIM_SCALAR_OF(Name, name, (class T, class U, bool isSetMask = true, npusim::IfElement<T, U> = true), U, \
+                     __VA_ARGS__)
 #define NPUSIM_SCALAR(Name, name) NPUSIM_SCALAR_WITH(Name, name, (), isSetMask)
 
 namespace AscendC {

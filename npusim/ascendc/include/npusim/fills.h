@@ -15,7 +15,8 @@ template <class T, bool isSetMask = true>
 void Duplicate(const LocalTensor<T>& dst, T scalarValue, npusim::Mask mask, uint8_t repeatTime, uint16_t dstBlockStride,
                uint8_t dstRepeatStride)
 {
-    npusim::Vector("fills.fill", "duplicate", dst, scalarValue, mask, repeatTime, dstBlockStride, dstRepeatStride, isSetMask);
+    npusim::Vector("fills.fill", "duplicate", dst, scalarValue, mask, repeatTime, dstBlockStride, dstRepeatStride,
+                   isSetMask);
 }
 
 template <class T>
@@ -25,8 +26,8 @@ void CreateVecIndex(const LocalTensor<T>& dst, T firstValue, uint32_t count)
 }
 
 template <class T>
-void CreateVecIndex(const LocalTensor<T>& dst, T firstValue, npusim::Mask mask, uint8_t repeatTime, uint16_t dstBlkStride,
-                    uint8_t dstRepStride)
+void CreateVecIndex(const LocalTensor<T>& dst, T firstValue, npusim::Mask mask, uint8_t repeatTime,
+                    uint16_t dstBlkStride, uint8_t dstRepStride)
 {
     npusim::Vector("fills.fill", "create_vec_index", dst, firstValue, mask, repeatTime, dstBlkStride, dstRepStride);
 }
@@ -43,7 +44,8 @@ struct BrcbRepeatParams {
 };
 
 template <class T>
-void Brcb(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint8_t repeatTime, const BrcbRepeatParams& repeatParams)
+void Brcb(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint8_t repeatTime,
+          const BrcbRepeatParams& repeatParams)
 {
     npusim::Vector("fills.brcb", dst, src, repeatTime, repeatParams);
 }

@@ -35,9 +35,18 @@ struct FixpipeParamsV220 {
     constexpr FixpipeParamsV220(uint16_t columns, uint16_t rows, uint16_t fromPitch, uint32_t toPitch, bool relu,
                                 QuantMode_t mode, int64_t word, uint16_t matrices, uint16_t fromMatrix,
                                 uint16_t toMatrix, uint8_t flag, bool split = false)
-        : nSize(columns), mSize(rows), srcStride(fromPitch), dstStride(toPitch), quantPre(mode),
-          deqScalar(static_cast<uint64_t>(word)), ndNum(matrices), srcNdStride(fromMatrix), dstNdStride(toMatrix),
-          reluEn(relu), unitFlag(flag), isChannelSplit(split)
+        : nSize(columns),
+          mSize(rows),
+          srcStride(fromPitch),
+          dstStride(toPitch),
+          quantPre(mode),
+          deqScalar(static_cast<uint64_t>(word)),
+          ndNum(matrices),
+          srcNdStride(fromMatrix),
+          dstNdStride(toMatrix),
+          reluEn(relu),
+          unitFlag(flag),
+          isChannelSplit(split)
     {
     }
     NPUSIM_FIELDS(FixpipeParamsV220, nSize, mSize, srcStride, dstStride, quantPre, deqScalar, ndNum, srcNdStride,
@@ -59,8 +68,14 @@ struct DataCopyCO12DstParams {
     constexpr DataCopyCO12DstParams() {}
     constexpr DataCopyCO12DstParams(uint16_t columns, uint16_t rows, uint32_t toPitch, uint16_t fromPitch,
                                     QuantMode_t mode, uint8_t relu, bool split, bool rowMajor)
-        : nSize(columns), mSize(rows), dstStride(toPitch), srcStride(fromPitch), quantPre(mode), reluPre(relu),
-          channelSplit(split), nz2ndEn(rowMajor)
+        : nSize(columns),
+          mSize(rows),
+          dstStride(toPitch),
+          srcStride(fromPitch),
+          quantPre(mode),
+          reluPre(relu),
+          channelSplit(split),
+          nz2ndEn(rowMajor)
     {
     }
     NPUSIM_FIELDS(DataCopyCO12DstParams, nSize, mSize, dstStride, srcStride, quantPre, reluPre, channelSplit, nz2ndEn,
@@ -110,34 +125,34 @@ struct FixpipeParams {
     }
 };
 
-#define NPUSIM_FIXPIPE(Dst)                                                                                          \
-    template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR>                                         \
-    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& params)                      \
-    {                                                                                                                \
-        npusim::Cube("fixpipe.fixpipe", dst, src, params, config.format);                                            \
-    }                                                                                                                \
-    template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR, class S = uint64_t,                     \
-              std::enable_if_t<std::is_same_v<PrimT<S>, uint64_t>, bool> = true>                                     \
-    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const LocalTensor<S>& cbufWorkspace,                  \
-                 const FixpipeParamsV220& params)                                                                    \
-    {                                                                                                                \
-        npusim::Cube("fixpipe.fixpipe", dst, src, params, config.format, cbufWorkspace);                             \
-    }                                                                                                                \
-    template <class T, class U, class S>                                                                             \
-    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const FixpipeParams<S>& params)                       \
-    {                                                                                                                \
-        npusim::Cube("ascendc.cube.fixpipe_bursts", dst, src, params);                                               \
-    }                                                                                                                \
-    template <class T, class U, class S, class V>                                                                    \
-    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const LocalTensor<S>& cbufWorkspace,                  \
-                 const FixpipeParams<V>& params)                                                                     \
-    {                                                                                                                \
-        npusim::Cube("ascendc.cube.fixpipe_bursts", dst, src, params, cbufWorkspace);                                \
-    }                                                                                                                \
-    template <class T, class U>                                                                                      \
-    void DataCopy(const Dst<T>& dst, const LocalTensor<U>& src, const DataCopyCO12DstParams& params)                 \
-    {                                                                                                                \
-        npusim::Cube("fixpipe.copy_out", dst, src, params);                                                          \
+#define NPUSIM_FIXPIPE(Dst)                                                                          \
+    template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR>                         \
+    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& params)      \
+    {                                                                                                \
+        npusim::Cube("fixpipe.fixpipe", dst, src, params, config.format);                            \
+    }                                                                                                \
+    template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR, class S = uint64_t,     \
+              std::enable_if_t<std::is_same_v<PrimT<S>, uint64_t>, bool> = true>                     \
+    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const LocalTensor<S>& cbufWorkspace,  \
+                 const FixpipeParamsV220& params)                                                    \
+    {                                                                                                \
+        npusim::Cube("fixpipe.fixpipe", dst, src, params, config.format, cbufWorkspace);             \
+    }                                                                                                \
+    template <class T, class U, class S>                                                             \
+    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const FixpipeParams<S>& params)       \
+    {                                                                                                \
+        npusim::Cube("ascendc.cube.fixpipe_bursts", dst, src, params);                               \
+    }                                                                                                \
+    template <class T, class U, class S, class V>                                                    \
+    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const LocalTensor<S>& cbufWorkspace,  \
+                 const FixpipeParams<V>& params)                                                     \
+    {                                                                                                \
+        npusim::Cube("ascendc.cube.fixpipe_bursts", dst, src, params, cbufWorkspace);                \
+    }                                                                                                \
+    template <class T, class U>                                                                      \
+    void DataCopy(const Dst<T>& dst, const LocalTensor<U>& src, const DataCopyCO12DstParams& params) \
+    {                                                                                                \
+        npusim::Cube("fixpipe.copy_out", dst, src, params);                                          \
     }
 NPUSIM_FIXPIPE(GlobalTensor)
 NPUSIM_FIXPIPE(LocalTensor)

@@ -55,25 +55,27 @@ struct GatherMaskParams {
 };
 
 template <class T, class U, GatherMaskMode mode = defaultGatherMaskMode>
-void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<U>& src1Pattern, bool reduceMode,
-                uint32_t mask, const GatherMaskParams& gatherMaskParams, uint64_t& rsvdCnt)
+void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<U>& src1Pattern,
+                bool reduceMode, uint32_t mask, const GatherMaskParams& gatherMaskParams, uint64_t& rsvdCnt)
 {
-    rsvdCnt = npusim::Vector("gathers.gather_mask", dst, src0, src1Pattern, reduceMode, mask, gatherMaskParams).words[0];
+    rsvdCnt =
+        npusim::Vector("gathers.gather_mask", dst, src0, src1Pattern, reduceMode, mask, gatherMaskParams).words[0];
 }
 
 template <class T, GatherMaskMode mode = defaultGatherMaskMode>
 void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src0, uint8_t src1Pattern, bool reduceMode,
                 uint32_t mask, const GatherMaskParams& gatherMaskParams, uint64_t& rsvdCnt)
 {
-    rsvdCnt = npusim::Vector("gathers.gather_mask", dst, src0, src1Pattern, reduceMode, mask, gatherMaskParams).words[0];
+    rsvdCnt =
+        npusim::Vector("gathers.gather_mask", dst, src0, src1Pattern, reduceMode, mask, gatherMaskParams).words[0];
 }
 
 inline int64_t GetGatherMaskRemainCount() { return npusim::Call("ascendc.vector.lanes_kept").As<int64_t>(); }
 
 template <class T>
-void BilinearInterpolation(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<uint32_t>& src0Offset,
-                           const LocalTensor<T>& src1, npusim::Mask mask, uint8_t hRepeat, bool repeatMode,
-                           uint16_t dstBlkStride, uint16_t vROffset, uint8_t vRepeat,
+void BilinearInterpolation(const LocalTensor<T>& dst, const LocalTensor<T>& src0,
+                           const LocalTensor<uint32_t>& src0Offset, const LocalTensor<T>& src1, npusim::Mask mask,
+                           uint8_t hRepeat, bool repeatMode, uint16_t dstBlkStride, uint16_t vROffset, uint8_t vRepeat,
                            const LocalTensor<uint8_t>& sharedTmpBuffer)
 {
     npusim::Vector("interpolation.bilinear_interpolation", dst, src0, src0Offset, src1, mask, hRepeat, repeatMode,

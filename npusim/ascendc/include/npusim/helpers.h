@@ -12,7 +12,8 @@
 #endif
 
 // A ShapeInfo's first two arguments.
-#define ASCENDC_SHAPE(dimValue, ...) dimValue, (const uint32_t[]){__VA_ARGS__}
+#define ASCENDC_SHAPE(dimValue, ...) \
+    dimValue, (const uint32_t[]) { __VA_ARGS__ }
 
 #if defined(__DAV_CUBE__)
 #define SPLIT_CORE_CUBE

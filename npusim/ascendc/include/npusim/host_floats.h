@@ -6,17 +6,18 @@
 #include <type_traits>
 
 // `bits` is the name that programs know the storage by.
-#define NPUSIM_HOST_FLOAT(Name, Native, bits) \
-    struct Name { \
-        uint16_t bits = 0; \
-        Name() = default; \
-        template <class T, std::enable_if_t<std::is_convertible_v<T, float>, int> = 0> \
-        Name(T number) : bits(__builtin_bit_cast(uint16_t, static_cast<Native>(static_cast<float>(number)))) {} \
-        operator float() const { return static_cast<float>(__builtin_bit_cast(Native, bits)); } \
-        float toFloat() const { return *this; } \
-        Name& operator+=(float other) { return *this = *this + other; } \
-        Name& operator-=(float other) { return *this = *this - other; } \
-        Name& operator*=(float other) { return *this = *this * other; } \
-        Name& operator/=(float other) { return *this = *this / other; } \
+#define NPUSIM_HOST_FLOAT(Name, Native, bits)                                                                \
+    struct Name {                                                                                            \
+        uint16_t bits = 0;                                                                                   \
+        Name() = default;                                                                                    \
+        template <class T, std::enable_if_t<std::is_convertible_v<T, float>, int> = 0>                       \
+        Name(T number) : bits(__builtin_bit_cast(uint16_t, static_cast<Native>(static_cast<float>(number)))) \
+        {                                                                                                    \
+        }                                                                                                    \
+        operator float() const { return static_cast<float>(__builtin_bit_cast(Native, bits)); }              \
+        float toFloat() const { return *this; }                                                              \
+        Name& operator+=(float other) { return *this = *this + other; }                                      \
+        Name& operator-=(float other) { return *this = *this - other; }                                      \
+        Name& operator*=(float other) { return *this = *this * other; }                                      \
+        Name& operator/=(float other) { return *this = *this / other; }                                      \
     }
-

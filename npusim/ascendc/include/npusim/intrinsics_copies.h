@@ -7,14 +7,14 @@
 #define NPUSIM_ROWS_SHAPE uint16_t rows, uint16_t blocks, uint16_t srcGap, uint16_t dstGap
 #define NPUSIM_ROWS_VALUES rows, blocks, srcGap, dstGap
 // The length, and the gap in GM, count bytes. Paddings count elements.
-#define NPUSIM_PADDED_SHAPE uint16_t rows, uint32_t length, uint8_t left, uint8_t right, uint32_t srcGap, uint32_t dstGap
+#define NPUSIM_PADDED_SHAPE \
+    uint16_t rows, uint32_t length, uint8_t left, uint8_t right, uint32_t srcGap, uint32_t dstGap
 #define NPUSIM_PADDED_VALUES rows, length, left, right, srcGap, dstGap
 
-
-#define NPUSIM_COPY(name, Dst, Src)                                                                             \
-    template <class D, class S, class T = npusim::Moved<D, S>>                                                  \
-    void name(D* dst, S* src, uint8_t, NPUSIM_ROWS_SHAPE)                                                       \
-    {                                                                                                           \
+#define NPUSIM_COPY(name, Dst, Src)                                                                                   \
+    template <class D, class S, class T = npusim::Moved<D, S>>                                                        \
+    void name(D* dst, S* src, uint8_t, NPUSIM_ROWS_SHAPE)                                                             \
+    {                                                                                                                 \
         npusim::Vector("ascendc.copy_intrinsics.copy", npusim::Dst<T>(dst), npusim::Src<T>(src), NPUSIM_ROWS_VALUES); \
     }
 NPUSIM_COPY(copy_gm_to_ubuf, InUb, InGm)
@@ -22,11 +22,12 @@ NPUSIM_COPY(copy_ubuf_to_gm, InGm, InUb)
 NPUSIM_COPY(copy_ubuf_to_ubuf, InUb, InUb)
 #undef NPUSIM_COPY
 
-#define NPUSIM_COPY(name, Word, Dst, Src)                                                                          \
-    template <class D, class S, class T = npusim::MovedAs<D, S, Word>>                                             \
-    void name(D* dst, S* src, uint8_t, NPUSIM_PADDED_SHAPE)                                                        \
-    {                                                                                                              \
-        npusim::Vector("ascendc.copy_intrinsics.copy_padded", npusim::Dst<T>(dst), npusim::Src<T>(src), NPUSIM_PADDED_VALUES); \
+#define NPUSIM_COPY(name, Word, Dst, Src)                                                               \
+    template <class D, class S, class T = npusim::MovedAs<D, S, Word>>                                  \
+    void name(D* dst, S* src, uint8_t, NPUSIM_PADDED_SHAPE)                                             \
+    {                                                                                                   \
+        npusim::Vector("ascendc.copy_intrinsics.copy_padded", npusim::Dst<T>(dst), npusim::Src<T>(src), \
+                       NPUSIM_PADDED_VALUES);                                                           \
     }
 NPUSIM_COPY(copy_gm_to_ubuf_align_b8, uint8_t, InUb, InGm)
 NPUSIM_COPY(copy_gm_to_ubuf_align_b16, uint16_t, InUb, InGm)
@@ -48,7 +49,8 @@ void copy_gm_to_cbuf(D* dst, S* src, uint8_t, NPUSIM_ROWS_SHAPE, pad_t padding)
 template <class D, class S, class T = npusim::Moved<D, S>>
 void copy_cbuf_to_gm(D* dst, S* src, uint8_t, NPUSIM_ROWS_SHAPE)
 {
-    npusim::Cube("ascendc.copy_intrinsics.copy", npusim::InGm<T>(dst), npusim::InCube<T>("L1", src), NPUSIM_ROWS_VALUES);
+    npusim::Cube("ascendc.copy_intrinsics.copy", npusim::InGm<T>(dst), npusim::InCube<T>("L1", src),
+                 NPUSIM_ROWS_VALUES);
 }
 
 // Its length and the destination's gap count 64 B. With `widens`, halves become floats.
@@ -73,15 +75,16 @@ void copy_cbuf_to_fbuf(void* dst, const void* src, NPUSIM_ROWS_SHAPE)
 }
 
 // The fields are those of Nd2NzParams.
-#define NPUSIM_ND2NZ_SHAPE                                                                                     \
+#define NPUSIM_ND2NZ_SHAPE                                                                                         \
     uint16_t matrices, uint16_t rows, uint16_t columns, uint16_t srcMatrix, uint16_t srcPitch, uint16_t dstColumn, \
         uint16_t dstRow, uint16_t dstMatrix
 #define NPUSIM_ND2NZ_VALUES matrices, rows, columns, srcMatrix, srcPitch, dstColumn, dstRow, dstMatrix
-#define NPUSIM_ND2NZ(name, Word)                                                                                   \
-    template <class D, class S, class T = npusim::MovedAs<D, S, Word>>                                             \
-    void name(D* dst, S* src, uint8_t, NPUSIM_ND2NZ_SHAPE)                                                         \
-    {                                                                                                              \
-        npusim::Cube("ascendc.copy_intrinsics.nd2nz", npusim::InCube<T>("L1", dst), npusim::InGm<T>(src), NPUSIM_ND2NZ_VALUES); \
+#define NPUSIM_ND2NZ(name, Word)                                                                          \
+    template <class D, class S, class T = npusim::MovedAs<D, S, Word>>                                    \
+    void name(D* dst, S* src, uint8_t, NPUSIM_ND2NZ_SHAPE)                                                \
+    {                                                                                                     \
+        npusim::Cube("ascendc.copy_intrinsics.nd2nz", npusim::InCube<T>("L1", dst), npusim::InGm<T>(src), \
+                     NPUSIM_ND2NZ_VALUES);                                                                \
     }
 NPUSIM_ND2NZ(copy_gm_to_cbuf_multi_nd2nz_b8, uint8_t)
 NPUSIM_ND2NZ(copy_gm_to_cbuf_multi_nd2nz_b16, uint16_t)

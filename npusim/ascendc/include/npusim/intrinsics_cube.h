@@ -11,49 +11,50 @@
 #define NPUSIM_FRACTALS_SHAPE uint16_t start, uint8_t repeat, uint16_t srcStride, uint16_t dstGap
 #define NPUSIM_FRACTALS_VALUES start, repeat, srcStride, dstGap
 // The fields are those of LoadData3DParamsV2.
-#define NPUSIM_WINDOW_SHAPE                                                                                        \
-    uint16_t k, uint16_t m, uint16_t kStart, uint16_t mStart, uint8_t strideW, uint8_t strideH, uint8_t filterW,   \
-        uint8_t filterH, uint8_t dilationW, uint8_t dilationH, bool wider, bool taller, bool transpose,            \
+#define NPUSIM_WINDOW_SHAPE                                                                                      \
+    uint16_t k, uint16_t m, uint16_t kStart, uint16_t mStart, uint8_t strideW, uint8_t strideH, uint8_t filterW, \
+        uint8_t filterH, uint8_t dilationW, uint8_t dilationH, bool wider, bool taller, bool transpose,          \
         bool secondMap, uint16_t channels
-#define NPUSIM_WINDOW_VALUES                                                                                      \
-    k, m, kStart, mStart, strideW, strideH, filterW, filterH, dilationW, dilationH, wider, taller, transpose, secondMap, \
-        channels
+#define NPUSIM_WINDOW_VALUES                                                                                  \
+    k, m, kStart, mStart, strideW, strideH, filterW, filterH, dilationW, dilationH, wider, taller, transpose, \
+        secondMap, channels
 
 // Those whose names end in _s4 take void pointers, so each macro is told the element type.
-#define NPUSIM_FROM_L1(name, memory, T)                                                                          \
-    template <class D, class S>                                                                                  \
-    void name(D* dst, S* src, NPUSIM_FRACTALS_SHAPE, uint8_t, bool transpose, addr_cal_mode_t mode)              \
-    {                                                                                                            \
-        NPUSIM_CUBE(load, npusim::InCube<T>(memory, dst), npusim::InCube<T>("L1", src), NPUSIM_FRACTALS_VALUES,  \
-                    transpose, int(mode));                                                                       \
-    }                                                                                                            \
-    template <class D, class S>                                                                                  \
-    void name(D* dst, S* src, uint16_t start, uint8_t repeat, uint16_t srcStride, uint8_t sid, bool transpose)   \
-    {                                                                                                            \
-        name(dst, src, start, repeat, srcStride, 0, sid, transpose, inc);                                        \
+#define NPUSIM_FROM_L1(name, memory, T)                                                                         \
+    template <class D, class S>                                                                                 \
+    void name(D* dst, S* src, NPUSIM_FRACTALS_SHAPE, uint8_t, bool transpose, addr_cal_mode_t mode)             \
+    {                                                                                                           \
+        NPUSIM_CUBE(load, npusim::InCube<T>(memory, dst), npusim::InCube<T>("L1", src), NPUSIM_FRACTALS_VALUES, \
+                    transpose, int(mode));                                                                      \
+    }                                                                                                           \
+    template <class D, class S>                                                                                 \
+    void name(D* dst, S* src, uint16_t start, uint8_t repeat, uint16_t srcStride, uint8_t sid, bool transpose)  \
+    {                                                                                                           \
+        name(dst, src, start, repeat, srcStride, 0, sid, transpose, inc);                                       \
     }
-#define NPUSIM_FROM_GM(name, memory, T)                                                                           \
-    template <class D, class S>                                                                                   \
-    void name(D* dst, S* src, NPUSIM_FRACTALS_SHAPE, uint8_t, addr_cal_mode_t mode)                               \
-    {                                                                                                             \
-        NPUSIM_CUBE(load, npusim::InCube<T>(memory, dst), npusim::InGm<T>(src), NPUSIM_FRACTALS_VALUES, false, int(mode)); \
-    }                                                                                                             \
-    template <class D, class S>                                                                                   \
-    void name(D* dst, S* src, uint16_t start, uint8_t repeat, uint16_t srcStride, uint8_t sid)                    \
-    {                                                                                                             \
-        name(dst, src, start, repeat, srcStride, 0, sid, inc);                                                    \
+#define NPUSIM_FROM_GM(name, memory, T)                                                                        \
+    template <class D, class S>                                                                                \
+    void name(D* dst, S* src, NPUSIM_FRACTALS_SHAPE, uint8_t, addr_cal_mode_t mode)                            \
+    {                                                                                                          \
+        NPUSIM_CUBE(load, npusim::InCube<T>(memory, dst), npusim::InGm<T>(src), NPUSIM_FRACTALS_VALUES, false, \
+                    int(mode));                                                                                \
+    }                                                                                                          \
+    template <class D, class S>                                                                                \
+    void name(D* dst, S* src, uint16_t start, uint8_t repeat, uint16_t srcStride, uint8_t sid)                 \
+    {                                                                                                          \
+        name(dst, src, start, repeat, srcStride, 0, sid, inc);                                                 \
     }
-#define NPUSIM_TRANSPOSING(name, memory, T)                                                                         \
-    template <class D, class S, class Mode>                                                                         \
-    void name(D* dst, S* src, NPUSIM_FRACTALS_SHAPE, Mode backwards, uint16_t fractalGap)                           \
-    {                                                                                                               \
-        NPUSIM_CUBE(load_transposed, npusim::InCube<T>(memory, dst), npusim::InCube<T>("L1", src),                  \
-                    NPUSIM_FRACTALS_VALUES, fractalGap, int(backwards));                                            \
+#define NPUSIM_TRANSPOSING(name, memory, T)                                                        \
+    template <class D, class S, class Mode>                                                        \
+    void name(D* dst, S* src, NPUSIM_FRACTALS_SHAPE, Mode backwards, uint16_t fractalGap)          \
+    {                                                                                              \
+        NPUSIM_CUBE(load_transposed, npusim::InCube<T>(memory, dst), npusim::InCube<T>("L1", src), \
+                    NPUSIM_FRACTALS_VALUES, fractalGap, int(backwards));                           \
     }
-#define NPUSIM_UNROLLING(name, memory, T)                                                                           \
-    template <class D, class S>                                                                                     \
-    void name(D* dst, S* src, NPUSIM_WINDOW_SHAPE)                                                                  \
-    {                                                                                                               \
+#define NPUSIM_UNROLLING(name, memory, T)                                                                             \
+    template <class D, class S>                                                                                       \
+    void name(D* dst, S* src, NPUSIM_WINDOW_SHAPE)                                                                    \
+    {                                                                                                                 \
         NPUSIM_CUBE(load_window, npusim::InCube<T>(memory, dst), npusim::InCube<T>("L1", src), NPUSIM_WINDOW_VALUES); \
     }
 NPUSIM_FROM_L1(load_cbuf_to_ca, "L0A", void)
@@ -92,17 +93,17 @@ NPUSIM_SETTER(set_padding, set_map_padding)
 inline void set_l1_3d_size(uint64_t boundary) { npusim::Call("windows.set_boundary", boundary); }
 
 // The bits of a 16-bit float or of a 32-bit word fill the memory, whatever the type of `dst`.
-#define NPUSIM_FILL(name, memory, V)                                          \
-    template <class D>                                                        \
-    void name(D* dst, int64_t config, V value)                                \
-    {                                                                         \
-        NPUSIM_CUBE(fill, npusim::InCube<V>(memory, dst), config, value);     \
+#define NPUSIM_FILL(name, memory, V)                                      \
+    template <class D>                                                    \
+    void name(D* dst, int64_t config, V value)                            \
+    {                                                                     \
+        NPUSIM_CUBE(fill, npusim::InCube<V>(memory, dst), config, value); \
     }
-#define NPUSIM_FILLS(name, memory)                 \
-    NPUSIM_FILL(name, memory, half)                \
-    NPUSIM_FILL(name, memory, uint32_t)            \
-    NPUSIM_FILL(name##_bf16, memory, bfloat16_t)   \
-    NPUSIM_FILL(name##_h, memory, half)            \
+#define NPUSIM_FILLS(name, memory)               \
+    NPUSIM_FILL(name, memory, half)              \
+    NPUSIM_FILL(name, memory, uint32_t)          \
+    NPUSIM_FILL(name##_bf16, memory, bfloat16_t) \
+    NPUSIM_FILL(name##_h, memory, half)          \
     NPUSIM_FILL(name##_ui, memory, uint32_t)
 NPUSIM_FILLS(create_ca_matrix, "L0A")
 NPUSIM_FILLS(create_cb_matrix, "L0B")
@@ -110,47 +111,48 @@ NPUSIM_FILLS(create_cbuf_matrix, "L1")
 #undef NPUSIM_FILLS
 #undef NPUSIM_FILL
 
-#define NPUSIM_SIZES uint16_t m, uint16_t k, uint16_t n
+#define NPUSIM_MAD_SIZES uint16_t m, uint16_t k, uint16_t n
 #define NPUSIM_OPERANDS(T) npusim::InCube("L0C", c), npusim::InCube<T>("L0A", a), npusim::InCube<T>("L0B", b)
-#define NPUSIM_MAD(name, T)                                                                                          \
-    template <class C, class A, class B>                                                                             \
-    void name(C* c, A* a, B* b, NPUSIM_SIZES, uint8_t unitFlag, bool kAligned, bool fromBias, bool fromZero)         \
-    {                                                                                                                \
-        NPUSIM_CUBE(multiply, NPUSIM_OPERANDS(T), m, k, n, unitFlag, kAligned, fromBias, fromZero);                  \
-    }                                                                                                                \
-    template <class C, class A, class B>                                                                             \
-    void name(C* c, A* a, B* b, uint64_t bias, NPUSIM_SIZES, uint8_t unitFlag, bool kAligned, bool fromBias,         \
-              bool fromZero)                                                                                         \
-    {                                                                                                                \
-        if (fromBias && !fromZero) {                                                                                 \
-            NPUSIM_CUBE(multiply, NPUSIM_OPERANDS(T), m, k, n, unitFlag, kAligned, true, false,                      \
-                        npusim::InCube("BT", (C*)bias));                                                             \
-        } else {                                                                                                     \
-            name(c, a, b, m, k, n, unitFlag, kAligned, fromBias, fromZero);                                          \
-        }                                                                                                            \
-    }                                                                                                                \
-    template <class C, class A, class B>                                                                             \
-    void name(C* c, A* a, B* b, NPUSIM_SIZES, uint8_t featureOffset, uint8_t maskOffset, uint8_t unitFlag,           \
-              bool kAligned, bool hasWeightOffset, bool fromBias, bool fromZero)                                     \
-    {                                                                                                                \
-        if (featureOffset || maskOffset || hasWeightOffset) {                                                        \
-            npusim::Call("ascendc.cube_intrinsics.refuse", "mad-offsets");                                           \
-        }                                                                                                            \
-        name(c, a, b, m, k, n, unitFlag, kAligned, fromBias, fromZero);                                              \
+#define NPUSIM_MAD(name, T)                                                                                      \
+    template <class C, class A, class B>                                                                         \
+    void name(C* c, A* a, B* b, NPUSIM_MAD_SIZES, uint8_t unitFlag, bool kAligned, bool fromBias, bool fromZero) \
+    {                                                                                                            \
+        NPUSIM_CUBE(multiply, NPUSIM_OPERANDS(T), m, k, n, unitFlag, kAligned, fromBias, fromZero);              \
+    }                                                                                                            \
+    template <class C, class A, class B>                                                                         \
+    void name(C* c, A* a, B* b, uint64_t bias, NPUSIM_MAD_SIZES, uint8_t unitFlag, bool kAligned, bool fromBias, \
+              bool fromZero)                                                                                     \
+    {                                                                                                            \
+        if (fromBias && !fromZero) {                                                                             \
+            NPUSIM_CUBE(multiply, NPUSIM_OPERANDS(T), m, k, n, unitFlag, kAligned, true, false,                  \
+                        npusim::InCube("BT", (C*)bias));                                                         \
+        } else {                                                                                                 \
+            name(c, a, b, m, k, n, unitFlag, kAligned, fromBias, fromZero);                                      \
+        }                                                                                                        \
+    }                                                                                                            \
+    template <class C, class A, class B>                                                                         \
+    void name(C* c, A* a, B* b, NPUSIM_MAD_SIZES, uint8_t featureOffset, uint8_t maskOffset, uint8_t unitFlag,   \
+              bool kAligned, bool hasWeightOffset, bool fromBias, bool fromZero)                                 \
+    {                                                                                                            \
+        if (featureOffset || maskOffset || hasWeightOffset) {                                                    \
+            npusim::Call("ascendc.cube_intrinsics.refuse", "mad-offsets");                                       \
+        }                                                                                                        \
+        name(c, a, b, m, k, n, unitFlag, kAligned, fromBias, fromZero);                                          \
     }
 NPUSIM_MAD(mad, void)
 NPUSIM_MAD(mad_s4, AscendC::int4b_t)
 #undef NPUSIM_MAD
 
 template <class = void>
-void mad_sp(int32_t* c, const int8_t* a, const int8_t* b, NPUSIM_SIZES, uint8_t unitFlag, bool fromBias, bool fromZero)
+void mad_sp(int32_t* c, const int8_t* a, const int8_t* b, NPUSIM_MAD_SIZES, uint8_t unitFlag, bool fromBias,
+            bool fromZero)
 {
     NPUSIM_CUBE(multiply_sparse, NPUSIM_OPERANDS(void), m, k, n, unitFlag, fromBias, fromZero);
 }
 #undef NPUSIM_OPERANDS
 
 // The fields are those of DataCopyCO12DstParams.
-#define NPUSIM_PRODUCT_SHAPE                                                                          \
+#define NPUSIM_PRODUCT_SHAPE                                                                                        \
     uint16_t n, uint16_t m, uint32_t dstStride, uint16_t srcStride, uint8_t unitFlag, uint64_t quant, uint8_t relu, \
         bool splitsChannels, bool toRows
 #define NPUSIM_PRODUCT_VALUES n, m, dstStride, srcStride, unitFlag, QuantMode_t(quant), relu, splitsChannels, toRows
@@ -178,7 +180,10 @@ namespace npusim {
 inline uint64_t fixpipe_config = 0;
 }
 inline int64_t get_fpc() { return npusim::fixpipe_config; }
-inline void set_fpc(uint64_t word) { npusim::Call("ascendc.cube_intrinsics.set_fixpipe_config", npusim::fixpipe_config = word); }
+inline void set_fpc(uint64_t word)
+{
+    npusim::Call("ascendc.cube_intrinsics.set_fixpipe_config", npusim::fixpipe_config = word);
+}
 inline void set_quant_pre(uint64_t word) { npusim::Call("fixpipe.set_pre_quant_flag", word); }
 
 #undef NPUSIM_SETTER

@@ -4,8 +4,14 @@
 #include "npusim/intrinsics_operands.h"
 #include "npusim/kernel.h"
 
-inline void set_flag(pipe_t source, pipe_t target, int64_t id) { npusim::Call("sync.set_flag_between", source, target, id); }
-inline void wait_flag(pipe_t source, pipe_t target, int64_t id) { npusim::Call("sync.wait_flag_between", source, target, id); }
+inline void set_flag(pipe_t source, pipe_t target, int64_t id)
+{
+    npusim::Call("sync.set_flag_between", source, target, id);
+}
+inline void wait_flag(pipe_t source, pipe_t target, int64_t id)
+{
+    npusim::Call("sync.wait_flag_between", source, target, id);
+}
 inline void pipe_barrier(pipe_t pipe) { npusim::Call("sync.pipe_barrier", pipe); }
 inline void dsb(mem_dsb_t memories) { npusim::Call("system.data_sync_barrier", memories); }
 inline void trap() { npusim::Call("system.trap"); }
@@ -40,7 +46,10 @@ inline int64_t get_sys_cnt() { return npusim::Call("system.system_cycle").As<int
 __attribute__((noinline)) inline int64_t get_pc() { return (int64_t)__builtin_return_address(0); }
 inline int64_t get_ffts_base_addr() { return npusim::ffts_base_address; }
 inline void set_ffts_base_addr(uint64_t address) { npusim::ffts_base_address = address; }
-inline int64_t get_ctrl() { return npusim::Call("ascendc.scalar_intrinsics.control_word").As<int64_t>() | npusim::mmad_direction; }
+inline int64_t get_ctrl()
+{
+    return npusim::Call("ascendc.scalar_intrinsics.control_word").As<int64_t>() | npusim::mmad_direction;
+}
 
 inline void set_ctrl(uint64_t word)
 {
@@ -116,13 +125,19 @@ inline int64_t get_st_atomic_cfg()
     const npusim::Answer both = npusim::Call("atomics.store_config");
     return both.As<int64_t>(0) | both.As<int64_t>(1) << 3;
 }
-inline void set_st_atomic_cfg(atomic_type_t type, atomic_op_t op) { npusim::Call("atomics.set_store_config", type, op); }
+inline void set_st_atomic_cfg(atomic_type_t type, atomic_op_t op)
+{
+    npusim::Call("atomics.set_store_config", type, op);
+}
 inline void set_st_atomic_cfg(uint64_t word) { set_st_atomic_cfg(atomic_type_t(word & 7), atomic_op_t(word >> 3 & 3)); }
 
 inline uint64_t sbitset0(uint64_t word, int64_t bit) { return word & ~(1ULL << (bit & 63)); }
 inline uint64_t sbitset1(uint64_t word, int64_t bit) { return word | 1ULL << (bit & 63); }
-#define NPUSIM_COUNT_BITS(name, function, ...) \
-    inline int64_t name(uint64_t word) { return npusim::Call("ascendc.vector." function, word, ##__VA_ARGS__).As<int64_t>(); }
+#define NPUSIM_COUNT_BITS(name, function, ...)                                              \
+    inline int64_t name(uint64_t word)                                                      \
+    {                                                                                       \
+        return npusim::Call("ascendc.vector." function, word, ##__VA_ARGS__).As<int64_t>(); \
+    }
 NPUSIM_COUNT_BITS(bcnt0, "count_bits", 0)
 NPUSIM_COUNT_BITS(bcnt1, "count_bits", 1)
 NPUSIM_COUNT_BITS(sff0, "first_bit", 0)
@@ -131,8 +146,11 @@ NPUSIM_COUNT_BITS(clz, "leading_zeros")
 NPUSIM_COUNT_BITS(sflbits, "sign_bits")
 #undef NPUSIM_COUNT_BITS
 
-#define NPUSIM_ROUND_SCALAR(name, D, mode) \
-    inline D name(float value) { return npusim::Call("ascendc.scalar_intrinsics.convert", value, npusim::Type<D>{}, "CAST_" #mode).As<D>(); }
+#define NPUSIM_ROUND_SCALAR(name, D, mode)                                                                         \
+    inline D name(float value)                                                                                     \
+    {                                                                                                              \
+        return npusim::Call("ascendc.scalar_intrinsics.convert", value, npusim::Type<D>{}, "CAST_" #mode).As<D>(); \
+    }
 NPUSIM_ROUND_SCALAR(conv_f322f16o, half, ODD)
 NPUSIM_ROUND_SCALAR(conv_f322s32a, int32_t, ROUND)
 NPUSIM_ROUND_SCALAR(conv_f322s32c, int32_t, CEIL)

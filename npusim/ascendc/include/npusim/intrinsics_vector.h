@@ -7,7 +7,7 @@
 // Strides count blocks: first those between the blocks of a repeat, then those between repeats.
 #define NPUSIM_UNARY_SHAPE uint8_t repeat, uint16_t dstBlock, uint16_t srcBlock, uint16_t dstRepeat, uint16_t srcRepeat
 #define NPUSIM_UNARY_VALUES repeat, dstBlock, srcBlock, dstRepeat, srcRepeat
-#define NPUSIM_BINARY_SHAPE                                                                        \
+#define NPUSIM_BINARY_SHAPE                                                                                        \
     uint8_t repeat, uint8_t dstBlock, uint8_t src0Block, uint8_t src1Block, uint8_t dstRepeat, uint8_t src0Repeat, \
         uint8_t src1Repeat
 #define NPUSIM_BINARY_VALUES repeat, dstBlock, src0Block, src1Block, dstRepeat, src0Repeat, src1Repeat
@@ -18,10 +18,10 @@ inline void set_mask_count() { npusim::Call("masks.set_mask_count"); }
 inline void set_mask_norm() { npusim::Call("masks.set_mask_norm"); }
 inline void set_vector_mask(uint64_t high, uint64_t low) { npusim::Call("masks.load_mask", low, high, nullptr); }
 
-#define NPUSIM_UNARY(name, lowered)                                                              \
-    template <class T>                                                                           \
-    void name(T* dst, const npusim::Element<T>* src, NPUSIM_UNARY_SHAPE)                         \
-    {                                                                                            \
+#define NPUSIM_UNARY(name, lowered)                                                               \
+    template <class T>                                                                            \
+    void name(T* dst, const npusim::Element<T>* src, NPUSIM_UNARY_SHAPE)                          \
+    {                                                                                             \
         NPUSIM_VECTOR(unary, lowered, npusim::InUb(dst), npusim::InUb(src), NPUSIM_UNARY_VALUES); \
     }
 NPUSIM_UNARY(vabs, "abs")
@@ -35,11 +35,12 @@ NPUSIM_UNARY(vsqrt, "sqrt")
 #undef NPUSIM_UNARY
 
 // The last argument of the narrowing ones picks a half of each block on other chips.
-#define NPUSIM_BINARY(name, lowered, ...)                                                                         \
-    template <class D, class S>                                                                                   \
-    void name(D* dst, S* src0, const npusim::Element<S>* src1, NPUSIM_BINARY_SHAPE, ##__VA_ARGS__)                \
-    {                                                                                                             \
-        NPUSIM_VECTOR(binary, lowered, npusim::InUb(dst), npusim::InUb(src0), npusim::InUb(src1), NPUSIM_BINARY_VALUES); \
+#define NPUSIM_BINARY(name, lowered, ...)                                                          \
+    template <class D, class S>                                                                    \
+    void name(D* dst, S* src0, const npusim::Element<S>* src1, NPUSIM_BINARY_SHAPE, ##__VA_ARGS__) \
+    {                                                                                              \
+        NPUSIM_VECTOR(binary, lowered, npusim::InUb(dst), npusim::InUb(src0), npusim::InUb(src1),  \
+                      NPUSIM_BINARY_VALUES);                                                       \
     }
 NPUSIM_BINARY(vadd, "add")
 NPUSIM_BINARY(vaddrelu, "add_relu")
@@ -64,10 +65,10 @@ NPUSIM_BINARY(vsubreluconv_f322f16, "sub_relu_cast", bool)
 NPUSIM_BINARY(vsubreluconv_s162s8, "sub_relu_cast", bool)
 #undef NPUSIM_BINARY
 
-#define NPUSIM_WITH_SCALAR(name, lowered, Scalar, rounds, ...)                                                       \
-    template <class D, class S>                                                                                      \
-    void name(D* dst, S* src, Scalar value, NPUSIM_UNARY_SHAPE, ##__VA_ARGS__)                                       \
-    {                                                                                                                \
+#define NPUSIM_WITH_SCALAR(name, lowered, Scalar, rounds, ...)                                                         \
+    template <class D, class S>                                                                                        \
+    void name(D* dst, S* src, Scalar value, NPUSIM_UNARY_SHAPE, ##__VA_ARGS__)                                         \
+    {                                                                                                                  \
         NPUSIM_VECTOR(with_scalar, lowered, npusim::InUb(dst), npusim::InUb(src), value, rounds, NPUSIM_UNARY_VALUES); \
     }
 NPUSIM_WITH_SCALAR(vadds, "adds", npusim::Element<S>, false)
@@ -86,10 +87,10 @@ template <class T>
 using Converted = std::conditional_t<kIsOneOf<T, AscendC::int4b_t>, void, T>;
 }
 
-#define NPUSIM_CONVERT(name, S, D, mode)                                                               \
-    template <class = void>                                                                            \
-    void name(npusim::Converted<D>* dst, const npusim::Converted<S>* src, NPUSIM_UNARY_SHAPE)          \
-    {                                                                                                  \
+#define NPUSIM_CONVERT(name, S, D, mode)                                                                        \
+    template <class = void>                                                                                     \
+    void name(npusim::Converted<D>* dst, const npusim::Converted<S>* src, NPUSIM_UNARY_SHAPE)                   \
+    {                                                                                                           \
         NPUSIM_VECTOR(convert, "CAST_" #mode, npusim::InUb<D>(dst), npusim::InUb<S>(src), NPUSIM_UNARY_VALUES); \
     }
 #define NPUSIM_PLAIN(suffix, name, S, D) NPUSIM_CONVERT(vconv_##suffix, S, D, NONE)
@@ -100,36 +101,36 @@ using Converted = std::conditional_t<kIsOneOf<T, AscendC::int4b_t>, void, T>;
     NPUSIM_CONVERT(vconv_##suffix##c, S, D, CEIL)  \
     NPUSIM_CONVERT(vconv_##suffix##z, S, D, TRUNC)
 // Each with its name here and in the C API. It has a plain form, five that round in a stated way, or all six.
-#define NPUSIM_CONVERSIONS(PLAIN, ROUNDED)                   \
-    PLAIN(bf162f32, bfloat162float, bfloat16_t, float)       \
-    ROUNDED(bf162s32, bfloat162int32, bfloat16_t, int32_t)   \
-    PLAIN(f162f32, half2float, half, float)                  \
-    ROUNDED(f162s16, half2int16, half, int16_t)              \
-    ROUNDED(f162s32, half2int32, half, int32_t)              \
-    PLAIN(f162s4, half2int4, half, AscendC::int4b_t)         \
-    ROUNDED(f162s4, half2int4, half, AscendC::int4b_t)       \
-    PLAIN(f162s8, half2int8, half, int8_t)                   \
-    ROUNDED(f162s8, half2int8, half, int8_t)                 \
-    PLAIN(f162u8, half2uint8, half, uint8_t)                 \
-    ROUNDED(f162u8, half2uint8, half, uint8_t)               \
-    ROUNDED(f322bf16, float2bfloat16, float, bfloat16_t)     \
-    PLAIN(f322f16, float2half, float, half)                  \
-    ROUNDED(f322f16, float2half, float, half)                \
-    ROUNDED(f322f32, float2float, float, float)              \
-    ROUNDED(f322s16, float2int16, float, int16_t)            \
-    ROUNDED(f322s32, float2int32, float, int32_t)            \
-    ROUNDED(f322s64, float2int64, float, int64_t)            \
-    PLAIN(s162f16, int162half, int16_t, half)                \
-    ROUNDED(s162f16, int162half, int16_t, half)              \
-    PLAIN(s162f32, int162float, int16_t, float)              \
-    PLAIN(s322f32, int322float, int32_t, float)              \
-    ROUNDED(s322f32, int322float, int32_t, float)            \
-    PLAIN(s322s16, int322int16, int32_t, int16_t)            \
-    PLAIN(s322s64, int322int64, int32_t, int64_t)            \
-    PLAIN(s42f16, int42half, AscendC::int4b_t, half)         \
-    ROUNDED(s642f32, int642float, int64_t, float)            \
-    PLAIN(s642s32, int642int32, int64_t, int32_t)            \
-    PLAIN(s82f16, int82half, int8_t, half)                   \
+#define NPUSIM_CONVERSIONS(PLAIN, ROUNDED)                 \
+    PLAIN(bf162f32, bfloat162float, bfloat16_t, float)     \
+    ROUNDED(bf162s32, bfloat162int32, bfloat16_t, int32_t) \
+    PLAIN(f162f32, half2float, half, float)                \
+    ROUNDED(f162s16, half2int16, half, int16_t)            \
+    ROUNDED(f162s32, half2int32, half, int32_t)            \
+    PLAIN(f162s4, half2int4, half, AscendC::int4b_t)       \
+    ROUNDED(f162s4, half2int4, half, AscendC::int4b_t)     \
+    PLAIN(f162s8, half2int8, half, int8_t)                 \
+    ROUNDED(f162s8, half2int8, half, int8_t)               \
+    PLAIN(f162u8, half2uint8, half, uint8_t)               \
+    ROUNDED(f162u8, half2uint8, half, uint8_t)             \
+    ROUNDED(f322bf16, float2bfloat16, float, bfloat16_t)   \
+    PLAIN(f322f16, float2half, float, half)                \
+    ROUNDED(f322f16, float2half, float, half)              \
+    ROUNDED(f322f32, float2float, float, float)            \
+    ROUNDED(f322s16, float2int16, float, int16_t)          \
+    ROUNDED(f322s32, float2int32, float, int32_t)          \
+    ROUNDED(f322s64, float2int64, float, int64_t)          \
+    PLAIN(s162f16, int162half, int16_t, half)              \
+    ROUNDED(s162f16, int162half, int16_t, half)            \
+    PLAIN(s162f32, int162float, int16_t, float)            \
+    PLAIN(s322f32, int322float, int32_t, float)            \
+    ROUNDED(s322f32, int322float, int32_t, float)          \
+    PLAIN(s322s16, int322int16, int32_t, int16_t)          \
+    PLAIN(s322s64, int322int64, int32_t, int64_t)          \
+    PLAIN(s42f16, int42half, AscendC::int4b_t, half)       \
+    ROUNDED(s642f32, int642float, int64_t, float)          \
+    PLAIN(s642s32, int642int32, int64_t, int32_t)          \
+    PLAIN(s82f16, int82half, int8_t, half)                 \
     PLAIN(u82f16, uint82half, uint8_t, half)
 NPUSIM_CONVERSIONS(NPUSIM_PLAIN, NPUSIM_ROUNDED)
 NPUSIM_CONVERT(vconv_f322f16o, float, half, ODD)
@@ -138,11 +139,11 @@ NPUSIM_CONVERT(vconv_deq, int32_t, half, NONE)
 #undef NPUSIM_PLAIN
 #undef NPUSIM_CONVERT
 
-#define NPUSIM_DEQUANTISE(name, byLane, highHalf)                                                                 \
-    template <class D>                                                                                            \
-    void name(D* dst, const int16_t* src, NPUSIM_UNARY_SHAPE)                                                     \
-    {                                                                                                             \
-        NPUSIM_VECTOR(dequantise, npusim::InUb(dst), npusim::InUb(src), byLane, highHalf, NPUSIM_UNARY_VALUES);   \
+#define NPUSIM_DEQUANTISE(name, byLane, highHalf)                                                               \
+    template <class D>                                                                                          \
+    void name(D* dst, const int16_t* src, NPUSIM_UNARY_SHAPE)                                                   \
+    {                                                                                                           \
+        NPUSIM_VECTOR(dequantise, npusim::InUb(dst), npusim::InUb(src), byLane, highHalf, NPUSIM_UNARY_VALUES); \
     }
 NPUSIM_DEQUANTISE(vconv_deqs162b8h, false, true)
 NPUSIM_DEQUANTISE(vconv_deqs162b8l, false, false)
@@ -162,21 +163,21 @@ void set_deqscale(T config)
 }
 
 // Bits go to the compare-mask register (vcmp), or to memory (vcmpv, and vcmpvs against a scalar).
-#define NPUSIM_COMPARE(suffix, mode)                                                                              \
-    template <class T>                                                                                            \
-    void vcmp_##suffix(T* src0, const npusim::Element<T>* src1, NPUSIM_BINARY_SHAPE)                              \
-    {                                                                                                             \
-        NPUSIM_VECTOR(compare_to_register, mode, npusim::InUb(src0), npusim::InUb(src1), NPUSIM_BINARY_VALUES);   \
-    }                                                                                                             \
-    template <class T>                                                                                            \
-    void vcmpv_##suffix(uint8_t* dst, T* src0, const npusim::Element<T>* src1, NPUSIM_BINARY_SHAPE)               \
-    {                                                                                                             \
+#define NPUSIM_COMPARE(suffix, mode)                                                                                   \
+    template <class T>                                                                                                 \
+    void vcmp_##suffix(T* src0, const npusim::Element<T>* src1, NPUSIM_BINARY_SHAPE)                                   \
+    {                                                                                                                  \
+        NPUSIM_VECTOR(compare_to_register, mode, npusim::InUb(src0), npusim::InUb(src1), NPUSIM_BINARY_VALUES);        \
+    }                                                                                                                  \
+    template <class T>                                                                                                 \
+    void vcmpv_##suffix(uint8_t* dst, T* src0, const npusim::Element<T>* src1, NPUSIM_BINARY_SHAPE)                    \
+    {                                                                                                                  \
         NPUSIM_VECTOR(compare, mode, npusim::InUb(dst), npusim::InUb(src0), npusim::InUb(src1), NPUSIM_BINARY_VALUES); \
-    }                                                                                                             \
-    template <class T>                                                                                            \
-    void vcmpvs_##suffix(uint8_t* dst, T* src, npusim::Element<T> value, NPUSIM_UNARY_SHAPE)                      \
-    {                                                                                                             \
-        NPUSIM_VECTOR(compare, mode, npusim::InUb(dst), npusim::InUb(src), value, NPUSIM_UNARY_VALUES);           \
+    }                                                                                                                  \
+    template <class T>                                                                                                 \
+    void vcmpvs_##suffix(uint8_t* dst, T* src, npusim::Element<T> value, NPUSIM_UNARY_SHAPE)                           \
+    {                                                                                                                  \
+        NPUSIM_VECTOR(compare, mode, npusim::InUb(dst), npusim::InUb(src), value, NPUSIM_UNARY_VALUES);                \
     }
 NPUSIM_COMPARE(eq, "EQ")
 NPUSIM_COMPARE(ge, "GE")
@@ -209,11 +210,11 @@ void vsel(T* dst, const npusim::Element<T>* src0, const void* src1, NPUSIM_BINAR
     }
 }
 
-#define NPUSIM_REDUCE(name, function, groups, ...)                                                               \
-    template <class T>                                                                                           \
-    void name(T* dst, const npusim::Element<T>* src, NPUSIM_REDUCING_SHAPE, ##__VA_ARGS__)                       \
-    {                                                                                                            \
-        NPUSIM_VECTOR(reduce, function, groups, npusim::InUb(dst), npusim::InUb(src), NPUSIM_REDUCING_VALUES);   \
+#define NPUSIM_REDUCE(name, function, groups, ...)                                                             \
+    template <class T>                                                                                         \
+    void name(T* dst, const npusim::Element<T>* src, NPUSIM_REDUCING_SHAPE, ##__VA_ARGS__)                     \
+    {                                                                                                          \
+        NPUSIM_VECTOR(reduce, function, groups, npusim::InUb(dst), npusim::InUb(src), NPUSIM_REDUCING_VALUES); \
     }
 namespace npusim {
 constexpr const char* kOrders[] = {"VALUE_INDEX", "INDEX_VALUE", "VALUE", "INDEX"};
@@ -284,7 +285,8 @@ void vmrgsort4(T* dst, T* const* src, uint8_t repeat, uint16_t length0, uint16_t
                uint16_t length3, bool suspends, uint8_t validBit)
 {
     const npusim::Pointer<T> lists[] = {npusim::InUb(src[0]), npusim::InUb(src[1]),
-                                        npusim::InUb(src[validBit & 4 ? 2 : 0]), npusim::InUb(src[validBit & 8 ? 3 : 0])};
+                                        npusim::InUb(src[validBit & 4 ? 2 : 0]),
+                                        npusim::InUb(src[validBit & 8 ? 3 : 0])};
     const uint16_t lengths[] = {length0, length1, length2, length3};
     NPUSIM_VECTOR(merge, npusim::InUb(dst), lists, lengths, suspends, validBit, repeat);
 }

@@ -6,13 +6,13 @@
 
 namespace AscendC {
 
-#define NPUSIM_TUPLE(Name)                                       \
-    template <class... Types>                                    \
-    using Name = Std::tuple<Types...>;                           \
-    template <class... Types>                                    \
+#define NPUSIM_TUPLE(Name)                                     \
+    template <class... Types>                                  \
+    using Name = Std::tuple<Types...>;                         \
+    template <class... Types>                                  \
     constexpr Name<Types...> Make##Name(const Types&... parts) \
-    {                                                            \
-        return {parts...};                                       \
+    {                                                          \
+        return {parts...};                                     \
     }
 NPUSIM_TUPLE(Shape)
 NPUSIM_TUPLE(Stride)

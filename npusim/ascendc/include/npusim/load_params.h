@@ -19,7 +19,12 @@ struct LoadData2DParams {
     constexpr LoadData2DParams() {}
     constexpr LoadData2DParams(uint16_t start, uint8_t repeats, uint16_t stride, uint8_t id, uint16_t gap,
                                bool transpose, uint8_t backwards)
-        : startIndex(start), dstGap(gap), srcStride(stride), ifTranspose(transpose), repeatTimes(repeats), sid(id),
+        : startIndex(start),
+          dstGap(gap),
+          srcStride(stride),
+          ifTranspose(transpose),
+          repeatTimes(repeats),
+          sid(id),
           addrMode(backwards)
     {
     }
@@ -36,7 +41,11 @@ struct LoadData2dTransposeParams {
     constexpr LoadData2dTransposeParams() {}
     constexpr LoadData2dTransposeParams(uint16_t start, uint8_t repeats, uint16_t stride, uint16_t gap,
                                         uint16_t fractalGap, uint8_t backwards = 0)
-        : startIndex(start), repeatTimes(repeats), srcStride(stride), dstGap(gap), dstFracGap(fractalGap),
+        : startIndex(start),
+          repeatTimes(repeats),
+          srcStride(stride),
+          dstGap(gap),
+          dstFracGap(fractalGap),
           addrMode(backwards)
     {
     }
@@ -57,10 +66,25 @@ struct LoadData3DParamsV2 {
                                  uint16_t k, uint16_t m, uint16_t kStart, uint16_t mStart, uint8_t stepW, uint8_t stepH,
                                  uint8_t tapsW, uint8_t tapsH, uint8_t dilationW, uint8_t dilationH, bool transpose,
                                  bool smallK, T padding, bool wider = false, bool taller = false, bool right = false)
-        : padList{sides[0], sides[1], sides[2], sides[3]}, l1H(height), l1W(width), channelSize(channels),
-          kExtension(k), mExtension(m), kStartPt(kStart), mStartPt(mStart), strideW(stepW), strideH(stepH),
-          filterW(tapsW), filterH(tapsH), dilationFilterW(dilationW), dilationFilterH(dilationH),
-          enTranspose(transpose), enSmallK(smallK), padValue(padding), filterSizeW(wider), filterSizeH(taller),
+        : padList{sides[0], sides[1], sides[2], sides[3]},
+          l1H(height),
+          l1W(width),
+          channelSize(channels),
+          kExtension(k),
+          mExtension(m),
+          kStartPt(kStart),
+          mStartPt(mStart),
+          strideW(stepW),
+          strideH(stepH),
+          filterW(tapsW),
+          filterH(tapsH),
+          dilationFilterW(dilationW),
+          dilationFilterH(dilationH),
+          enTranspose(transpose),
+          enSmallK(smallK),
+          padValue(padding),
+          filterSizeW(wider),
+          filterSizeH(taller),
           fMatrixCtrl(right)
     {
     }
@@ -77,8 +101,14 @@ struct LoadData3DParamsV2Pro {
     constexpr LoadData3DParamsV2Pro() {}
     constexpr LoadData3DParamsV2Pro(uint16_t channels, bool transpose, bool smallK, bool wider, bool taller, bool right,
                                     uint64_t window, uint64_t taps)
-        : channelSize(channels), enTranspose(transpose), enSmallK(smallK), filterSizeW(wider), filterSizeH(taller),
-          fMatrixCtrl(right), extConfig(window), filterConfig(taps)
+        : channelSize(channels),
+          enTranspose(transpose),
+          enSmallK(smallK),
+          filterSizeW(wider),
+          filterSizeH(taller),
+          fMatrixCtrl(right),
+          extConfig(window),
+          filterConfig(taps)
     {
     }
     NPUSIM_FIELDS(LoadData3DParamsV2Pro, channelSize, enTranspose, filterSizeW, filterSizeH, fMatrixCtrl, extConfig,

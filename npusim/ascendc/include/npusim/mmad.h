@@ -16,8 +16,14 @@ struct MmadParams {
     constexpr MmadParams() {}
     constexpr MmadParams(uint16_t rows, uint16_t columns, uint16_t terms, bool accumulates, int32_t offset, bool sparse,
                          bool winogradA, bool winogradB)
-        : m(rows), n(columns), k(terms), isBias(accumulates), fmOffset(offset), enSsparse(sparse),
-          enWinogradA(winogradA), enWinogradB(winogradB)
+        : m(rows),
+          n(columns),
+          k(terms),
+          isBias(accumulates),
+          fmOffset(offset),
+          enSsparse(sparse),
+          enWinogradA(winogradA),
+          enWinogradB(winogradB)
     {
     }
     constexpr MmadParams(uint16_t rows, uint16_t columns, uint16_t terms, uint8_t flag, bool fromBias, bool fromZero)

@@ -236,20 +236,20 @@ public:
 } // namespace AscendC
 
 // Inside a class: it is a pool whose InitBuffer the author writes.
-#define EXTERN_IMPL_BUFPOOL(Name, position, count) \
-public: \
-    static constexpr ::AscendC::TPosition poolPos = position; \
-    static constexpr int bufIDSize = count; \
-    void Init() { Reset(); } \
-    void Reset() { tBufPoolImpl.Reset(); } \
+#define EXTERN_IMPL_BUFPOOL(Name, position, count)                                            \
+public:                                                                                       \
+    static constexpr ::AscendC::TPosition poolPos = position;                                 \
+    static constexpr int bufIDSize = count;                                                   \
+    void Init() { Reset(); }                                                                  \
+    void Reset() { tBufPoolImpl.Reset(); }                                                    \
     ::AscendC::TBufHandle GetBufHandle(uint8_t offset) { return tBufPoolImpl.buf_ + offset; } \
-    uint32_t GetCurAddr() { return tBufPoolImpl.maxAddr_; } \
-    void SetCurAddr(uint32_t curAddr) { tBufPoolImpl.maxAddr_ = curAddr; } \
-    uint8_t GetCurBufSize() { return tBufPoolImpl.curBufSize_; } \
-    void SetCurBufSize(uint8_t curBufSize) { tBufPoolImpl.curBufSize_ = curBufSize; } \
-    ::npusim::Handle Twin() const { return tBufPoolImpl.Twin(); } \
-    ::npusim::Handle NpusimTwin() { return tBufPoolImpl.NpusimTwin(); } \
-    void NpusimStart(const ::npusim::Answer& range) { tBufPoolImpl.NpusimStart(range); } \
- \
-private: \
+    uint32_t GetCurAddr() { return tBufPoolImpl.maxAddr_; }                                   \
+    void SetCurAddr(uint32_t curAddr) { tBufPoolImpl.maxAddr_ = curAddr; }                    \
+    uint8_t GetCurBufSize() { return tBufPoolImpl.curBufSize_; }                              \
+    void SetCurBufSize(uint8_t curBufSize) { tBufPoolImpl.curBufSize_ = curBufSize; }         \
+    ::npusim::Handle Twin() const { return tBufPoolImpl.Twin(); }                             \
+    ::npusim::Handle NpusimTwin() { return tBufPoolImpl.NpusimTwin(); }                       \
+    void NpusimStart(const ::npusim::Answer& range) { tBufPoolImpl.NpusimStart(range); }      \
+                                                                                              \
+private:                                                                                      \
     ::npusim::Pool<position, count> tBufPoolImpl

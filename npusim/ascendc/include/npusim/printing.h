@@ -118,13 +118,13 @@ inline uint64_t clock() __attribute__((enable_if(true, "")))
 }
 #endif
 
-#define NPUSIM_DUMP(name, memory) \
-    template <class T> \
-    void name(T* input, uint32_t desc, uint32_t dump_size) \
-    { \
-        if constexpr (NPUSIM_PRINTS) { \
+#define NPUSIM_DUMP(name, memory)                                                                     \
+    template <class T>                                                                                \
+    void name(T* input, uint32_t desc, uint32_t dump_size)                                            \
+    {                                                                                                 \
+        if constexpr (NPUSIM_PRINTS) {                                                                \
             npusim::Call("printing.dump_tensor", npusim::Pointer<T>{input, memory}, desc, dump_size); \
-        } \
+        }                                                                                             \
     }
 NPUSIM_DUMP(asc_dump, nullptr)
 NPUSIM_DUMP(asc_dump_gm, "GM")

@@ -22,8 +22,8 @@ constexpr TQueConfig GetTQueConfig(bool nd2nz, bool nz2nd, bool scmBlockGroup, u
                                    uint32_t bufferNumber, uint32_t consumerSize, const TPosition consumer[],
                                    bool enableStaticEvtId, bool enableLoopQueue = false)
 {
-    TQueConfig config{nd2nz, nz2nd, scmBlockGroup, bufferLen, bufferNumber, consumerSize, {}, enableStaticEvtId,
-                      enableLoopQueue};
+    TQueConfig config{nd2nz,        nz2nd, scmBlockGroup,     bufferLen,      bufferNumber,
+                      consumerSize, {},    enableStaticEvtId, enableLoopQueue};
     for (uint32_t i = 0; i < consumerSize; ++i) {
         config.consumer[i] = consumer[i];
     }
@@ -126,7 +126,8 @@ public:
     npusim::Handle NpusimRenew()
     {
         npusim::UsesPosition<bufferPosition>();
-        const auto answer = npusim::Call("ascendc.buffers.queue", src, dst, depth, isBound_, config.scmBlockGroup, twin_);
+        const auto answer =
+            npusim::Call("ascendc.buffers.queue", src, dst, depth, isBound_, config.scmBlockGroup, twin_);
         return twin_ = {answer.template As<uint32_t>()};
     }
 

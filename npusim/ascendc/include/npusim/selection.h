@@ -10,17 +10,17 @@ enum class SELMODE : uint8_t { VSEL_CMPMASK_SPR = 0, VSEL_TENSOR_SCALAR_MODE, VS
 NPUSIM_MEMBERS(SELMODE, SelMode, VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE)
 
 // The 910B ignores the mask of these.
-#define NPUSIM_COMPARE(Name, Second, Params) \
-    template <class T, class U> \
+#define NPUSIM_COMPARE(Name, Second, Params)                                                                       \
+    template <class T, class U>                                                                                    \
     void Name(const LocalTensor<U>& dst, const LocalTensor<T>& src0, Second src1, CMPMODE cmpMode, uint32_t count) \
-    { \
-        npusim::Vector("selection.compare", dst, src0, src1, cmpMode, count); \
-    } \
-    template <class T, class U, bool isSetMask = true> \
-    void Name(const LocalTensor<U>& dst, const LocalTensor<T>& src0, Second src1, CMPMODE cmpMode, npusim::Mask, \
-              uint8_t repeatTime, const Params& repeatParams) \
-    { \
-        npusim::Vector("selection.compare", dst, src0, src1, cmpMode, nullptr, repeatTime, repeatParams); \
+    {                                                                                                              \
+        npusim::Vector("selection.compare", dst, src0, src1, cmpMode, count);                                      \
+    }                                                                                                              \
+    template <class T, class U, bool isSetMask = true>                                                             \
+    void Name(const LocalTensor<U>& dst, const LocalTensor<T>& src0, Second src1, CMPMODE cmpMode, npusim::Mask,   \
+              uint8_t repeatTime, const Params& repeatParams)                                                      \
+    {                                                                                                              \
+        npusim::Vector("selection.compare", dst, src0, src1, cmpMode, nullptr, repeatTime, repeatParams);          \
     }
 NPUSIM_COMPARE(Compare, const LocalTensor<T>&, BinaryRepeatParams)
 NPUSIM_COMPARE(Compares, T, UnaryRepeatParams)
@@ -46,18 +46,19 @@ void SetCmpMask(const LocalTensor<T>& src)
     npusim::Vector("selection.set_cmp_mask", src);
 }
 
-#define NPUSIM_SELECT(Second) \
-    template <class T, class U> \
+#define NPUSIM_SELECT(Second)                                                                                      \
+    template <class T, class U>                                                                                    \
     void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const LocalTensor<T>& src0, Second src1, \
-                SELMODE selMode, uint32_t count) \
-    { \
-        npusim::Vector("ascendc.vector.select", dst, selMask, src0, src1, selMode, count); \
-    } \
-    template <class T, class U, bool isSetMask = true> \
+                SELMODE selMode, uint32_t count)                                                                   \
+    {                                                                                                              \
+        npusim::Vector("ascendc.vector.select", dst, selMask, src0, src1, selMode, count);                         \
+    }                                                                                                              \
+    template <class T, class U, bool isSetMask = true>                                                             \
     void Select(const LocalTensor<T>& dst, const LocalTensor<U>& selMask, const LocalTensor<T>& src0, Second src1, \
-                SELMODE selMode, npusim::Mask mask, uint8_t repeatTime, const BinaryRepeatParams& repeatParams) \
-    { \
-        npusim::Vector("ascendc.vector.select", dst, selMask, src0, src1, selMode, mask, repeatTime, repeatParams, isSetMask); \
+                SELMODE selMode, npusim::Mask mask, uint8_t repeatTime, const BinaryRepeatParams& repeatParams)    \
+    {                                                                                                              \
+        npusim::Vector("ascendc.vector.select", dst, selMask, src0, src1, selMode, mask, repeatTime, repeatParams, \
+                       isSetMask);                                                                                 \
     }
 NPUSIM_SELECT(const LocalTensor<T>&)
 NPUSIM_SELECT(T)

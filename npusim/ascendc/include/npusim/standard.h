@@ -44,11 +44,11 @@ using false_type = bool_constant<false>;
 // Arithmetic on two constants gives a constant.
 template <size_t v>
 using Int = integral_constant<size_t, v>;
-#define NPUSIM_FOLD(sign)                                  \
-    template <size_t a, size_t b>                          \
+#define NPUSIM_FOLD(sign)                                   \
+    template <size_t a, size_t b>                           \
     constexpr Int<(a sign b)> operator sign(Int<a>, Int<b>) \
-    {                                                      \
-        return {};                                         \
+    {                                                       \
+        return {};                                          \
     }
 NPUSIM_FOLD(+)
 NPUSIM_FOLD(-)

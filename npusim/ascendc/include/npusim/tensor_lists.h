@@ -56,7 +56,7 @@ public:
     {
         const auto* words = static_cast<const uint64_t*>(data);
         descriptions_ = words + 1;
-        pointers_ = words + words[0] / sizeof(uint64_t);
+        pointers_ = reinterpret_cast<const uint64_t*>(static_cast<const char*>(data) + words[0]);
         const uint64_t head = descriptions_[0];
         rank_ = Low(head);
         // A first index other than 0 is the count. Otherwise the last description tells it.

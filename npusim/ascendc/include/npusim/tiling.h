@@ -55,7 +55,7 @@ using NpusimTiling NPUSIM_UNSUPPORTED("GET_TILING_DATA needs REGISTER_TILING_DEF
 
 #define __tiling_data_ptr__
 #define GET_TILING_DATA_PTR_WITH_STRUCT(Struct, name, tiling) Struct* name = (Struct*)(tiling)
-#define COPY_TILING_WITH_STRUCT(Struct, source, name)             \
+#define COPY_TILING_WITH_STRUCT(Struct, source, name)           \
     GET_TILING_DATA_WITH_STRUCT(Struct, npusim_##name, source); \
     const Struct* name = &npusim_##name
 #define COPY_TILING_WITH_ARRAY(Element, count, source, name) \

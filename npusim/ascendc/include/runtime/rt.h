@@ -8,4 +8,7 @@ using rtStream_t = void*;
 
 constexpr rtError_t RT_ERROR_NONE = 0;
 
-inline rtError_t rtGetC2cCtrlAddr(uint64_t* address, uint32_t* length) { return npusim::Host("host.memory.sync_area").Into(address, length); }
+inline rtError_t rtGetC2cCtrlAddr(uint64_t* address, uint32_t* length)
+{
+    return npusim::Host("host.memory.sync_area").Into(address, length);
+}

@@ -4,18 +4,28 @@
 #include "c_api/utils_intf.h"
 
 // With six arguments, pointers of these types load fractals, and any others copy rows of blocks.
-template <class T, std::enable_if_t<npusim::kIsOneOf<T, int8_t, uint8_t, half, bfloat16_t, int32_t, uint32_t, float>, int> = 0>
-void asc_copy_gm2l1(T* dst, T* src, NPUSIM_FRACTALS_SHAPE) { load_gm_to_cbuf(dst, src, NPUSIM_FRACTALS_VALUES, 0, inc); }
+template <class T,
+          std::enable_if_t<npusim::kIsOneOf<T, int8_t, uint8_t, half, bfloat16_t, int32_t, uint32_t, float>, int> = 0>
+void asc_copy_gm2l1(T* dst, T* src, NPUSIM_FRACTALS_SHAPE)
+{
+    load_gm_to_cbuf(dst, src, NPUSIM_FRACTALS_VALUES, 0, inc);
+}
 
 template <class = void>
-void asc_copy_gm2l1(void* dst, void* src, NPUSIM_ROWS_SHAPE) { copy_gm_to_cbuf(dst, src, 0, NPUSIM_ROWS_VALUES, PAD_NONE); }
+void asc_copy_gm2l1(void* dst, void* src, NPUSIM_ROWS_SHAPE)
+{
+    copy_gm_to_cbuf(dst, src, 0, NPUSIM_ROWS_VALUES, PAD_NONE);
+}
 
 template <class D, class S>
-void asc_copy_gm2l1(D* dst, S* src, uint32_t size) { copy_gm_to_cbuf(dst, src, 0, 1, npusim::BlocksOf(size, false), 0, 0, PAD_NONE); }
+void asc_copy_gm2l1(D* dst, S* src, uint32_t size)
+{
+    copy_gm_to_cbuf(dst, src, 0, 1, npusim::BlocksOf(size, false), 0, 0, PAD_NONE);
+}
 NPUSIM_THEN_SYNC(asc_copy_gm2l1, 3)
 NPUSIM_THEN_SYNC(asc_copy_gm2l1, 6)
 
-#define NPUSIM_PADDING(mode)                                                                          \
+#define NPUSIM_PADDING(mode)                                                                               \
     NPUSIM_REFUSED(asc_copy_gm2l1_pad##mode, "the vendor does not give the units of its lengths and gaps") \
     NPUSIM_REFUSED(asc_copy_gm2l1_pad##mode##_sync, "the vendor does not give the units of its lengths and gaps")
 NPUSIM_PADDING(1)
@@ -31,24 +41,43 @@ NPUSIM_PADDING(8)
 template <class T>
 void asc_copy_gm2l1_nd2nz(T* dst, const T* src, NPUSIM_ND2NZ_SHAPE)
 {
-    if constexpr (sizeof(T) == 1) { copy_gm_to_cbuf_multi_nd2nz_b8(dst, src, 0, NPUSIM_ND2NZ_VALUES);
-    } else if constexpr (sizeof(T) == 2) { copy_gm_to_cbuf_multi_nd2nz_b16(dst, src, 0, NPUSIM_ND2NZ_VALUES);
-    } else { copy_gm_to_cbuf_multi_nd2nz_b32s(dst, src, 0, NPUSIM_ND2NZ_VALUES); }
+    if constexpr (sizeof(T) == 1) {
+        copy_gm_to_cbuf_multi_nd2nz_b8(dst, src, 0, NPUSIM_ND2NZ_VALUES);
+    } else if constexpr (sizeof(T) == 2) {
+        copy_gm_to_cbuf_multi_nd2nz_b16(dst, src, 0, NPUSIM_ND2NZ_VALUES);
+    } else {
+        copy_gm_to_cbuf_multi_nd2nz_b32s(dst, src, 0, NPUSIM_ND2NZ_VALUES);
+    }
 }
 NPUSIM_THEN_SYNC(asc_copy_gm2l1_nd2nz, 10)
 
 template <class D, class S>
-void asc_copy_l12gm(D* dst, S* src, NPUSIM_ROWS_SHAPE) { copy_cbuf_to_gm(dst, src, 0, NPUSIM_ROWS_VALUES); }
+void asc_copy_l12gm(D* dst, S* src, NPUSIM_ROWS_SHAPE)
+{
+    copy_cbuf_to_gm(dst, src, 0, NPUSIM_ROWS_VALUES);
+}
 NPUSIM_THEN_SYNC(asc_copy_l12gm, 6)
 
 // A pointer to int4b_t names its own type, so these need no _s4 intrinsics.
-#define NPUSIM_LOADS(side) \
-    template <class T> void asc_copy_gm2l0##side(T* dst, const T* src, NPUSIM_FRACTALS_SHAPE) { load_gm_to_c##side(dst, src, NPUSIM_FRACTALS_VALUES, 0, inc); } \
-    template <class T> void asc_copy_l12l0##side(T* dst, const T* src, NPUSIM_FRACTALS_SHAPE) { load_cbuf_to_c##side(dst, src, NPUSIM_FRACTALS_VALUES, 0, false, inc); } \
-    template <class T> void asc_copy_l12l0##side(T* dst, const T* src, NPUSIM_WINDOW_SHAPE) { img2colv2_cbuf_to_c##side(dst, src, NPUSIM_WINDOW_VALUES); } \
-    NPUSIM_THEN_SYNC(asc_copy_gm2l0##side, 6) \
-    NPUSIM_THEN_SYNC(asc_copy_l12l0##side, 6) \
-    NPUSIM_THEN_SYNC(asc_copy_l12l0##side, 17) \
+#define NPUSIM_LOADS(side)                                                     \
+    template <class T>                                                         \
+    void asc_copy_gm2l0##side(T* dst, const T* src, NPUSIM_FRACTALS_SHAPE)     \
+    {                                                                          \
+        load_gm_to_c##side(dst, src, NPUSIM_FRACTALS_VALUES, 0, inc);          \
+    }                                                                          \
+    template <class T>                                                         \
+    void asc_copy_l12l0##side(T* dst, const T* src, NPUSIM_FRACTALS_SHAPE)     \
+    {                                                                          \
+        load_cbuf_to_c##side(dst, src, NPUSIM_FRACTALS_VALUES, 0, false, inc); \
+    }                                                                          \
+    template <class T>                                                         \
+    void asc_copy_l12l0##side(T* dst, const T* src, NPUSIM_WINDOW_SHAPE)       \
+    {                                                                          \
+        img2colv2_cbuf_to_c##side(dst, src, NPUSIM_WINDOW_VALUES);             \
+    }                                                                          \
+    NPUSIM_THEN_SYNC(asc_copy_gm2l0##side, 6)                                  \
+    NPUSIM_THEN_SYNC(asc_copy_l12l0##side, 6)                                  \
+    NPUSIM_THEN_SYNC(asc_copy_l12l0##side, 17)                                 \
     NPUSIM_WITH_SYNC(asc_copy_l12l0##side##_trans, load_cbuf_to_c##side##_transpose, 8)
 NPUSIM_LOADS(a)
 NPUSIM_LOADS(b)
@@ -71,8 +100,12 @@ inline void asc_set_l13d_padding(half config) { set_padding(npusim::BitsOf(confi
 inline void asc_set_l13d_padding(int16_t config) { set_padding(npusim::BitsOf(config)); }
 inline void asc_set_l13d_padding(uint16_t config) { set_padding(config); }
 
-#define NPUSIM_FILL(name, intrinsic, V) \
-    template <class D> void name(D* dst, V value, const asc_fill_value_config& config) { intrinsic(dst, config.config, value); }
+#define NPUSIM_FILL(name, intrinsic, V)                             \
+    template <class D>                                              \
+    void name(D* dst, V value, const asc_fill_value_config& config) \
+    {                                                               \
+        intrinsic(dst, config.config, value);                       \
+    }
 #define NPUSIM_FILLS(name, intrinsic)               \
     NPUSIM_FILL(name, intrinsic, half)              \
     NPUSIM_FILL(name, intrinsic, uint32_t)          \
@@ -86,21 +119,37 @@ NPUSIM_FILLS(asc_fill_l1, create_cbuf_matrix)
 
 // The forms with a `size` pass its blocks of 32 B as the length, although the instructions count 64 B and 128 B.
 template <class S>
-void asc_copy_l12bt(uint64_t dst, S* src, uint16_t conv_control, NPUSIM_ROWS_SHAPE) { copy_cbuf_to_bt(dst, src, conv_control, NPUSIM_ROWS_VALUES); }
+void asc_copy_l12bt(uint64_t dst, S* src, uint16_t conv_control, NPUSIM_ROWS_SHAPE)
+{
+    copy_cbuf_to_bt(dst, src, conv_control, NPUSIM_ROWS_VALUES);
+}
 
 template <class S>
-void asc_copy_l12bt(uint64_t dst, S* src, uint32_t size) { copy_cbuf_to_bt(dst, src, 0, 1, npusim::BlocksOf(size, false), 0, 0); }
+void asc_copy_l12bt(uint64_t dst, S* src, uint32_t size)
+{
+    copy_cbuf_to_bt(dst, src, 0, 1, npusim::BlocksOf(size, false), 0, 0);
+}
 NPUSIM_THEN_SYNC(asc_copy_l12bt, 3)
 
 template <class = void>
-void asc_copy_l12fb(void* dst, const void* src, NPUSIM_ROWS_SHAPE) { copy_cbuf_to_fbuf(dst, src, NPUSIM_ROWS_VALUES); }
+void asc_copy_l12fb(void* dst, const void* src, NPUSIM_ROWS_SHAPE)
+{
+    copy_cbuf_to_fbuf(dst, src, NPUSIM_ROWS_VALUES);
+}
 
 template <class = void>
-void asc_copy_l12fb(void* dst, const void* src, uint32_t size) { copy_cbuf_to_fbuf(dst, src, 1, npusim::BlocksOf(size, false), 0, 0); }
+void asc_copy_l12fb(void* dst, const void* src, uint32_t size)
+{
+    copy_cbuf_to_fbuf(dst, src, 1, npusim::BlocksOf(size, false), 0, 0);
+}
 NPUSIM_THEN_SYNC(asc_copy_l12fb, 3)
 
-#define NPUSIM_COPY_PRODUCT(name, intrinsic) \
-    template <class D, class S> void name(D* dst, S* src, NPUSIM_PRODUCT_SHAPE) { intrinsic(dst, src, 0, NPUSIM_PRODUCT_VALUES); } \
+#define NPUSIM_COPY_PRODUCT(name, intrinsic)           \
+    template <class D, class S>                        \
+    void name(D* dst, S* src, NPUSIM_PRODUCT_SHAPE)    \
+    {                                                  \
+        intrinsic(dst, src, 0, NPUSIM_PRODUCT_VALUES); \
+    }                                                  \
     NPUSIM_THEN_SYNC(name, 11)
 NPUSIM_COPY_PRODUCT(asc_copy_l0c2gm, copy_matrix_cc_to_gm)
 NPUSIM_COPY_PRODUCT(asc_copy_l0c2l1, copy_matrix_cc_to_cbuf)

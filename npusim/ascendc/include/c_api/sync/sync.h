@@ -28,8 +28,11 @@ inline void asc_sync_mte2(int id) { npusim::AwaitCopies(PIPE_MTE2, PIPE_MTE3, id
 inline void asc_sync_mte3(int id) { npusim::AwaitCopies(PIPE_MTE3, PIPE_MTE2, id); }
 
 // On the 910B a wait holds the whole core, whichever pipe it names.
-#define NPUSIM_MEETING(scope, mode)                                                 \
-    inline void asc_sync_##scope##_arrive(pipe_t pipe, int64_t flag_id) { npusim::Call("sync.cross_core_set_flag", flag_id, mode, pipe); } \
+#define NPUSIM_MEETING(scope, mode)                                     \
+    inline void asc_sync_##scope##_arrive(pipe_t pipe, int64_t flag_id) \
+    {                                                                   \
+        npusim::Call("sync.cross_core_set_flag", flag_id, mode, pipe);  \
+    }                                                                   \
     inline void asc_sync_##scope##_wait(pipe_t, int64_t flag_id) { wait_flag_dev(flag_id); }
 NPUSIM_MEETING(inter, 0)
 NPUSIM_MEETING(subblock, 1)

@@ -78,26 +78,27 @@ inline void asc_set_deq_scale(float scale, int16_t offset, bool sign_mode)
     npusim::Call("casts.set_deq_word", scale, offset, sign_mode);
 }
 
-inline void asc_set_deq_scale(uint64_t* tmp, const float* scale_arr, const int16_t* offset_arr, const bool* sign_mode_arr)
+inline void asc_set_deq_scale(uint64_t* tmp, const float* scale_arr, const int16_t* offset_arr,
+                              const bool* sign_mode_arr)
 {
     npusim::Vector("ascendc.vector_intrinsics.set_deq_words", npusim::InUb(tmp), npusim::List{scale_arr, ASC_VDEQ_SIZE},
                    npusim::List{offset_arr, ASC_VDEQ_SIZE}, npusim::List{sign_mode_arr, ASC_VDEQ_SIZE});
 }
 
-#define NPUSIM_BINARY_COUNT(name)                                                                             \
-    template <class D, class S>                                                                               \
-    void name(D* dst, const S* src0, const S* src1, uint32_t count)                                           \
-    {                                                                                                         \
-        npusim::Counting counting(count);                                                                     \
-        name(dst, src0, src1, 1, 1, 1, 1, npusim::kDense<D, S>, npusim::kDense<S, D>, npusim::kDense<S, D>);  \
-    }                                                                                                         \
+#define NPUSIM_BINARY_COUNT(name)                                                                            \
+    template <class D, class S>                                                                              \
+    void name(D* dst, const S* src0, const S* src1, uint32_t count)                                          \
+    {                                                                                                        \
+        npusim::Counting counting(count);                                                                    \
+        name(dst, src0, src1, 1, 1, 1, 1, npusim::kDense<D, S>, npusim::kDense<S, D>, npusim::kDense<S, D>); \
+    }                                                                                                        \
     NPUSIM_THEN_SYNC(name, 4)
-#define NPUSIM_BINARY(name, intrinsic)                                    \
-    template <class D, class S>                                           \
-    void name(D* dst, const S* src0, const S* src1, NPUSIM_BINARY_SHAPE)  \
-    {                                                                     \
-        intrinsic(dst, src0, src1, NPUSIM_BINARY_VALUES);                 \
-    }                                                                     \
+#define NPUSIM_BINARY(name, intrinsic)                                   \
+    template <class D, class S>                                          \
+    void name(D* dst, const S* src0, const S* src1, NPUSIM_BINARY_SHAPE) \
+    {                                                                    \
+        intrinsic(dst, src0, src1, NPUSIM_BINARY_VALUES);                \
+    }                                                                    \
     NPUSIM_BINARY_COUNT(name)
 NPUSIM_BINARY(asc_add, vadd)
 NPUSIM_BINARY(asc_and, vand)
@@ -200,31 +201,31 @@ NPUSIM_COMPARE(ne)
 NPUSIM_SAME_AS(asc_get_cmp_mask, get_cmpmask)
 NPUSIM_SAME_AS(asc_set_cmp_mask, set_cmpmask)
 
-#define NPUSIM_REDUCE(name, intrinsic, ...)                             \
-    template <class T>                                                  \
-    void name(T* dst, const T* src, NPUSIM_REDUCING_SHAPE)              \
-    {                                                                   \
-        intrinsic(dst, src, NPUSIM_REDUCING_VALUES, ##__VA_ARGS__);     \
-    }                                                                   \
-    template <class T>                                                  \
-    void name(T* dst, const T* src, uint32_t count)                     \
-    {                                                                   \
-        npusim::Counting counting(count);                               \
-        name(dst, src, 1, 1, 1, 8);                                     \
-    }                                                                   \
+#define NPUSIM_REDUCE(name, intrinsic, ...)                         \
+    template <class T>                                              \
+    void name(T* dst, const T* src, NPUSIM_REDUCING_SHAPE)          \
+    {                                                               \
+        intrinsic(dst, src, NPUSIM_REDUCING_VALUES, ##__VA_ARGS__); \
+    }                                                               \
+    template <class T>                                              \
+    void name(T* dst, const T* src, uint32_t count)                 \
+    {                                                               \
+        npusim::Counting counting(count);                           \
+        name(dst, src, 1, 1, 1, 8);                                 \
+    }                                                               \
     NPUSIM_THEN_SYNC(name, 3)
-#define NPUSIM_EXTREME(which)                                                        \
-    NPUSIM_REDUCE(asc_datablock_reduce_##which, vcg##which)                          \
-    NPUSIM_REDUCE(asc_repeat_reduce_##which##_index_value, vc##which, INDEX_VALUE)   \
-    NPUSIM_REDUCE(asc_repeat_reduce_##which##_only_index, vc##which, ONLY_INDEX)     \
-    NPUSIM_REDUCE(asc_repeat_reduce_##which##_only_value, vc##which, ONLY_VALUE)     \
-    NPUSIM_REDUCE(asc_repeat_reduce_##which##_value_index, vc##which, VALUE_INDEX)   \
-    template <class T>                                                               \
-    void asc_get_reduce_##which##_cnt(T& val, uint32_t& index)                       \
-    {                                                                                \
-        const uint64_t both = get_max_min_cnt();                                     \
-        __builtin_memcpy(&val, &both, sizeof(T));                                    \
-        index = both >> 32;                                                          \
+#define NPUSIM_EXTREME(which)                                                      \
+    NPUSIM_REDUCE(asc_datablock_reduce_##which, vcg##which)                        \
+    NPUSIM_REDUCE(asc_repeat_reduce_##which##_index_value, vc##which, INDEX_VALUE) \
+    NPUSIM_REDUCE(asc_repeat_reduce_##which##_only_index, vc##which, ONLY_INDEX)   \
+    NPUSIM_REDUCE(asc_repeat_reduce_##which##_only_value, vc##which, ONLY_VALUE)   \
+    NPUSIM_REDUCE(asc_repeat_reduce_##which##_value_index, vc##which, VALUE_INDEX) \
+    template <class T>                                                             \
+    void asc_get_reduce_##which##_cnt(T& val, uint32_t& index)                     \
+    {                                                                              \
+        const uint64_t both = get_max_min_cnt();                                   \
+        __builtin_memcpy(&val, &both, sizeof(T));                                  \
+        index = both >> 32;                                                        \
     }
 NPUSIM_EXTREME(max)
 NPUSIM_EXTREME(min)
@@ -288,7 +289,8 @@ NPUSIM_THEN_SYNC(asc_reduce, 4)
 NPUSIM_SAME_AS(asc_get_rsvd_count, get_rsvd_cnt)
 
 template <class... A>
-void asc_squeeze(A&&...) NPUSIM_UNSUPPORTED("the vendor does not say what its strides mean; use vreducev2 or asc_reduce");
+void asc_squeeze(A&&...)
+    NPUSIM_UNSUPPORTED("the vendor does not say what its strides mean; use vreducev2 or asc_reduce");
 
 NPUSIM_WITH_SYNC(asc_bitsort, vbitsort, 4)
 NPUSIM_WITH_SYNC(asc_brcb, vbrcb, 5)

@@ -55,6 +55,6 @@ inline auto Temp(Local<uint8_t> buffer) { return If(buffer.GetLength() != 0, buf
     }
 
 // Those two with a last parameter calCount, and those two without, where it is null.
-#define NPUSIM_COUNTED(head, before, ...)                                                \
-    NPUSIM_LIBRARY(head, before, (, uint32_t calCount), __VA_ARGS__)                     \
+#define NPUSIM_COUNTED(head, before, ...)                            \
+    NPUSIM_LIBRARY(head, before, (, uint32_t calCount), __VA_ARGS__) \
     NPUSIM_LIBRARY(head, before, (), constexpr auto calCount = nullptr; __VA_ARGS__)

@@ -9,13 +9,15 @@ namespace npusim {
 template <class Tiling>
 auto NormTiling(const Tiling& tiling, uint32_t rows, uint32_t width, uint32_t pitch, float factor)
 {
-    return Tuple(rows, width, pitch, tiling.bsCurLength, factor, 4 * (tiling.firstTmpStartPos + tiling.numberOfTmpBuf * tiling.oneTmpSize));
+    return Tuple(rows, width, pitch, tiling.bsCurLength, factor,
+                 4 * (tiling.firstTmpStartPos + tiling.numberOfTmpBuf * tiling.oneTmpSize));
 }
 
 template <class Tiling>
 auto NormTiling(const Tiling& tiling)
 {
-    return NormTiling(tiling, tiling.bLength * tiling.sLength, tiling.originalHLength, tiling.hLength, tiling.lastDimValueBack);
+    return NormTiling(tiling, tiling.bLength * tiling.sLength, tiling.originalHLength, tiling.hLength,
+                      tiling.lastDimValueBack);
 }
 
 } // namespace npusim
@@ -38,7 +40,10 @@ struct NormalizeConfig {
     bool isNoGamma = false;
     bool isOnlyOutput = false;
 };
-constexpr NormalizeConfig GetNormalizeConfig(bool isNoBeta, bool isNoGamma) { return {ReducePattern::AR, -1, isNoBeta, isNoGamma}; }
+constexpr NormalizeConfig GetNormalizeConfig(bool isNoBeta, bool isNoGamma)
+{
+    return {ReducePattern::AR, -1, isNoBeta, isNoGamma};
+}
 constexpr NormalizeConfig NLCFG_NORM = GetNormalizeConfig(false, false), NLCFG_NOBETA = GetNormalizeConfig(true, false);
 constexpr NormalizeConfig NLCFG_NOGAMMA = GetNormalizeConfig(false, true), NLCFG_NOOPT = GetNormalizeConfig(true, true);
 

@@ -13,7 +13,9 @@ struct PadParams {
     int32_t padValue = 0;
 
     constexpr PadParams() = default;
-    constexpr PadParams(uint16_t left, uint16_t right, int32_t value) : leftPad(left), rightPad(right), padValue(value) {}
+    constexpr PadParams(uint16_t left, uint16_t right, int32_t value) : leftPad(left), rightPad(right), padValue(value)
+    {
+    }
 };
 
 struct UnPadParams {

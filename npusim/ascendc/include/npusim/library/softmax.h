@@ -6,15 +6,20 @@
 
 namespace npusim {
 
-// The Layout of npusim/lowering/library/softmax.py. The shape is the config's, or else the call's, or else the source's.
+// The Layout of npusim/lowering/library/softmax.py. The shape is the config's, or else the call's, or else the
+// source's.
 template <class T, class Info, class Tiling>
-auto SoftmaxLayout(Local<T> src, const Info& info, const Tiling& tiling, bool isBasic, bool isFractal, const AscendC::SoftmaxConfig& config = AscendC::SOFTMAX_DEFAULT_CFG, bool checksTiling = true)
+auto SoftmaxLayout(Local<T> src, const Info& info, const Tiling& tiling, bool isBasic, bool isFractal,
+                   const AscendC::SoftmaxConfig& config = AscendC::SOFTMAX_DEFAULT_CFG, bool checksTiling = true)
 {
     constexpr uint32_t block = 32 / sizeof(T);
-    const bool isGiven = info.srcM != 0 && info.srcK != 0, isFixed = config.oriSrcM != 0 && config.oriSrcK != 0 && !isFractal;
+    const bool isGiven = info.srcM != 0 && info.srcK != 0,
+               isFixed = config.oriSrcM != 0 && config.oriSrcK != 0 && !isFractal;
     const uint32_t original[] = {isFixed ? config.oriSrcM : info.oriSrcM, isFixed ? config.oriSrcK : info.oriSrcK};
-    const uint32_t padded[] = {isFixed ? config.oriSrcM : info.srcM, isGiven ? info.srcK : (original[1] + block - 1) / block * block};
-    const auto shape = isGiven || isFixed ? AscendC::ShapeInfo(2, padded, 2, original, AscendC::DataFormat::ND) : src.GetShapeInfo();
+    const uint32_t padded[] = {isFixed ? config.oriSrcM : info.srcM,
+                               isGiven ? info.srcK : (original[1] + block - 1) / block * block};
+    const auto shape =
+        isGiven || isFixed ? AscendC::ShapeInfo(2, padded, 2, original, AscendC::DataFormat::ND) : src.GetShapeInfo();
     return Tuple(shape, Tuple(tiling.srcM, tiling.srcK, tiling.splitM), isBasic && !isFixed, isFractal, checksTiling);
 }
 

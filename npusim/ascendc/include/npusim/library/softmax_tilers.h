@@ -13,7 +13,8 @@ struct SoftmaxConfig {
     uint32_t oriSrcK = 0;
     SoftmaxMode mode = SoftmaxMode::SOFTMAX_NORMAL;
 
-    constexpr SoftmaxConfig(bool checks, uint32_t rows = 0, uint32_t columns = 0, SoftmaxMode modeIn = SoftmaxMode::SOFTMAX_NORMAL)
+    constexpr SoftmaxConfig(bool checks, uint32_t rows = 0, uint32_t columns = 0,
+                            SoftmaxMode modeIn = SoftmaxMode::SOFTMAX_NORMAL)
         : isCheckTiling(checks), oriSrcM(rows), oriSrcK(columns), mode(modeIn)
     {
     }
@@ -38,9 +39,13 @@ struct SoftMaxParams {
 };
 
 // `localWorkSpaceSize` counts float32.
-constexpr SoftMaxTiling SoftMaxFlashV2TilingFuncImpl(uint32_t srcM, uint32_t srcK, uint32_t dataTypeSize1, uint32_t dataTypeSize2, uint32_t localWorkSpaceSize, bool = false, bool isBasicBlock = false, bool isDataFormatNZ = false, bool isFlashOutputBrc = false)
+constexpr SoftMaxTiling SoftMaxFlashV2TilingFuncImpl(uint32_t srcM, uint32_t srcK, uint32_t dataTypeSize1,
+                                                     uint32_t dataTypeSize2, uint32_t localWorkSpaceSize, bool = false,
+                                                     bool isBasicBlock = false, bool isDataFormatNZ = false,
+                                                     bool isFlashOutputBrc = false)
 {
-    const bool isHalf = dataTypeSize1 == 2, isBasic = isBasicBlock && !isDataFormatNZ && srcK % 64 == 0 && srcM % 8 == 0;
+    const bool isHalf = dataTypeSize1 == 2,
+               isBasic = isBasicBlock && !isDataFormatNZ && srcK % 64 == 0 && srcM % 8 == 0;
     const uint32_t block = 32 / dataTypeSize2, group = isFlashOutputBrc && isHalf ? 16 : 8;
     const uint32_t row = isDataFormatNZ ? 48 + srcK : block + 64 + (isHalf ? srcK + (isBasic ? 0 : block) : 0);
     uint32_t step = localWorkSpaceSize / row < srcM ? localWorkSpaceSize / row : srcM;
@@ -54,12 +59,18 @@ constexpr SoftMaxTiling SoftMaxFlashV2TilingFuncImpl(uint32_t srcM, uint32_t src
     }
     step -= step < srcM && step > group ? step % group : 0;
     const uint32_t turns = step == 0 ? 0 : srcM / step, tail = step == 0 ? 0 : srcM % step;
-    return {srcM, srcK, srcM * srcK, srcM, block, srcM * block, step, srcK, step * srcK, step, block, step * block, turns, tail, tail * srcK, tail * block};
+    return {srcM,        srcK, srcM * srcK, srcM,         block, srcM * block, step,        srcK,
+            step * srcK, step, block,       step * block, turns, tail,         tail * srcK, tail * block};
 }
 
-constexpr SoftMaxTiling SoftMaxFlashV2TilingFunc(const SoftMaxShapeInfo& shapeInfo, uint32_t dataTypeSize1, uint32_t dataTypeSize2, uint32_t localWorkSpaceSize, bool isUpdate = false, bool isBasicBlock = false, bool isDataFormatNZ = false, bool isFlashOutputBrc = false)
+constexpr SoftMaxTiling SoftMaxFlashV2TilingFunc(const SoftMaxShapeInfo& shapeInfo, uint32_t dataTypeSize1,
+                                                 uint32_t dataTypeSize2, uint32_t localWorkSpaceSize,
+                                                 bool isUpdate = false, bool isBasicBlock = false,
+                                                 bool isDataFormatNZ = false, bool isFlashOutputBrc = false)
 {
-    return SoftMaxFlashV2TilingFuncImpl(shapeInfo.srcM, shapeInfo.srcK, dataTypeSize1, dataTypeSize2, localWorkSpaceSize / 4, isUpdate, isBasicBlock, isDataFormatNZ, isFlashOutputBrc);
+    return SoftMaxFlashV2TilingFuncImpl(shapeInfo.srcM, shapeInfo.srcK, dataTypeSize1, dataTypeSize2,
+                                        localWorkSpaceSize / 4, isUpdate, isBasicBlock, isDataFormatNZ,
+                                        isFlashOutputBrc);
 }
 
 } // namespace AscendC

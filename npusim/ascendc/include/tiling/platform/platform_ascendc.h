@@ -14,7 +14,17 @@ namespace platform_ascendc {
 enum class CoreMemType { L0_A, L0_B, L0_C, L1, L2, UB, HBM, FB, BT, RESERVED };
 enum class ReservedSize { RESERVED_SIZE_8K, RESERVED_SIZE_16K, RESERVED_SIZE_32K };
 enum class SocVersion {
-    ASCEND910, ASCEND910B, ASCEND310P, ASCEND310B, ASCEND950, ASCEND910_55, ASCEND910_95 = ASCEND950, ASCEND910_93 = 11, KIRINX90 = 19, KIRIN9030, RESERVED_VERSION = 99999
+    ASCEND910,
+    ASCEND910B,
+    ASCEND310P,
+    ASCEND310B,
+    ASCEND950,
+    ASCEND910_55,
+    ASCEND910_95 = ASCEND950,
+    ASCEND910_93 = 11,
+    KIRINX90 = 19,
+    KIRIN9030,
+    RESERVED_VERSION = 99999
 };
 
 class PlatformAscendC {
@@ -31,7 +41,8 @@ public:
     uint32_t GetResCubeGroupWorkSpaceSize() const { return 1 << 20; }
     uint32_t GetResGroupBarrierWorkSpaceSize() const { return 1 << 20; }
     void ReserveLocalMemory(ReservedSize size) { reserved_ = 8192U << static_cast<int>(size); }
-    uint32_t GetVecRegLen() const __attribute__((unavailable("npusim does not support it: the 910B has no vector registers")));
+    uint32_t GetVecRegLen() const
+        __attribute__((unavailable("npusim does not support it: the 910B has no vector registers")));
 
     uint32_t CalcTschNumBlocks(uint32_t sliceNum, uint32_t aicCoreNum, uint32_t aivCoreNum) const
     {
@@ -44,7 +55,8 @@ public:
 
     void GetCoreMemSize(const CoreMemType& memType, uint64_t& size) const
     {
-        size = npusim::HostValue<uint64_t>("host.platform.usable", Name(memType)) - (memType == CoreMemType::UB ? reserved_ : 0);
+        size = npusim::HostValue<uint64_t>("host.platform.usable", Name(memType)) -
+               (memType == CoreMemType::UB ? reserved_ : 0);
     }
     void GetCoreMemBw(const CoreMemType& memType, uint64_t& bwSize) const
     {
@@ -53,7 +65,10 @@ public:
 
 private:
     template <class T>
-    static T Figure(const char* name) { return npusim::HostValue<T>("host.platform.figure", name); }
+    static T Figure(const char* name)
+    {
+        return npusim::HostValue<T>("host.platform.figure", name);
+    }
 
     static const char* Name(CoreMemType memory)
     {
