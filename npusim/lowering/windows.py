@@ -21,7 +21,6 @@ from npusim.lowering.tensors import Tensor, places
 RANGES = {
     **dict.fromkeys(("l1_h", "l1_w", "m_start_pt"), (0, 32767)),
     **dict.fromkeys(("stride_w", "stride_h"), (1, 63)),
-    **dict.fromkeys(("dilation_filter_w", "dilation_filter_h"), (1, 255)),
 }
 SPARE_CHANNELS = {4: (0, 8, 16, 32), 8: (0, 4, 8, 16), 16: (0, 4, 8), 32: (0, 4)}  # past whole blocks, by type's bits
 LEAST_BOUNDARY = 1024

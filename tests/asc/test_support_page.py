@@ -25,7 +25,7 @@ def listed(names):
 def page():
     limits = catalogue().limits
     subjects = {key: listed(names.split()) for key, names in GAPS.items()}
-    subjects |= {key: limit["what"] for key, limit in limits.items() if "what" in limit and "language" not in limit}
+    subjects |= {key: limit["what"] for key, limit in limits.items() if set(limit) == {"what", "reason", "fix"}}
     rows = [f"| {what} | {limits[key]['reason']} | {limits[key]['fix']} |\n" for key, what in subjects.items()]
     table = fill("".join(rows) + "\n", {}, "pyasc")
     return f"{INTRODUCTION}{table}\nFrom Ascend C, npusim adds {listed(sorted(ADDITIONS))}.\n"
