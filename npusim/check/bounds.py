@@ -8,10 +8,12 @@ import numpy as np
 from npusim.check import naming
 from npusim.check.faults import Fault, Phrase, fault, mention, phrase
 from npusim.isa import records
-from npusim.isa.machine import BITS, BLOCK
+from npusim.isa.machine import BITS, BLOCK, Space
 from npusim.isa.records import OPERANDS, Function, Op
 from npusim.isa.stream import Buffer, Stream, View
 from npusim.isa.traits import IS_MOVE
+
+CUBE_MEMORIES = Space.L1, Space.L0A, Space.L0B, Space.L0C, Space.BT
 
 
 class Operand:
@@ -103,10 +105,15 @@ def local_overrun(operand: Operand, others: Iterable[Buffer], capacity: int) -> 
         mention(b.site_id, "places-between", buffer=b, space=b.space, start=b.start, end=b.end) for b in reached[:1]
     ]
     whole_tile, could_grow = IS_MOVE[op] or op == Op.MMAD, start >= buffer.start and end - buffer.start <= capacity
+    # The size of a tensor that the author places means nothing to the card, and the cube unit writes whole fractals.
+    by_hand = buffer.generation < 0 and buffer.space in CUBE_MEMORIES
+    harmless = by_hand and not reached and buffer.start <= start < buffer.end and end <= capacity
     return fault(
         "capacity.operand" if end - start > capacity and whole_tile else "local-overrun.operand",
         *mentions,
-        variety=buffer.name,
+        variety=(buffer.name, harmless),
+        severity="warning" if harmless else "error",
+        harmless=harmless,
         write=operand.write,
         length=end - start,
         tensor=operand.view,

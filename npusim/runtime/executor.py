@@ -243,7 +243,8 @@ class Executor:
             outside = operand.start < 0 or operand.end > capacity
             if outside or operand.start < buffer.start or operand.end > buffer.end:
                 found = bounds.local_overrun(operand, self._reservations.of(record["core"], buffer.space), capacity)
-                self._report(record, found, Effect.FATAL if outside else Effect.MISBEHAVES)
+                effect = Effect.MISBEHAVES if found.severity == "error" else Effect.NONE
+                self._report(record, found, Effect.FATAL if outside else effect)
         machine.excused = machine.next
         if stray is not None:
             with self.memories.window(stray.buffer.memory, stray.start, stray.end, stray.buffer):

@@ -1,9 +1,9 @@
-"""The layout of an Mmad's factors, and stores from L0C that nothing orders."""
+"""The layout and size of the cube unit's tiles, and stores from L0C that nothing orders."""
 
 import numpy as np
 import pytest
 from cube_steps import cube, fill_l1, operands, to_l0a, to_l0b, to_l1
-from twins import ALL, FIXED, POS, assert_twins, f16, f32, gm, noise, zeros
+from twins import ALL, FIXED, POS, assert_twins, f16, f32, findings, gm, noise, zeros
 
 from npusim import asc
 
@@ -85,3 +85,32 @@ def test_two_copies_from_l0c_to_the_same_bytes_need_a_barrier():
         asc.data_copy(gm(z), total[256:], asc.DataCopyCO12DstParams(16, 16, 32, 16))  # fault
 
     assert_twins(k, "race", noise(256, np.float16), noise(512, np.float16), zeros(256))
+
+
+@pytest.mark.parametrize(("neighbour", "severities"), [("none", ["warning"]), ("before", ["error"])])
+def test_a_hand_placed_tile_that_is_too_small_fails_only_if_it_reaches_another(neighbour, severities):
+    @cube
+    def k(a, b, z, neighbour: CONST[str]):
+        left, right = operands(gm(a), gm(b), 16, 16, 32)
+        total = asc.LocalTensor(f32, POS.CO1, 0, 16 * 20)
+        if neighbour == "before":
+            asc.LocalTensor(f32, POS.CO1, 1536, 128)
+        asc.mmad(total, left, right, asc.MmadParams(16, 20, 16))
+        asc.pipe_barrier(ALL)
+        asc.fixpipe(gm(z), total, asc.FixpipeParamsV220(16, 16, 16, 16))
+
+    found = findings(k, noise(256, np.float16), noise(512, np.float16), zeros(256), neighbour)
+    assert [(f.kind, f.severity) for f in found] == [("local-overrun", severity) for severity in severities]
+
+
+def test_a_tile_that_is_placed_on_the_excess_later_turns_the_warning_into_an_error():
+    @cube
+    def k(a):
+        tile, left = asc.LocalTensor(f16, POS.A1, 0, 256), asc.LocalTensor(f16, POS.A2, 0, 512)
+        asc.data_copy(tile, gm(a), 512)
+        asc.pipe_barrier(ALL)
+        asc.data_copy(asc.LocalTensor(f16, POS.A1, 512, 256), gm(a), 256)
+        asc.pipe_barrier(ALL)
+        asc.load_data(left, tile, asc.LoadData2DParams(0, 2, 1))
+
+    assert [f.severity for f in findings(k, noise(512, np.float16)) if "load_data" in f.source] == ["error"]
