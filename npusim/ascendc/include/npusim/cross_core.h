@@ -5,6 +5,8 @@
 
 namespace AscendC {
 
+inline void SetSyncBaseAddr(uint64_t config) { set_ffts_base_addr(config); }
+
 template <uint8_t modeId, pipe_t pipe>
 void CrossCoreSetFlag(uint16_t flagId)
 {
