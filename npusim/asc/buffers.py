@@ -186,7 +186,7 @@ class TPipe(_Owner):
         self._owner, core.objects[TPipe] = buffers.init_pipe(core, self._owner), self
 
     def destroy(self) -> None:
-        """Give up all buffers, and wait for all pipes."""
+        """Free every event id, and wait for all pipes. Its tensors stay good until the next TPipe or `init`."""
         buffers.destroy_pipe(here(), self._owner)
 
 

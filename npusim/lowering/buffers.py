@@ -15,6 +15,7 @@ from npusim.lowering.state import Buf, Layout, Pool, Queue, Slot
 from npusim.lowering.tensors import SPACES, T, Tensor, bytes_of, tensor_of
 
 MOST_BUFFERS, MOST_IN_POOL = 64, 16  # of a TPipe, and of a TBufPool
+ALL_FB_REGIONS = 7 * 1024  # a buffer may span the four, though the instructions reach only the first
 POOL_SPACES = (Space.UB, Space.L1)
 MATRIX_FLAGS = [(Pipe.M, Pipe.MTE1, number) for number in range(3)]  # a TPipe sets them for the vendor's Matmul
 
@@ -73,6 +74,9 @@ def open_pipe(core: Core) -> Layout:
     if core.layout is not None:
         core.fault("queue.second-pipe", mention(core.layout.site, "makes-the-first"))
         close_pipe(core, core.layout)
+    if core.pipe_destroyed:
+        core.pipe_destroyed = False
+        core.reset_buffers()
     layout = core.layout = Layout(core.site, 0)
     core.at_exit.append(lambda: close_pipe(core, layout))
     _start(core, layout)
@@ -126,10 +130,9 @@ def reset_pipe(core: Core, layout: Layout) -> None:
 
 
 def destroy_pipe(core: Core, layout: Layout, barrier: bool = True) -> None:
-    """Give up the buffers too, so that a later use of them is found."""
-    _close_queues(core, layout)
-    core.reset_buffers()
+    """Its tensors stay good until another TPipe lays out the same memory: CATLASS keeps them, to have all the ids."""
     close_pipe(core, layout, barrier)
+    core.pipe_destroyed = True
 
 
 def close_pipe(core: Core, layout: Layout, barrier: bool = True) -> None:
@@ -259,8 +262,10 @@ def _count(core: Core, owner: Layout | Pool) -> None:
 
 def _take(core: Core, owner: Layout | Pool, position: TPosition, length: int, label: str, queued: bool) -> Buffer:
     _count(core, owner)
-    start = _advance(core, owner, position, length)
-    return core.reserve(local_space(core, position), start, start + length, position, label, queued=queued, piped=True)
+    start, space = _advance(core, owner, position, length), local_space(core, position)
+    if space is Space.FB and start < core.chip.memory["FB"] < start + length <= ALL_FB_REGIONS:
+        length = core.chip.memory["FB"] - start
+    return core.reserve(space, start, start + length, position, label, queued=queued, piped=True)
 
 
 def _require_room(core: Core, pool: Pool) -> None:

@@ -85,7 +85,7 @@ class Core(Issuer):
         """What the last GatherMask and the last merge counted. No instruction depends on them."""
         self.tags: dict[Buffer, int] = {}
         self.system_workspace: Tensor | None = None
-        self.uses_cache = self.had_turn = False
+        self.uses_cache = self.had_turn = self.pipe_destroyed = False
         self.round = 0
         """Of the cores' turns, as its UB workspace should have it; 0 before it is known."""
         self.at_exit: list[Callable[[], None]] = []
