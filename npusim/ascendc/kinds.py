@@ -16,7 +16,7 @@ from npusim.runtime.launch import Grid
 TASK_TYPES = [(0, 1, False), (1, 0, False), (0, 1, True), (1, 0, True), (1, 1, True), (1, 2, True)]
 KEYED = 100  # added to the type that a kernel states for its tiling key
 MIXES = {(0, 1), (1, 0), (1, 1), (1, 2)}
-MARKS = re.compile(rb"_ZN6npusim(?:\d+Uses(Vector|Cube)Unit|8TaskTypeILi(\d+)E)")
+MARKS = re.compile(rb"_ZN6npusim(?:\d+Uses(Vector|Cube)Unit|8TaskTypeILi(\d+)E)|_ZN7AscendC\d+Data(Copy)(?:Pad)?I")
 SYMBOL = np.dtype([("name", "<u4"), ("info", "u1"), ("rest", "V3"), ("value", "<i8"), ("size", "<i8")])
 RELOCATION = np.dtype([("place", "<i8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
 FUNCTION = 2  # a symbol's type
@@ -35,7 +35,10 @@ def grid_of(entries: Mapping[bool, Entry], blocks: int, auto_sync: bool) -> Grid
         stated = sorted(int(mark) for found in marks.values() for mark in found if mark.isdigit())
         stated = [mark - KEYED for mark in stated if mark >= KEYED] or stated
         cubes = int(b"Cube" in marks.get(True, ()))
-        vectors = (1 + cubes) * (b"Vector" in marks.get(False, ()) or not cubes)
+        # Either kind of core copies. Where the vector cores' code has none of the cube's calls, the copies are theirs.
+        on_vectors = marks.get(False, set())
+        works = b"Vector" in on_vectors or (b"Copy" in on_vectors and b"Cube" not in on_vectors)
+        vectors = (1 + cubes) * (works or not cubes)
         if stated and stated[-1] >= len(TASK_TYPES):
             raise InputError(f"{entry.name} asks for a kernel type that the 910B does not have")
         cubes, vectors, hardware_sync = TASK_TYPES[stated[0]] if stated else (cubes, vectors, True)
@@ -74,4 +77,4 @@ def _call_graph(path: Path) -> tuple[dict[int, list[int]], dict[int, bytes]]:
     for caller, callee in zip(starts[callers[inside]].tolist(), starts[called[inside]].tolist(), strict=True):
         callees[caller].append(callee)
     found = ((start, MARKS.match(names, name)) for start, name in functions[["value", "name"]].tolist())
-    return callees, {start: mark[1] or mark[2] for start, mark in found if mark}
+    return callees, {start: mark[mark.lastindex or 0] for start, mark in found if mark}
