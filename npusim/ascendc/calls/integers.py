@@ -17,7 +17,8 @@ OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": oper
 def overflowed(core: CppCore, sign: int, left: int, right: int, bits: int) -> None:
     """Signed arithmetic has left its type, or a divisor is 0."""
     if chr(sign) == "/" and not right:
-        core.fatal("undefined.division")
+        core.error("undefined.division")  # the launch runs on, since kernels often leave such a result unused
+        return
     exact, dtype = OPERATIONS[chr(sign)](left, right), DataType(f"int{min(bits, 64)}")
     fields = {"left": left, "sign": chr(sign), "right": right, "exact": exact, "result": wrapped(exact, dtype)}
     (core.fatal if chr(sign) == "/" else core.fault)("integer-width.overflow", dtype=dtype, **fields)

@@ -23,9 +23,28 @@ struct sigaction earlier[NSIG];
 thread_local int crashSignal;
 thread_local uint64_t crashAddress;
 
+// A division by zero has been reported already, and only x86 traps on it. Go on with the results of Arm's.
+bool SkippedDivision([[maybe_unused]] mcontext_t& registers)
+{
+#if defined(__x86_64__)
+    const auto* code = reinterpret_cast<const uint8_t*>(registers.gregs[REG_RIP]);
+    while (*code == 0x66 || *code >> 4 == 4) { // prefixes
+        ++code;
+    }
+    const int mode = code[1] >> 6, indexed = mode != 3 && (code[1] & 7) == 4, base = code[1 + indexed] & 7;
+    const int displacement = mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0;
+    registers.gregs[REG_RIP] = reinterpret_cast<greg_t>(code + 2 + indexed + displacement);
+    registers.gregs[REG_RDX] = registers.gregs[REG_RAX];
+    registers.gregs[REG_RAX] = 0;
+    return true;
+#else
+    return false;
+#endif
+}
+
 void OnSignal(int number, siginfo_t* info, void* interrupted)
 {
-    const mcontext_t& registers = static_cast<ucontext_t*>(interrupted)->uc_mcontext;
+    mcontext_t& registers = static_cast<ucontext_t*>(interrupted)->uc_mcontext;
 #if defined(__x86_64__)
     const auto counter = static_cast<uint64_t>(registers.gregs[REG_RIP]);
     const auto stack = static_cast<uint64_t>(registers.gregs[REG_RSP]);
@@ -40,6 +59,9 @@ void OnSignal(int number, siginfo_t* info, void* interrupted)
     if (context == nullptr || !context->native || !context->guarded) {
         sigaction(number, &earlier[number], nullptr);
         raise(number);
+        return;
+    }
+    if (number == SIGFPE && info->si_code == FPE_INTDIV && SkippedDivision(registers)) {
         return;
     }
     Chain& chain = context->exchange.chain;
