@@ -69,7 +69,7 @@ class SavedView(NamedTuple):
     dtype: str
     site: int
     extent: list[int] | None
-    by_pointer: bool = False
+    by_pointer: bool
 
 
 class SavedFault(NamedTuple):
