@@ -1,5 +1,6 @@
 """A core that runs compiled C++, and answers its calls."""
 
+import ctypes
 import struct
 from collections.abc import Hashable
 from typing import Any
@@ -18,6 +19,7 @@ from npusim.lowering.numbers import Word
 from npusim.lowering.tensors import Tensor
 
 OPERAND, PATCH = struct.Struct("<iq"), struct.Struct("<QQQ")
+CALLBACK = struct.Struct("<16Q")  # the words that a callback is given
 OPERAND_OFFSETS = [records.ANY.offsets[f"{name}_view"] for name in records.OPERANDS]
 ADDRESS = records.ANY.offsets["dst"] - records.ANY.offsets["dst_view"]
 IN_GM = ord("G"), ord("p")
@@ -55,6 +57,20 @@ class CppCore(Core):
     def end(self) -> None:
         """The kernel has returned."""
         self._ended = True
+
+    def call_back(self, function: int, *words: int) -> None:
+        """Run a function of the program's while this core waits for an answer. None of its calls is remembered."""
+        assert self._exchange is not None
+        operands, kept = self.operands, (self.site, self.history, self.operands.values)
+        self._exchange.states[:] = self._states = [0, 0]
+        self.history = 0
+        self.running.runtime.npusim_call_back(
+            ctypes.addressof(self._exchange), function, CALLBACK.pack(*[*words, *[0] * 16][:16])
+        )
+        self.site, self.history, operands.values = kept
+        stopped_by, self._stopped_by = self._stopped_by, None
+        if stopped_by:
+            raise stopped_by
 
     def forget_calls(self, reason: Hashable) -> None:
         """No call that is remembered so far counts for this core."""

@@ -33,6 +33,7 @@ _FUNCTIONS = {
     "run_core": (None, Server, c_uint32, c_void_p, c_void_p, c_char_p, c_size_t),
     "start_program": (c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_int, POINTER(c_char_p)),
     "last_words": (None, c_char_p, c_char_p, c_char_p),
+    "call_back": (None, c_void_p, c_void_p, c_char_p),
     "resume_program": (None, c_void_p),
     "is_accessible": (c_int, c_uint64, c_size_t, c_int),
     "remember": (None, c_void_p, c_int, c_uint64, c_char_p, c_size_t, c_char_p, c_size_t),

@@ -47,6 +47,9 @@ NZ2ND_RANGES = {
 @remembered
 def copy_count(core: Core, dst: Tensor, src: Tensor, count: int) -> None:
     """The whole blocks of `count` elements."""
+    if core.deputy and dst.space is L1:
+        core.deputy(copy_count, dst, src, count)
+        return
     if (pipe := route(core, dst, src, COPY_ROUTES, "data_copy")) is None:
         return
     unit = UNITS.get(dst.space, BLOCK)
@@ -62,6 +65,9 @@ def copy_count(core: Core, dst: Tensor, src: Tensor, count: int) -> None:
 @remembered
 def copy_blocks(core: Core, dst: Tensor, src: Tensor, params: DataCopyParams) -> None:
     """Rows of whole blocks, with gaps between them."""
+    if core.deputy and dst.space is L1:
+        core.deputy(copy_blocks, dst, src, params)
+        return
     if (pipe := route(core, dst, src, COPY_ROUTES, "data_copy")) is None:
         return
     (rows, blocks, src_gap, dst_gap), unit = params._read(core), UNITS.get(dst.space, BLOCK)
@@ -84,6 +90,9 @@ def copy_enhanced(core: Core, dst: Tensor, src: Tensor, params: DataCopyParams) 
 @remembered
 def copy_nd2nz(core: Core, dst: Tensor, src: Tensor, params: Nd2NzParams) -> None:
     """Matrices in GM, as columns of fractals."""
+    if core.deputy and dst.space is L1:
+        core.deputy(copy_nd2nz, dst, src, params)
+        return
     if (pipe := route(core, dst, src, {(GM, L1), (GM, UB)}, "nd2nz_copy")) is None:
         return
     matrices, rows, columns, src_matrix, src_pitch, c0_stride, n_stride, dst_matrix = params._read(core)

@@ -89,6 +89,8 @@ class Core(Issuer):
         self.round = 0
         """Of the cores' turns, as its UB workspace should have it; 0 before it is known."""
         self.at_exit: list[Callable[[], None]] = []
+        self.deputy: Callable[[Callable[..., None], Tensor, Tensor, Any], None] | None = None
+        """On a vector core that its cube core serves: has that one make a copy into L1."""
         self.library: dict[type, Any] = {}
         """The objects of the high-level library, one of each class. No single instruction depends on them."""
 

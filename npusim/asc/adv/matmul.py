@@ -11,9 +11,11 @@ from npusim.asc.buffers import TPipe
 from npusim.asc.python.core import here
 from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from npusim.lowering import tensors
+from npusim.lowering.core import Return
 from npusim.lowering.library.matmul import objects as lowered
+from npusim.lowering.library.matmul.batches import Batch
 from npusim.lowering.library.matmul.configs import CubeTiling, Form, Format, Kind, MatmulConfig
-from npusim.lowering.library.matmul.objects import Batch, MatrixOffset
+from npusim.lowering.library.matmul.objects import MatrixOffset
 
 
 def _global(tensor: tensors.Tensor) -> GlobalTensor:
@@ -22,8 +24,8 @@ def _global(tensor: tensors.Tensor) -> GlobalTensor:
     return result
 
 
-def _batch(counts: tuple[int, int], stride_a: int, stride_b: int) -> Batch:
-    return Batch((index(counts[0]), index(counts[1])), (index(stride_a), index(stride_b)))
+def _batch(counts: tuple[int, int], stride_a: int, stride_b: int, dense: bool) -> Batch:
+    return Batch((index(counts[0]), index(counts[1])), (index(stride_a), index(stride_b)), bool(dense))
 
 
 def _form(given: MatmulType) -> Form:
@@ -105,7 +107,7 @@ class Matmul:
 
     def set_batch_num(self, batch_a: int, batch_b: int) -> None:
         """For the form of `iterate_batch` that takes no counts."""
-        self._matmul.batches = index(batch_a), index(batch_b)
+        self._matmul.set_batch_num(batch_a, batch_b)
 
     def set_workspace(self, addr: GlobalTensor | GlobalAddress, size: int | None = None) -> None:
         """Where asynchronous calls leave their results."""
@@ -207,7 +209,7 @@ class Matmul:
         sync: bool = True,
         wait_iterate_batch: bool | None = None,
     ) -> None:
-        batch = _batch((batch_a, batch_b), matrix_stride_a, matrix_stride_b)
+        batch = _batch((batch_a, batch_b), matrix_stride_a, matrix_stride_b, en_sequential_write)
         self._here().iterate_batch(tensor, batch, bool(en_partial_sum), en_atomic or 0, sync, bool(wait_iterate_batch))
 
     def iterate_n_batch(
@@ -223,8 +225,8 @@ class Matmul:
         wait_iterate_batch: bool = False,
     ) -> None:
         """`batch_loop` batches, one after another, into the workspace."""
-        batch = _batch((batch_a, batch_b), matrix_stride_a, matrix_stride_b)
-        self._here().iterate_n_batch(batch_loop, batch, sync, wait_iterate_batch)
+        batch = _batch((batch_a, batch_b), matrix_stride_a, matrix_stride_b, en_sequential_write)
+        self._here().iterate_n_batch(batch_loop, batch, False, 0, sync, wait_iterate_batch)
 
     def get_batch_tensor_c(self, *args: Any, **kwargs: Any) -> Any:
         """`([tensor,] batch_a, batch_b, ...)`: the next batch of `iterate_n_batch`, copied to UB or where it lies."""
@@ -245,4 +247,5 @@ def register_matmul(pipe: TPipe, workspace: GlobalAddress, matmul: Matmul, tilin
     """In a mixed kernel, the cube core goes no further: it serves its vector cores until they have finished."""
     core = here()
     core.objects[Matmul] = matmul
-    lowered.register(core, workspace._tensor(), [(matmul._matmul, None if tiling is None else _words(tiling))])
+    if lowered.register(core, workspace._tensor(), [(matmul._matmul, None if tiling is None else _words(tiling))]):
+        raise Return

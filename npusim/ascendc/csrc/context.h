@@ -91,6 +91,7 @@ extern thread_local Context* current __attribute__((tls_model("initial-exec")));
 NPUSIM_EXPORT void npusim_catch_signals();
 Context& Current();
 void Enter(Context& context);
+void ReportIfCrashed(Context& context, int ending); // `ending` is what sigsetjmp has returned
 void Trace(const Context& context, Chain& chain, const void* frame);
 
 // calls.cpp

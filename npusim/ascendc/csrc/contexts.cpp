@@ -114,11 +114,8 @@ __attribute__((noinline)) void Guard(Server server, uint32_t core, Image* image,
     if (ending == kReturned) {
         body();
         Tell(*context, "ascendc.events.ended");
-    } else if (ending == kCrashed) {
-        context->exchange.count = 0;
-        npusim_put(Kind::kSigned, "int64", static_cast<uint64_t>(crashSignal), 0);
-        npusim_put(Kind::kUnsigned, "uint64", crashAddress, 0);
-        Ask(*context, "ascendc.events.crashed", 0);
+    } else {
+        ReportIfCrashed(*context, ending);
     }
     if (image != nullptr && image->owner == context.get()) {
         image->owner = nullptr;
@@ -143,6 +140,16 @@ Context& Current()
         current = own.get();
     }
     return *current;
+}
+
+void ReportIfCrashed(Context& context, int ending)
+{
+    if (ending == kCrashed) {
+        context.exchange.count = 0;
+        npusim_put(Kind::kSigned, "int64", static_cast<uint64_t>(crashSignal), 0);
+        npusim_put(Kind::kUnsigned, "uint64", crashAddress, 0);
+        Ask(context, "ascendc.events.crashed", 0);
+    }
 }
 
 void Enter(Context& context)

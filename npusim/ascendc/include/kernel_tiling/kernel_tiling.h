@@ -2,3 +2,4 @@
 #pragma once
 
 #include "npusim/library/tilings.h"
+#include "npusim/matmul/cube_tiling.h"

@@ -2,4 +2,5 @@
 #pragma once
 
 #include "npusim/library/host.h"
+#include "npusim/matmul/tilers.h"
 #include "register/tilingdata_base.h"

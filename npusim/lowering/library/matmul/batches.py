@@ -6,6 +6,15 @@ from npusim.lowering.enums import LayoutMode
 from npusim.lowering.library.matmul.configs import CubeTiling
 
 
+class Batch(NamedTuple):
+    """How many matrices A and B have, and the elements from one to the next; 0 if they lie end to end."""
+
+    counts: tuple[int, int]
+    strides: tuple[int, int]
+    dense: bool = False
+    """The vendor's enSequentialWrite."""
+
+
 class Axes(NamedTuple):
     """Batch, sequence, heads, group and head size, from the tiling."""
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from npusim.isa.machine import Space
 from npusim.lowering.dtypes import DataType
-from npusim.lowering.enums import IterateOrder, ScheduleType
+from npusim.lowering.enums import BatchMode, IterateOrder, LayoutMode, ScheduleType
 from npusim.lowering.library.matmul.configs import CubeTiling, Form, Format, Kind, MatmulConfig, Policy
 from npusim.lowering.library.matmul.matrices import SIDE, bytes_in, c0_of, square_of, up
 
@@ -87,6 +87,8 @@ def cut_of(tiling: CubeTiling, kind: Kind, turned: tuple[bool, bool], k: int, me
             pass
         elif config.is_partial_output and base_k != t.base_k:  # its parts of K would not start where tiles do
             staging = staging._replace(way=Way.TILES, buffers=min(depth, 2))
+        elif form.layout != LayoutMode.NONE and config.batch_mode != BatchMode.SINGLE_LARGE_THAN_L1:
+            staging = _in_batch(staging, -(-(t.single_core_m, t.single_core_n)[side] // base), k_tiles, memory)
         elif config.in_bulk:
             buffers, is_whole = 1 + (depth >= 2 * step * step_k), step_k * base_k >= k
             preloads = config.do_mte2_preload == side + 1 and is_whole and buffers == 2
@@ -118,3 +120,10 @@ def _in_tiles(staging: Staging, depth: int, form: Form, config: MatmulConfig) ->
     passes = depth < staging.step * staging.step_k or (depth == 2 and staging.step_k == 1)
     buffers = min(depth, 2) * passes
     return staging._replace(way=Way.TILES, kept=depth - buffers, buffers=buffers)
+
+
+def _in_batch(staging: Staging, tiles: int, k_tiles: int, memory: Mapping[str, int]) -> Staging:
+    """The depths play no part. A whole matrix comes in one copy, if two fit a third of L1."""
+    if 2 * tiles * k_tiles * staging.tile_bytes > memory["L1"] // 3:
+        return staging._replace(way=Way.TILES, buffers=2)
+    return staging._replace(way=Way.BULK, step=tiles, step_k=k_tiles, buffers=2)

@@ -5,13 +5,13 @@ message is a counter, and the vector core's own call issues the cube core's inst
 author's line.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from npusim.isa.machine import BLOCK, Pipe, Space
 from npusim.lowering import copies
 from npusim.lowering.buffers import reinterpret
-from npusim.lowering.core import Core, Return
+from npusim.lowering.core import Core
 from npusim.lowering.counters import SOFTWARE
 from npusim.lowering.dtypes import uint8
 from npusim.lowering.library.matmul.matrices import Matrix
@@ -104,9 +104,11 @@ class Service:
         core.counters.wait(core, GREETING)
         self.cube = core.cores.running[cubes[0]]
         self.clients: list[Client] = []
-        core.at_exit.append(self._leave)
+        core.deputy = self.copy
 
-    def _leave(self) -> None:
+    def leave(self) -> None:
+        """Once both vector cores have, the cube core goes on."""
+        self.core.deputy = None
         self.hold(False)
         for client in self.clients:
             client.wait(0)
@@ -129,6 +131,32 @@ class Service:
         core.counters.set(core, Pipe.MTE3, SOFTWARE, (core.id,), (cube.id,))
         cube.site = core.site
         core.counters.wait(cube, SOFTWARE)
+
+    def image(self, tensor: Tensor) -> Tensor:
+        """The end of the system workspace has an image of each UB, through which tensors there come and go."""
+        size = self.core.chip.memory["UB"]
+        start = min(self.room, SYSTEM_WORKSPACE) - (1 + self.core.name.number % self.core.chip.vector_cores) * size
+        if start < 0:
+            self.core.fatal("global-overrun.matmul-image", size=self.room, tensor=tensor)
+        return reinterpret(self.core, self.workspace[start + tensor.address :], tensor.dtype, named=False)
+
+    def send(self, tensor: Tensor) -> Tensor:
+        """Copy a tensor in UB to its image."""
+        core, image = self.core, self.image(tensor)
+        core.flags.order(Pipe.V, Pipe.MTE3)
+        core.flags.barrier(Pipe.MTE3)
+        dst, src = (reinterpret(core, x, uint8, named=False) if x.dtype.bitwidth < 8 else x for x in (image, tensor))
+        copies.copy_pad(core, dst, src, DataCopyExtParams(1, size_of(tensor) * tensor.dtype.bitwidth // 8))
+        return image
+
+    def copy(self, lower: Callable[..., None], dst: Tensor, src: Tensor, how: object) -> None:
+        """A vector core's copy into L1 is a message too."""
+        self.core.impurities += 1
+        src = self.send(src) if src.space is Space.UB else src
+        self.post(fair=False)
+        self.cube.flags.order(Pipe.MTE1, Pipe.MTE2)
+        lower(self.cube, self.in_l1(dst), src, how)
+        self.cube.flags.order(Pipe.MTE2, Pipe.MTE1)
 
     def in_l1(self, tensor: Tensor) -> Tensor:
         """A vector core lays out its part of L1, but the bytes are the cube core's."""
@@ -185,38 +213,23 @@ class Client(Link):
         self.service.hold(on)
 
     def mirror(self, tensor: Tensor) -> Tensor:
-        """The workspace has an image of each UB, through which tensors there come and go."""
-        service = self.service
-        if tensor.space is not Space.UB:
-            return service.in_l1(tensor)
-        start = self.core.name.number * self.core.chip.memory["UB"]
-        if start + tensor.end > service.room:
-            self.core.fatal("global-overrun.matmul-image", size=service.room, tensor=tensor)
-        return reinterpret(self.core, service.workspace[start + tensor.address :], tensor.dtype, named=False)
+        return self.service.image(tensor) if tensor.space is Space.UB else self.service.in_l1(tensor)
 
 
 def serve(cube: Core) -> None:
-    """The cube core never comes back from this."""
+    """Until both vector cores have left."""
     counters = cube.counters
     Pipeline.of(cube)
     counters.set(cube, Pipe.FIX, GREETING, *counters.parties(cube, 2))
     counters.wait(cube, GREETING)
-    raise Return
+    Pipeline.of(cube).end()
 
 
 def send(link: Link, tensor: Tensor) -> Tensor:
     """Where the cube core finds a tensor. One in UB is copied to its image in the workspace."""
     if tensor.space is Space.GM:
         return tensor[0:]
-    image = link.mirror(tensor)
-    if tensor.space is Space.UB and link.by_message:
-        link.core.flags.order(Pipe.V, Pipe.MTE3)
-        link.core.flags.barrier(Pipe.MTE3)
-        dst, src = (
-            reinterpret(link.core, x, uint8, named=False) if x.dtype.bitwidth < 8 else x for x in (image, tensor)
-        )
-        copies.copy_pad(link.core, dst, src, DataCopyExtParams(1, size_of(tensor) * tensor.dtype.bitwidth // 8))
-    return image
+    return link.service.send(tensor) if tensor.space is Space.UB and isinstance(link, Client) else link.mirror(tensor)
 
 
 def receive(link: Link, tensor: Tensor, image: Matrix, rows: int, columns: int, wait: bool = True) -> None:

@@ -11,9 +11,10 @@ from npusim.lowering import mmad
 from npusim.lowering.buffers import reinterpret
 from npusim.lowering.core import Core
 from npusim.lowering.dtypes import FLOATS, int32, uint64
-from npusim.lowering.enums import IterateMode
+from npusim.lowering.enums import IterateMode, LayoutMode
 from npusim.lowering.fields import converted
 from npusim.lowering.library.matmul import link
+from npusim.lowering.library.matmul.batches import Batch
 from npusim.lowering.library.matmul.configs import CubeTiling, Kind
 from npusim.lowering.library.matmul.link import Absent, Client, Link, Paired, Service
 from npusim.lowering.library.matmul.matrices import SIDE, Matrix, up
@@ -50,38 +51,48 @@ class Result(NamedTuple):
     later: int
 
 
-class Batch(NamedTuple):
-    """How many matrices A and B have, and the elements from one to the next; 0 if they lie end to end."""
-
-    counts: tuple[int, int]
-    strides: tuple[int, int]
-
-
-def register(core: Core, workspace: Tensor | None, objects: Sequence[tuple["Matmul", CubeTiling | None]]) -> None:
-    """In a mixed kernel, the cube core goes no further: it serves its vector cores until they have finished."""
-    grid = core.launch.grid
+def register(core: Core, workspace: Tensor | None, objects: Sequence[tuple["Matmul", CubeTiling | None]]) -> bool:
+    """In a mixed kernel, the cube core serves its vector cores until they have left, and then this returns True."""
+    grid, kinds = core.launch.grid, [matmul.problem.kind for matmul, _ in objects]
     if not grid.cubes_per_block:
         core.fatal("argument.matmul-without-cube")
     if len(objects) > MOST_OBJECTS:
         core.fatal("argument.matmul-objects", count=len(objects), most=MOST_OBJECTS)
-    for number, (matmul, tiling) in enumerate(objects):
-        kind = matmul.problem.kind
-        if not grid.vectors_per_block:
-            matmul.link = Link(core)
-        elif kind.config.enable_mix_dual_master:
-            if grid.vectors_per_block > 1 and not (kind.a.shared and kind.b.shared):
-                core.fatal("argument.matmul-config", conflict="dual-master")
-            matmul.link = Paired(core, number)
-        elif core.cube:
-            link.serve(core)
-        else:
-            if Service not in core.library:
-                if workspace is None:
-                    core.fatal("argument.matmul-no-system-workspace")
-                core.library[Service] = Service(core, workspace)
-            matmul.link = Client(core.library[Service], kind.a.shared and kind.b.shared)
-        if tiling:
+    modes = {(bool(kind.config.enable_mix_dual_master), kind.a.shared and kind.b.shared) for kind in kinds}
+    if grid.vectors_per_block and len(modes) > 1:
+        core.fatal("argument.matmul-config", conflict="mixed-modes")
+    dual_master, together = min(modes)
+    if not grid.vectors_per_block or dual_master:
+        if grid.vectors_per_block > 1 and not together:
+            core.fatal("argument.matmul-config", conflict="dual-master")
+        for number, (matmul, tiling) in enumerate(objects):
+            matmul.link = Paired(core, number) if grid.vectors_per_block else Link(core)
+            if tiling:
+                matmul.start(tiling)
+        return False
+    if core.cube:
+        core.library[Matmul] = objects
+        link.serve(core)
+        for matmul, _ in objects:
+            matmul.link = Absent(core)
+        return True
+    if Service not in core.library:
+        core.library[Service] = Service(core, workspace or core.fatal("argument.matmul-no-system-workspace"))
+        core.at_exit.append(lambda: leave(core))
+    service = core.library[Service]
+    served = service.cube.library[Matmul] if not service.clients else objects
+    for (matmul, own), (twin, tiling) in zip(objects, served if len(served) == len(objects) else objects, strict=True):
+        matmul.link = Client(service, together)
+        matmul.meet(twin)
+        if tiling := tiling or own:  # the cube core's is the one that counts
             matmul.start(tiling)
+    return False
+
+
+def leave(core: Core) -> None:
+    """A vector core needs its cube core no longer."""
+    if service := core.library.pop(Service, None):
+        service.leave()
 
 
 class Matmul:
@@ -91,6 +102,7 @@ class Matmul:
         self.core, self.problem, self.config = core, Problem(core, kind), kind.config
         self.link: Link | None = (Link if core.cube else Absent)(core) if direct else None
         self.batches = 1, 1
+        """The counts of a batch on the cube core itself."""
         self._workspace: Tensor | None = None
         self._sums: list[Sum] = []
         self._turn: list[Tile] = []
@@ -108,10 +120,24 @@ class Matmul:
             self.core.fatal("argument.matmul-unregistered")
         return self.link
 
+    @property
+    def cube(self) -> Core:
+        """The core that does its work."""
+        return self._link.cube
+
+    def meet(self, twin: "Matmul") -> None:
+        """A vector core's object is registered, and `twin` is the same object on the cube core."""
+
+    def set_batch_num(self, a: int, b: int) -> None:
+        """For a batch on the cube core itself."""
+        self.batches = index(a), index(b)
+
     def start(self, tiling: CubeTiling) -> None:
         """Take a tiling. Buffers that the author lays out later lie above the part of L1 and L0C that it names."""
         core, self._workspace = self.core, None
         self.problem.set_tiling(tiling)
+        is_plain = self.problem.kind.a.layout == LayoutMode.NORMAL
+        self.batches = (tiling.a_layout_info_b, tiling.b_layout_info_b) if is_plain else (tiling.batch_num,) * 2
         if core.cube and core.layout:
             in_l1, in_l0c = Pipeline.of(core).starts
             own_sums = self.problem.kind.c.space is Space.L0C
@@ -121,7 +147,7 @@ class Matmul:
 
     def init(self, tiling: CubeTiling) -> None:
         """Another tiling, or the first."""
-        self._require("enable_init", "init")
+        self.require("enable_init", "init")
         self.start(tiling)
 
     def wait(self) -> None:
@@ -131,10 +157,10 @@ class Matmul:
     def end(self) -> None:
         """After the last product, and before another object's first."""
         self._link.hold(False)
-        if self.core.cube:
+        if self.core.cube and self._link.computes:
             Pipeline.of(self.core).end()
 
-    def _require(self, option: str, call: str) -> None:
+    def require(self, option: str, call: str) -> None:
         """The cube core drops the messages whose code its configuration leaves out."""
         if self.link and self.link.by_message and not getattr(self.config, option):
             self.core.error("argument.matmul-left-out", call=call, option=option)
@@ -185,14 +211,14 @@ class Matmul:
 
     def set_quant_scalar(self, word: int) -> None:
         """The bits of a float32 scale, in Fixpipe's quantisation word."""
-        self._require("enable_quant_vector", "set_quant_scalar")
+        self.require("enable_quant_vector", "set_quant_scalar")
         self.problem.scale = index(word) % (1 << 64)
 
     def set_quant_vector(self, words: Tensor) -> None:
         """Such a word for each column."""
         if words.dtype.bitwidth != 64:
             self.core.fatal("type.matmul-scales", tensor=words, holds=words.dtype)
-        self._require("enable_quant_vector", "set_quant_vector")
+        self.require("enable_quant_vector", "set_quant_vector")
         self.problem.scale = reinterpret(self.core, link.send(self._link, words), uint64, named=False)
 
     def set_sparse_index(self, indices: Tensor) -> None:
@@ -205,7 +231,7 @@ class Matmul:
         """This core's M, N and K, where they are not the tiling's; -1 keeps one."""
         m, n, k = (old if new == -1 else index(new) for old, new in zip(self.problem.single, sizes, strict=True))
         if (m, n, k) != self.problem.single:
-            self._require("enable_set_tail", "set_tail")
+            self.require("enable_set_tail", "set_tail")
             self._told("set_tail")
         elif "set_tail" in self._lost:
             self._told("set_tail")
@@ -214,7 +240,7 @@ class Matmul:
     def set_org_shape(self, *sizes: int) -> None:
         """M, N, the K of A and of B, and the N of C or 0: those of the whole matrices."""
         if (given := tuple(map(index, sizes))) != self.problem.original:
-            self._require("enable_set_org_shape", "set_org_shape")
+            self.require("enable_set_org_shape", "set_org_shape")
         self.problem.original = given
         if self.link and self.link.by_message:  # its message takes the place of the one that was being put together
             self._lost, self._unsent = self._lost | self._unsent, set()
@@ -329,6 +355,10 @@ class Matmul:
             link.receive(self._link, tensor, result.matrix, result.rows, min(result.columns, size_of(tensor)), wait)
         return result.matrix.tensor
 
+    def result_size(self) -> int:
+        """The elements of the next one."""
+        return self._results[0].rows * self._results[0].columns if self._results else 0
+
     def wait_for_result(self) -> None:
         """For the copy of a `next_result` that did not wait."""
         if not self.core.cube:
@@ -341,7 +371,7 @@ class Matmul:
 
         `copy`, in UB, gets the start of `tensor` too.
         """
-        self._require("enable_get_tensor_c", "get_tensor_c")
+        self.require("enable_get_tensor_c", "get_tensor_c")
         if self._results:
             self.next_result(tensor)
             return
@@ -421,7 +451,7 @@ class Matmul:
                         pipeline.store(pipeline.multiply(product, tile), place, 0, 0, how)
             else:
                 self._check_room(tensor, target := problem.target(c), *problem.single[:2])
-                self._whole(pipeline, [problem.product(start)], target, how)
+                self._whole(pipeline, problem.product(start), target, how)
             if waits or replies:
                 self._link.reply()
         if waits:
@@ -432,14 +462,16 @@ class Matmul:
             pipeline.multiply(product, tile, into=c)
             c = c[up(tile.height, SIDE) * up(tile.width, SIDE) :]
 
-    def _whole(self, pipeline: Pipeline, products: list[Product], c: Matrix, how: Store, adding: bool = False) -> None:
+    def _whole(self, pipeline: Pipeline, product: Product, c: Matrix, how: Store, adding: bool = False) -> None:
         for tile in filter(self.problem.wants, self.problem.tiles()):
-            total = self._sums[0] if adding and self._sums else None
+            self._sums = [pipeline.multiply(product, tile, self._sums[0] if adding and self._sums else None)]
+            pipeline.store(self._sums[0], c, tile.row, tile.column, how)
+
+    def _each(self, pipeline: Pipeline, work: list[tuple[list[Product], Matrix]], atomic: int, adding: bool) -> None:
+        """The products of a group are added up in GM, atomically, to whatever is there."""
+        for products, target in work:
             for product in products:
-                total = pipeline.multiply(product, tile, total, product is products[-1])
-            assert total is not None
-            self._sums = [total]
-            pipeline.store(total, c, tile.row, tile.column, how)
+                self._whole(pipeline, product, target, self.problem.store(atomic or len(products) > 1), adding)
 
     def iterate_batch(self, tensor: Tensor, batch: Batch, adding: bool, atomic: int, sync: bool, replies: bool) -> None:
         """As `iterate_all`, for each product of a batch."""
@@ -447,30 +479,26 @@ class Matmul:
             self._link.join()
             return
         problem, start, c = self.problem, self._begin("iterate_batch"), self._destination(tensor, atomic)
-        work, how, waits = (
-            list(problem.batch(start, c, *batch)),
-            problem.store(atomic),
-            sync or tensor.space is Space.UB,
-        )
+        work, waits = list(problem.batch(start, c, batch)), sync or tensor.space is Space.UB
         self._check_room(tensor, Matrix(c, problem.single[1]), len(work) * problem.single[0], problem.single[1])
         with self._working() as pipeline:
-            for products, target in work:
-                self._whole(pipeline, products, target, how, adding)
+            self._each(pipeline, work, atomic, adding)
             if waits or replies:
                 self._link.reply()
         if waits:
             self._collect(tensor, c)
 
-    def iterate_n_batch(self, count: int, batch: Batch, sync: bool, replies: bool = False, atomic: int = 0) -> None:
+    def iterate_n_batch(self, count: int, batch: Batch, adding: bool, atomic: int, sync: bool, replies: bool) -> None:
         """`count` batches, one after another, into the workspace. With `replies`, there is one for them all."""
+        if not self._link.computes:
+            return
         problem, start, workspace = self.problem, self._begin("iterate_n_batch"), self._start_ahead()
         if not self.config.is_n_batch:
             self.core.fault("argument.matmul-not-n-batch")
-        turns = [list(problem.batch(start, workspace, *batch, turn)) for turn in range(count)]
+        turns = [list(problem.batch(start, workspace, batch, turn)) for turn in range(count)]
         with self._working() as pipeline:
             for turn, work in enumerate(turns):
-                for products, target in work:
-                    self._whole(pipeline, products, target, problem.store(atomic))
+                self._each(pipeline, work, atomic, adding)
                 first, (m, n, _) = work[0][1], problem.single
                 n = up(n, problem.unit)
                 side_by_side = first.pitch > n and not first.fractal

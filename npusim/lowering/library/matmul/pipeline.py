@@ -103,6 +103,7 @@ class Pipeline:
     def __init__(self, core: Core) -> None:
         self.core = core
         self.starts = (core.layout.next[Space.L1], core.layout.next[Space.L0C]) if core.layout else (0, 0)
+        self.pipe = core.layout, core.resets
         self.user: object = None
         """The object that has worked since the last `end`."""
         self._areas: Areas | None = None
@@ -111,8 +112,8 @@ class Pipeline:
 
     @classmethod
     def of(cls, core: Core) -> "Pipeline":
-        """That of a cube core."""
-        if cls not in core.library:
+        """That of a cube core, under its present TPipe."""
+        if cls not in core.library or core.library[cls].pipe != (core.layout, core.resets):
             core.library[cls] = cls(core)
         return core.library[cls]
 
@@ -146,9 +147,7 @@ class Pipeline:
             self._areas = self._cuts[cut]
         return self._areas
 
-    def multiply(
-        self, product: Product, tile: Tile, onto: Sum | None = None, last: bool = True, into: Tensor | None = None
-    ) -> Sum:
+    def multiply(self, product: Product, tile: Tile, onto: Sum | None = None, into: Tensor | None = None) -> Sum:
         """Work out a tile, or add it `onto` an earlier one. `into` is the author's own place for it in L0C."""
         core, a, b, cut = self.core, product.a, product.b, product.cut
         areas = self._arrange(cut)
@@ -171,7 +170,7 @@ class Pipeline:
                 areas.l0[0].hand_over()
                 if is_first or (m // SIDE) * (n // SIDE) < 10:  # the cube orders larger products itself
                     core.flags.barrier(Pipe.M)
-                ends = last and start == starts[-1] and first_k + length == start + k
+                ends = start == starts[-1] and first_k + length == start + k
                 params = MmadParams(m, n, length, cmatrix_init_val=is_first and not (onto or table))
                 params.unit_flag = cut.unit_flag * (LAST if ends else GOES_ON)
                 if b.indices:
@@ -180,7 +179,7 @@ class Pipeline:
                 else:
                     mmad.mmad(core, total.tensor, fm, weights, params, table if is_first else None)
                 is_first = False
-        total.unread = last
+        total.unread = True
         return total
 
     def _along_k(self, cut: Cut, tile: Tile) -> list[int]:

@@ -10,7 +10,7 @@ from npusim.lowering.core import Core
 from npusim.lowering.dtypes import uint64
 from npusim.lowering.enums import BatchMode, LayoutMode, ScheduleType, TPosition
 from npusim.lowering.library.matmul import batches, cuts, rules
-from npusim.lowering.library.matmul.batches import Axes
+from npusim.lowering.library.matmul.batches import Axes, Batch
 from npusim.lowering.library.matmul.configs import CubeTiling, Form, Format, Kind, Policy
 from npusim.lowering.library.matmul.matrices import SIDE, WIDEST, Factor, Matrix, Part, bytes_in, c0_of, padded, up
 from npusim.lowering.library.matmul.pipeline import Product, Store, Tile
@@ -166,11 +166,11 @@ class Problem:
             self.core.fatal("argument.matmul-atomic", value=atomic)
         return Store(index(atomic), self.scale, bool(self.config.is_enable_channel_split), self.unit, self.storer)
 
-    def batch(
-        self, start: int, c: Tensor, counts: tuple[int, int], strides: tuple[int, int], turn: int = 0
-    ) -> Iterator[tuple[list[Product], Matrix]]:
+    def batch(self, start: int, c: Tensor, batch: Batch, turn: int = 0) -> Iterator[tuple[list[Product], Matrix]]:
         """For each matrix of C in the `turn`-th batch: the products that add up to it, and where it lies."""
-        (m, n, k), count = self.single, max(counts)
+        (m, n, k), (counts, strides, dense), count = self.single, batch, max(batch.counts)
+        if dense and (len(self.tiles()) > 1 or self.kind.c.layout in (LayoutMode.BSNGD, LayoutMode.SBNGD)):
+            self.core.error("argument.matmul-config", conflict="dense-batch")
         if min(counts) < 1 or count % min(counts):
             self.core.fatal("argument.matmul-batches", counts=counts)
         whole, (a, b, axes) = self.product(start, (m, n, k, k)), (Axes.of(self.tiling, name) for name in "abc")

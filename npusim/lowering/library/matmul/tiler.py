@@ -3,68 +3,23 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from npusim.errors import InputError
-from npusim.lowering.dtypes import DataType, bfloat16, float16, float32, int4, int8
+from npusim.lowering.dtypes import DataType
 from npusim.lowering.library.matmul import partition
 from npusim.lowering.library.matmul.configs import CubeTiling
 from npusim.lowering.library.matmul.matrices import SIDE, bytes_in, c0_of, square_of, up
 from npusim.lowering.library.matmul.partition import Axis
+from npusim.lowering.library.matmul.requests import FACTORS, Refusal, Request
 
-FACTORS = {
-    **{"DT_FLOAT": float32, "DT_FLOAT16": float16, "DT_BF16": bfloat16, "DT_BFLOAT16": bfloat16},
-    **{"DT_INT8": int8, "DT_INT4": int4},
-}
-"""By the host's names of types."""
 N_BUFFERS = 3
-
-
-class Refusal(InputError):
-    """A host's call returns -1."""
-
-
-@dataclass
-class Request:
-    """What a host has told its tiler. Types, places and the schedule go by the names of the vendor's members."""
-
-    memory: dict[str, int]
-    """The bytes that the product may use."""
-    axes: list[Axis] = field(default_factory=lambda: [Axis(), Axis(), Axis()])
-    fields: dict[str, int] = field(default_factory=dict)
-    """Those of the tiling that the host states itself."""
-    factor: str = "DT_FLOAT"
-    places: list[str] = field(default_factory=lambda: ["GM"] * 3)
-    """Of A, B and C."""
-    has_scales: bool = False
-    in_bulk: bool = True
-    schedule: str = "INNER_PRODUCT"
-    cores: int = 1
-    split_k: bool = False
-
-
-def bounds(least: int, most: int) -> tuple[float, float]:
-    """From the host's form, in which -1 is no bound."""
-    return max(least, 1), most if most > 0 else math.inf
-
-
-def require_fractals(bases: Sequence[int], factor: str) -> None:
-    """Of the sides of a tile that the host fixes; -1 is one that it does not."""
-    units = SIDE, SIDE, c0_of(FACTORS.get(factor, float32))
-    for name, base, unit in zip("mnk", bases, units, strict=True):
-        if base != -1 and (base <= 0 or base % unit):
-            raise Refusal(f"base_{name} is {base}, not a multiple of {unit}")
 
 
 def tiling_for(request: Request) -> CubeTiling:
     """Raises Refusal if there is none."""
     if (dtype := FACTORS.get(request.factor)) is None:
         raise Refusal(f"the cube cannot multiply {request.factor}")
-    wholes = [request.fields.get(name, 0) for name in ("m", "n", "k_a")]
-    axes = [
-        replace(axis, size=whole if axis.size == -1 else axis.size)
-        for axis, whole in zip(request.axes, wholes, strict=True)
-    ]
+    axes = [replace(axis, size=size) for axis, size in zip(request.axes, request.sizes(), strict=True)]
     if min(sizes := [axis.size for axis in axes]) <= 0:
         raise Refusal(f"M, N and K are {sizes}, and the shape must be set first")
     singles, cores = _between_cores(request, axes, dtype)
@@ -77,7 +32,8 @@ def tiling_for(request: Request) -> CubeTiling:
     fields |= {f"single_core_{name}": size for name, size in zip("mnk", singles, strict=True)}
     fields |= {"used_core_num": cores, "base_m": m, "base_n": n, "base_k": k, "db_l0a": copies, "db_l0b": copies}
     fields |= {"share_l0c_size": 4 * m * n * (1 + (request.schedule == "OUTER_PRODUCT"))}
-    return CubeTiling(**fields | _in_l1(request, (m, n, k), singles, dtype) | request.fields)
+    request.last = CubeTiling(**fields | _in_l1(request, (m, n, k), singles, dtype) | request.fields)
+    return request.last
 
 
 def _between_cores(request: Request, axes: list[Axis], dtype: DataType) -> tuple[tuple[int, ...], int]:
@@ -137,9 +93,11 @@ def _into_tiles(request: Request, axes: list[Axis], singles: tuple[int, ...], dt
         axis.bases = max(axis.bases[0], size), axis.bases[1]
         if 0 < axis.base < size:
             raise Refusal(f"a tile's side is fixed at {axis.base}, too short for the schedule {request.schedule}")
-    columns = 256 if request.places[2] == "GM" and not is_outer else 128
+    columns = 256 if (request.places[2] == "GM" or "batch_num" in request.fields) and not is_outer else 128
     for depth in (axes[2], replace(axes[2], base=-1)):  # the vendor's tiler does not keep to a fixed K at all
-        if found := partition.into_tiles([*axes[:2], depth], singles, square_of(dtype), columns, fits):
+        if found := partition.into_tiles(
+            [*axes[:2], depth], singles, square_of(dtype) << request.sparse, columns, fits
+        ):
             return found
     raise Refusal("no tile of the sizes asked for fits L1, L0A, L0B, L0C and the bias table")
 

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "npusim/matmul/objects.h"
