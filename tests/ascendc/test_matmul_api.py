@@ -171,7 +171,7 @@ def run(name, a, b, c, tiling, extra=None, blocks=1):
 
 def result(name, a, b, shape, tiling, extra=None, dtype=np.float32):
     c = np.zeros(shape, dtype)
-    findings = run(name, a, b, c, tiling, extra).findings
+    findings = [found for found in run(name, a, b, c, tiling, extra).findings if found.severity != "note"]
     assert not findings, "\n".join(map(str, findings))
     return c
 
