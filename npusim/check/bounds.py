@@ -8,7 +8,7 @@ import numpy as np
 from npusim.check import naming
 from npusim.check.faults import Fault, Phrase, fault, mention, phrase
 from npusim.isa import records
-from npusim.isa.machine import BITS, BLOCK, Space
+from npusim.isa.machine import ALIGNMENT, BITS, BLOCK, Space
 from npusim.isa.records import OPERANDS, Function, Op
 from npusim.isa.stream import Buffer, Stream, View
 from npusim.isa.traits import IS_MOVE
@@ -142,13 +142,19 @@ def _why_so_long(operand: Operand) -> Phrase:
 def over_capacity(buffer: Buffer, others: Iterable[Buffer], capacity: int) -> Fault:
     """The buffer ends past its memory of `capacity` bytes, which also holds `others`."""
     owners = sorted({buffer, *others}, key=lambda owner: (owner.start, owner.id))
+    needed, boundary = max(owner.end for owner in owners), int(ALIGNMENT[buffer.space])
+
+    def fits(percent: int) -> bool:
+        padding = sum(-(owner.end - owner.start) * percent % (100 * boundary) for owner in owners)
+        return needed * percent + padding <= 100 * capacity
+
     return fault(
         "capacity.memory",
         mention(buffer.site_id, "ends-at", end=buffer.end),
         buffer=buffer,
         space=buffer.space,
-        needed=buffer.end,
+        needed=needed,
         capacity=capacity,
         buffers=[(owner, owner.end - owner.start, owner.start) for owner in owners],
-        percent=100 * capacity // max(buffer.end, 1),
+        percent=next(filter(fits, range(100 * capacity // max(needed, 1), -1, -1))),
     )

@@ -6,8 +6,8 @@ from npusim.check import naming
 from npusim.check.faults import Fault, Mention, Phrase, fault, mention, phrase
 from npusim.check.incident import Incident
 from npusim.isa import records
-from npusim.isa.machine import EVENT_IDS, Pipe
-from npusim.isa.records import Function, Op, Step
+from npusim.isa.machine import CROSS_FLAGS, EVENT_IDS, Pipe
+from npusim.isa.records import CROSS, Function, Op, Step
 
 NEARBY = 1 << 14  # records either side of a race that are searched for flags
 NO_EVENT = {(Pipe.S, Pipe.FIX), (Pipe.MTE3, Pipe.FIX)}
@@ -136,10 +136,36 @@ def _reuses_a_slot(incident: Incident) -> bool:
     return bool(signalled and ((recent["core"] == incident.record["core"]) & (recent["op"] == Op.CROSS_WAIT)).any())
 
 
+def _stale_wait(incident: Incident) -> Fault | None:
+    """Where the two cores do pass a flag, but the reader's last wait took the set before the one that it needs."""
+    stream, reader, writer = incident.stream.records().view(CROSS.dtype), incident.record, incident.other_record
+    sets = np.flatnonzero((stream["op"] == Op.CROSS_SET) & (stream["core"] == writer["core"]))
+    before = stream[: incident.number]
+    waits = before[(before["op"] == Op.CROSS_WAIT) & (before["core"] == reader["core"])]
+    waits = waits[np.isin(waits["signal"], stream["signal"][sets])]
+    if not len(waits) or (wait := waits[-1])["flag_id"] >= CROSS_FLAGS:
+        return None
+    taken = stream[sets[stream["signal"][sets] == wait["signal"]][0]]
+    later = stream[sets[sets > incident.other][:1]]
+    if not len(later) or later[0][["site", "flag_id"]] != taken[["site", "flag_id"]] or taken["site"] == wait["site"]:
+        return None
+    if later[0]["signal"] == wait["signal"]:
+        return None
+    mentions = (
+        *_both_cores(incident),
+        mention(wait["site"], "takes-earlier-set"),
+        mention(taken["site"], "sets-each-time"),
+    )
+    fields = {"accesses": _accesses(incident), "shared": _shared(incident), "flag_id": wait["flag_id"]}
+    return fault("cross-core-race.stale-wait", *mentions, **fields)
+
+
 def between_cores(incident: Incident) -> Fault:
     """A race between two cores."""
     if not incident.later.write and _reuses_a_slot(incident):
         incident.swap()
+    elif not incident.later.write and (stale := _stale_wait(incident)):
+        return stale
     later, earlier = incident.later, incident.earlier
     atomic = any(
         o.record["op"] in (Op.COPY, Op.FIXPIPE) and o.record["function"] != Function.MOVE for o in (later, earlier)

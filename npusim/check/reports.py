@@ -17,16 +17,16 @@ from npusim.isa.stream import Stream
 
 
 def _counter(incident: Incident) -> Fault:
-    stream, event, core = incident.stream, incident.event, incident.record["core"]
+    stream, event = incident.stream, incident.event
     cross = stream.records()[: event["last"] + 1].view(records.CROSS.dtype)
-    flag_id, signal = cross[-1]["flag_id"], cross[-1]["signal"]
-    unseen = cross[event["last_other"] :]
+    core, flag_id = cross[-1][["core", "flag_id"]].tolist()  # the latest repeat has the count, and the first the cores
+    unseen = cross[max(event["last_other"], 0) :]
     ahead = int(((unseen["op"] == Op.CROSS_WAIT) & (unseen["core"] == core) & (unseen["flag_id"] == flag_id)).sum())
-    sender = cross[(cross["op"] == Op.CROSS_SET) & (cross["signal"] == signal)][-1]
+    sender = cross[(cross["op"] == Op.CROSS_SET) & (cross["signal"] == cross[event["number"]]["signal"])][-1]
     return fault(
         "cross-core-sync.counter",
         mention(sender["site"], "runs-ahead", core=stream.cores[sender["core"]]),
-        mention(incident.site, "lags-behind", core=stream.cores[core]),
+        mention(incident.site, "lags-behind", core=incident.core),
         outstanding=ahead,
         flag_id=flag_id,
         limit=COUNTER_LIMIT,

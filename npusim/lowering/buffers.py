@@ -170,6 +170,8 @@ def init_queue(core: Core, owner: Layout | Pool, queue: Queue, count: int, lengt
     layout, count, length = pipe_of(core), narrow(core, "num", count, 8), _length(core, length)
     if not count:
         core.warn("argument.empty-buffer", name="num")
+    if isinstance(owner, Pool) and not queue.depth:
+        core.error("queue.in-place-in-pool")
     queues.close(core, queue)
     if queue.position == TPosition.TSCM and owner is layout:
         sets = system.task_ratio(core) if queue.per_vector_core else 1

@@ -50,6 +50,10 @@ class Cores:
                 core.run()
             except Return:
                 pass
+            except Exception:
+                self.launch.reporter.catch_up()  # one of those may be the cause
+                raise
+            core.report_overfill()
             core.finish()
             del self.running[number]
 
@@ -141,18 +145,36 @@ class Core(Issuer):
         )
         if buffer in self.buffers or (space != UB) != self.cube:
             return buffer
-        if end > (capacity := launch.memories.capacity[space]):
-            launch.executor.flush()  # an earlier fault comes first
-            fault = bounds.over_capacity(buffer, launch.reservations.of(self.id, space), capacity)
-            launch.report(fault, Effect.STOPS, self.name)
+        if end > launch.memories.capacity[space] and (self.id, space) not in launch.reporter.postponed:
+            self._overfill(buffer)
         launch.reserve(self.id, buffer, launch.executor.issued)
         self.ub_end = max(self.ub_end, end if space == UB else 0)
         launch.memories.open(self.id, space)
         self.mark(RESERVE, launch.memories.view(buffer, start, BYTES, None).id)
         return buffer
 
+    def _overfill(self, buffer: Buffer) -> None:
+        """The kernel runs on until it uses the missing bytes, so that the advice can count its later buffers too."""
+        launch, space = self.launch, buffer.space
+        launch.executor.flush()  # an earlier fault comes first
+        position = launch.executor.issued
+
+        def report() -> None:
+            fault = bounds.over_capacity(
+                buffer, launch.reservations.of(self.id, space), launch.memories.capacity[space]
+            )
+            launch.reporter.report_unrecorded(fault, Effect.STOPS, self.name, position)
+
+        launch.reporter.postponed[self.id, space] = report
+
+    def report_overfill(self) -> None:
+        """No more buffers will join those that it has."""
+        if self.launch.reporter.postponed:
+            self.launch.reporter.catch_up(*((self.id, space) for space in Space))
+
     def reset_buffers(self) -> None:
         """Give up the buffers of the core's TPipe."""
+        self.report_overfill()
         self.launch.executor.flush()  # faults name their neighbours from the buffers of the time
         self.launch.release_buffers(self.id)
         self.resets += 1

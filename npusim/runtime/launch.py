@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from npusim import chips
-from npusim.check import aliasing
+from npusim.check import aliasing, carving
 from npusim.check.faults import Fault, Mention
 from npusim.check.sanitizer import PLANES, Sanitizer
 from npusim.isa.stream import Buffer, CoreName, Stream
@@ -188,7 +188,8 @@ class Launch:
         try:
             for incident, fault in sanitizer.incidents():
                 report(fault, Effect.NONE, incident.core, incident.number, int(incident.event["count"]))
-            for number, fault in aliasing.lost_writes(self.stream, max(self.device.chip.memory.values())):
+            aliased = aliasing.lost_writes(self.stream, max(self.device.chip.memory.values()))
+            for number, fault in (*aliased, *carving.lost_writes(self.stream)):
                 report(fault, Effect.NONE, self.stream.cores[self.stream.records()[number]["core"]], number)
             for fault in self.binding.inspect(sanitizer) if finished else ():
                 report(fault, Effect.NONE, "", end)
