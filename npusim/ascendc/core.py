@@ -32,7 +32,7 @@ class CppCore(Core):
     def __init__(self, cores: Cores, number: int, running: Running) -> None:
         super().__init__(cores, number)
         self.running, self.operands = running, Operands(self, running)
-        self.handles = self.operands.handles
+        self.handles, self.has_qualifier = self.operands.handles, bool(running.entries[self.cube].cores)
         self.objects: dict[Hashable, Any] = {}
         """What the functions of npusim.ascendc.calls keep on this core."""
         self.cuts: narrowing.Cuts = {}

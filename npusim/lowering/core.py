@@ -72,6 +72,9 @@ class Cores:
 class Core(Issuer):
     """The state that the vendor's API keeps on a core. A front end derives its own, which can `run` a kernel."""
 
+    has_qualifier = False
+    """The kernel's kind comes from `__vector__` or `__cube__`, and not from a kernel type."""
+
     def __init__(self, cores: Cores, number: int) -> None:
         super().__init__(cores.launch, number)
         self.cores, self.counters, self.chip = cores, cores.counters, cores.launch.device.chip

@@ -95,7 +95,8 @@ def require_all_running(core: Core, hardware: bool) -> None:
     if grid.blocks > most:
         core.fatal("cross-core-sync.too-many-blocks", chip=chip.name, most=most, blocks=grid.blocks)
     if hardware and not grid.hardware_sync:
-        core.error("cross-core-sync.kernel-type", cube=core.cube)
+        report = core.warn if core.has_qualifier else core.error
+        report("cross-core-sync.kernel-type", cube=core.cube, has_qualifier=core.has_qualifier)
 
 
 def _signal(core: Core, mode: int, pipe: Pipe, flag_id: int) -> None:

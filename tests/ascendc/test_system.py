@@ -140,6 +140,14 @@ __global__ __vector__ void unmarked(__gm__ int64_t* z, GM_ADDR workspace, int se
     z[0] = GetSysWorkSpacePtr() == workspace;
 }
 
+__global__ __vector__ void meet_as_vector() { SyncAll(); }
+
+__global__ __aicore__ void meet_as_aiv_only()
+{
+    KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
+    SyncAll();
+}
+
 __global__ __vector__ void keyed(__gm__ int64_t* z) { z[0] = TILING_KEY_IS(1); }
 """
 TILED = """
@@ -211,6 +219,12 @@ def test_each_means_keeps_the_cores_in_order(means):
 def test_with_no_means_they_race():
     kernel = compiled(KERNELS).relay[4]
     assert failure(kernel, np.zeros(64, np.int32), np.zeros(8, np.int32), NONE).kind == "cross-core-race"
+
+
+def test_flags_are_doubtful_with_a_qualifier_and_wrong_with_a_kernel_type():
+    (doubt,) = compiled(KERNELS).meet_as_vector[2]().findings
+    assert (doubt.severity, doubt.fix) == ("warning", "declare the kernel __mix__(0, 1)")
+    assert "AIV_ONLY" in failure(compiled(KERNELS).meet_as_aiv_only[2]).message
 
 
 def test_a_group_waits_for_all_of_the_other_and_leaves_its_counts():
