@@ -41,7 +41,8 @@ __global__ __cube__ void all_regions(uint32_t bytes, uint32_t offset)
 {
     TPipe pipe;
     auto table = AllOf<TPosition::C2PIPE2GM>(pipe, bytes).ReinterpretCast<uint64_t>();
-    DataCopy(table[offset / 8], AllOf<TPosition::A1>(pipe, 128).ReinterpretCast<uint64_t>(), DataCopyParams(1, 1, 0, 0));
+    auto words = AllOf<TPosition::A1>(pipe, 128).ReinterpretCast<uint64_t>();
+    DataCopy(table[offset / 8], words, DataCopyParams(1, 1, 0, 0));
 }
 
 __global__ __vector__ void divides(__gm__ int64_t* z, uint32_t none, int64_t wide)
