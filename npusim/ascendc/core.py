@@ -16,6 +16,7 @@ from npusim.isa.machine import Space
 from npusim.isa.stream import View
 from npusim.lowering.core import Core, Cores
 from npusim.lowering.numbers import Word
+from npusim.lowering.system import sub_block_index
 from npusim.lowering.tensors import Tensor
 
 OPERAND, PATCH = struct.Struct("<iq"), struct.Struct("<QQQ")
@@ -114,7 +115,8 @@ class CppCore(Core):
                     self._remember(address, needs, before[needs], b"".join(self.pending[start:]))
                 return
         if layout != self._layout():
-            self.forget_calls((self.site, exchange.name, *self.operands.values))
+            apart = self.layout and any(queue.per_vector_core for queue in self.layout.queues)  # in L1, by their order
+            self.forget_calls((self.site, exchange.name, apart and sub_block_index(self), *self.operands.values))
         exchange.states[:] = self._states = [self._number(Needs.REGISTERS), self._number(Needs.FLAGS)]
 
     def _layout(self) -> tuple[Any, ...]:
