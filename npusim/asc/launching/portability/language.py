@@ -17,7 +17,17 @@ from npusim.check.faults import phrase
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.params import Params
 
-ADDITIONS = frozenset({"bfloat16", "int4", "create_vec_index", "select_with_bytes_mask", "drop_out"})
+ADDITIONS = frozenset(
+    {
+        "bfloat16",
+        "int4",
+        "create_vec_index",
+        "select_with_bytes_mask",
+        "drop_out",
+        "set_fmatrix",
+        "set_fixpipe_nz2nd_flag",
+    }
+)
 """The names of `asc` and `asc.adv` that pyasc lacks."""
 CUBE_ONLY = frozenset({"mmad", "fixpipe", "load_data", "load_data_with_transpose"})
 NUMBERS = {"get_block_idx": "int32", "get_block_num": "int32", "ascend_is_aic": BIT, "ascend_is_aiv": BIT}
