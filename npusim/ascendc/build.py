@@ -31,6 +31,8 @@ COMPILING = [
 # The runtime defines the hooks. An optimiser would move the accesses that they announce.
 _HOOKS = ["-instrumentation-with-call-threshold=0", "-stack=0", "-globals=0", "-kernel-mem-intrinsic-prefix"]
 ON_CORES = [
+    # The vendor's clang is older, and lets these pass.
+    *("-Wno-missing-template-arg-list-after-template-kw", "-Wno-c++11-narrowing-const-reference"),
     *("-g", "-gdwarf-4", "-gpubnames", "-fstandalone-debug"),  # structs.py reads the types
     *("-O0", "-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-fno-threadsafe-statics"),
     *("-ftrivial-auto-var-init=pattern", "-fno-strict-return", "-fsanitize-coverage=bb,trace-pc,no-prune"),
@@ -106,7 +108,7 @@ def build(sources: Sources, with_host: bool, with_cores: bool = True) -> Build:
     def compile_unit(unit: tuple[str, Path]) -> Path:
         text = dialect.rewrite(texts[unit], unit[0] == HOST)
         options = [*COMPILING, *(["-O1"] if unit[0] == HOST else ON_CORES), *["-g", "-O0"] * sources.debug]
-        return cached(".o", (text, options), lambda path: toolchain.compile_text(text, options, path), announce)
+        return cached(".o", (text, options), lambda path: _compile(text, options, path), announce)
 
     def link(kind: str) -> Path:
         inputs, options = (
@@ -133,6 +135,15 @@ def build(sources: Sources, with_host: bool, with_cores: bool = True) -> Build:
         kinds = list(dict.fromkeys(kind for kind, _ in units))
         libraries = dict(zip(kinds, pool.map(link, kinds), strict=True))
     return Build(runtime.result(), libraries, authored_files(list(texts.values())))
+
+
+def _compile(text: str, options: Sequence[str], output: Path) -> None:
+    try:
+        toolchain.compile_text(text, options, output)
+    except toolchain.CompileError as error:
+        if (lenient := dialect.defer_missing_members(text, str(error))) == text:
+            raise
+        toolchain.compile_text(lenient, options, output)
 
 
 @functools.cache

@@ -56,6 +56,14 @@ def rewrite(text: str, on_host: bool) -> str:
     return "".join(parts) + text[done:]
 
 
+def defer_missing_members(text: str, message: str) -> str:
+    """The vendor's older clang looks up `this->name` in a template only once that is instantiated, and shipped kernels
+    have such slips in branches that never are. This does the same for the members that `message` misses."""
+    for name in set(re.findall(r"error: no member named '(\w+)' in '[^'\n]*<", message)):
+        text = re.sub(rf"\bthis->{name}\b(?!\s*[.<])", f"(&*this)->{name}", text)
+    return text
+
+
 def _edits(text: str, form: Token, on_host: bool) -> Iterator[Edit]:
     start, end = form.span()
     if form["cast"]:

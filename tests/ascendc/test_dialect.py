@@ -19,9 +19,15 @@ struct Pair {
     DEVICE int operator()(uint16_t) const { return a + b; }
 };
 template <class A, class B> struct Two { using Type = B; };
+template <bool kNever> struct Slip {
+    DEVICE int Get() { if constexpr (kNever) { return this->absent; } return 0; }
+};
 const char* const kText = "__global__ <<<1>>>( { __ubuf__ int x[3];";
 
-KERNEL(by_macro)(GM_ADDR z) { *(__gm__ int*)z = Pair(Twice(1'000))(0) + sizeof(uint16_t) + kText[11]; }
+KERNEL(by_macro)(GM_ADDR z)
+{
+    *(__gm__ int*)z = Pair(Twice(1'000))(0) + sizeof(uint16_t) + kText[11] + Slip<false>().Get();
+}
 
 namespace space {
 __vector__ __global__ void spread(__gm__ int* __restrict__ z, // a comment with a ) and a {

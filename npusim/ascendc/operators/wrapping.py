@@ -54,7 +54,7 @@ def wrapper(folder: Path, definition: Definition, call: Call, key: int) -> Path:
         _, number, spelling = TYPES[dtype]
         macros |= {f"DTYPE_{tensor.upper()}": spelling, f"ORIG_DTYPE_{tensor.upper()}": number}
         macros[f"FORMAT_{tensor.upper()}"] = "FORMAT_ND"
-    structs = [_struct(struct, fields) for struct, fields in definition.structs.items()]
+    structs = [_struct(struct, definition.structs[struct]) for struct in _own_structs(definition)]
     registered = definition.registered
     if default := registered.get(f"{definition.name}_{key}") or registered.get(definition.name):
         macros["NPUSIM_TILING"] = default[0]
@@ -75,6 +75,15 @@ def wrapper(folder: Path, definition: Definition, call: Call, key: int) -> Path:
 
 def _parameter(tensor: str) -> str:
     return tensor + "_" * (tensor in ("workspace", "tiling"))
+
+
+def _own_structs(definition: Definition) -> list[str]:
+    """Those registered for this operator, after those that they hold. Shared headers register others."""
+    ours = re.compile(rf"{definition.name}(?:_\d+)?")
+    needed = {struct for key, (struct, _) in definition.registered.items() if ours.fullmatch(key)}
+    for struct, fields in reversed(definition.structs.items()):
+        needed |= {kind.rpartition("::")[2] for kind, _ in fields.values() if struct in needed}
+    return [struct for struct in definition.structs if struct in needed]
 
 
 def _struct(name: str, fields: dict[str, tuple[str, int]]) -> str:

@@ -10,6 +10,7 @@ enum { DLOG_DEBUG, DLOG_INFO, DLOG_WARN, DLOG_ERROR };
 enum { OP = 63 };
 
 inline int32_t CheckLogLevel(int32_t, int32_t level) { return level >= DLOG_ERROR ? 1 : 0; }
+inline int32_t AlogCheckDebugLevel(uint32_t, int32_t level) { return level >= DLOG_ERROR ? 1 : 0; }
 
 namespace npusim {
 

@@ -1,11 +1,15 @@
 // What an operator's tiling function is given. csrc/tiler/main.cc fills it in.
 #pragma once
 
+#include <array>
+#include <functional>
+#include <iostream>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <sstream>
+#include <unordered_map>
 
 #include "npusim/gert_tensors.h"
 #include "tiling/platform/platform_ascendc.h"
