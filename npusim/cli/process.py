@@ -1,5 +1,7 @@
 """What the command changes in its own process while it runs."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -8,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_YOUNG_OBJECTS = 200_000
 _REPEAT_SECONDS = 2  # `timeout` sends its signal twice, and the second must not cut the tidying short
 
 
@@ -15,6 +18,18 @@ def escape_what_logs_cannot_hold() -> None:
     """A name in Chinese is printed as escapes where the output's encoding lacks its characters."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # stderr does so already
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Most of a short run is imports, whose objects live on: a search for garbage, even at exit, is wasted."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 from npusim.ascendc import native
 from npusim.ascendc.build import Build, Sources, build
 from npusim.ascendc.launchers import with_launchers
+from npusim.cli.process import collecting_seldom
 from npusim.cli.session import Options, json_text, simulating
 from npusim.errors import InputError
 
@@ -27,7 +28,7 @@ def run_sources(
         raise InputError(f"-I {missing[0]}: there is no such folder")
     sources = Sources(files, include_dirs, dict(map(_macro, defines)), debug=debug)
     named = [*files, *(Path(word.rpartition("=")[2]) for word in arguments)]
-    with ThreadPoolExecutor(1) as pool:  # the compiler works while the simulator is imported
+    with collecting_seldom(), ThreadPoolExecutor(1) as pool:  # the compiler works while the simulator is imported
         building = pool.submit(lambda: build(with_launchers(sources), with_host=True))
         with simulating(options, named) as session:
             from npusim.ascendc.host.serving import run_program

@@ -99,7 +99,6 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
     `other_files` are those that the command reads or writes itself, which no destination may replace.
     """
     _check(options, other_files)
-    from npusim.asc.python.tracebacks import describe
     from npusim.cli.terminal import Terminal
     from npusim.messages.findings import KernelError
     from npusim.runtime import Device
@@ -129,15 +128,21 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
         except KernelError as error:
             terminal.end_launch(error.findings)
             if not log.holds(error):
-                log.faults.append(describe(error))
+                log.faults.append(_describe(error))
         except BaseException as error:
             stopped_by = error
-            log.faults.append(describe(error))
+            log.faults.append(_describe(error))
             raise
         finally:
             if isinstance(stopped_by, Exception | None):
                 with chdir(folder):  # a script may have left it
                     _conclude(session, options, quietly=stopped_by is not None and not session.runs)
+
+
+def _describe(error: BaseException) -> str:
+    from npusim.asc.python.tracebacks import describe  # a C++ program that passes never loads the Python front end
+
+    return describe(error)
 
 
 def _check(options: Options, other_files: Iterable[Path | None]) -> None:
