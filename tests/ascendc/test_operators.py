@@ -11,6 +11,7 @@ import pytest
 import npusim
 from npusim.ascendc import load_operator
 from npusim.ascendc.template_keys import INVALID, TemplateKeys
+from npusim.tune import sweep
 
 FOLDER = Path(__file__).with_name("scale")
 X = np.arange(128, dtype=np.float32).reshape(2, 64)
@@ -77,3 +78,21 @@ def test_keys_that_stand_for_template_arguments():
     assert keys.selection(keys.key_of([1, 16, 0]))[-1].values == [7]
     with pytest.raises(npusim.InputError, match="no ASCENDC_TPL_ARGS_SEL has T=1, TILE=64"):
         keys.selection(keys.key_of([1, 64, 0]))
+
+
+def test_a_sweep_drives_it_over_shapes_and_notices_an_edit(tmp_path):
+    operator = load_operator(shutil.copytree(FOLDER, tmp_path / "scale"))
+
+    def run(count):
+        x, z = np.arange(count, dtype=np.float32), np.zeros(count, np.float32)
+        operator(x, None, npusim.output(z), factor=2)
+        assert np.array_equal(z, 2 * x)
+
+    def passes():
+        return sweep(run, {"count": [32, 40, 96]}, workers=0, results=tmp_path / "trials.jsonl").passed
+
+    assert passes()
+    kernel = tmp_path / "scale/op_kernel/scale.cpp"
+    kernel.write_text(kernel.read_text().replace("Muls", "Adds"))
+    operator = load_operator(tmp_path / "scale")
+    assert not passes()

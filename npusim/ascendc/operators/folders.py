@@ -1,5 +1,6 @@
 """`load_operator`."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -27,6 +28,7 @@ from npusim.runtime.allocation import Allocation, lazy_zeros
 from npusim.runtime.arguments import Argument, as_argument, workspace
 
 NOT_FOR_TILING = re.compile(r"infer_?shape|proto|aclnn|fallback|_arch35|_apt$")  # in the names of op_host's files
+SOURCES = (".h", ".hpp", ".cpp")
 NO_AUTO_SYNC = re.compile(r"^[^#\n]*--cce-auto-sync=off", re.M)
 
 
@@ -60,7 +62,11 @@ class Operator:
         return f"<operator {self._definition.name}({', '.join([*tensors, *attributes])})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Operator, (self._folder, self._given)
+        """With a digest of all that a kernel might include, so that an edit makes a sweep's saved trials stale."""
+        folders = (folder.rglob("*") for folder in self._options.include_dirs)
+        files = {*self._host.files, *(file for found in folders for file in found if file.suffix in SOURCES)}
+        digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files) if file.is_file())).hexdigest()
+        return Operator, (self._folder, self._given), {"_digest": digest}
 
     def tiling(self, /, *args: Any, **named: Any) -> Tiling:
         """What the tiling function chooses for this call. No kernel runs."""
