@@ -21,16 +21,11 @@ def including(file: Path, parts: list[Path]) -> Path:
     return file
 
 
-def _has_type_macros(header: Path) -> bool:
-    return any(name in header.name + header.read_text() for name in ("type_numbers.h", "template_argument.h"))
-
-
 def commands(scratch: Path) -> list[list[str | Path]]:
     files = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cpp", ".asc")]
     # -I, where a build has -isystem: the compiler is silent about system headers.
     common = ["-std=c++17", "-Wall", "-Wextra", "-Werror", f"-I{toolchain.INCLUDE}"]
-    # On a core, type_numbers.h makes macros of names that the host's headers declare, so it comes after those.
-    headers = sorted(toolchain.INCLUDE.rglob("*.h"), key=lambda path: (_has_type_macros(path), len(path.parts), path))
+    headers = sorted(toolchain.INCLUDE.rglob("*.h"), key=lambda path: (len(path.parts), path))
     headers.insert(0, toolchain.INCLUDE / "kernel_operator.h")
     api, runtime = including(scratch / "api.cpp", headers), including(scratch / "runtime.cpp", [*NATIVE.glob("*.cpp")])
     units = [(runtime, common), *((api, [*common, "-D__CCE__", *MACROS[kind]]) for kind in (HOST, VECTOR, CUBE))]

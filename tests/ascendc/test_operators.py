@@ -89,10 +89,11 @@ def test_a_sweep_drives_it_over_shapes_and_notices_an_edit(tmp_path):
         assert np.array_equal(z, 2 * x)
 
     def passes():
-        return sweep(run, {"count": [32, 40, 96]}, workers=0, results=tmp_path / "trials.jsonl").passed
+        return sweep(run, {"count": [32, 40, 96]}, jobs=0, results=tmp_path / "trials.jsonl").passed
 
     assert passes()
     kernel = tmp_path / "scale/op_kernel/scale.cpp"
     kernel.write_text(kernel.read_text().replace("Muls", "Adds"))
     operator = load_operator(tmp_path / "scale")
-    assert not passes()
+    with pytest.raises(npusim.InputError, match="results of another function"):
+        passes()

@@ -62,7 +62,7 @@ class Operator:
         return f"<operator {self._definition.name}({', '.join([*tensors, *attributes])})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """With a digest of all that a kernel might include, so that an edit makes a sweep's saved trials stale."""
+        """With a digest of all that a kernel might include, so that no saved trial outlives an edit."""
         folders = (folder.rglob("*") for folder in self._options.include_dirs)
         files = {*self._host.files, *(file for found in folders for file in found if file.suffix in SOURCES)}
         digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files) if file.is_file())).hexdigest()

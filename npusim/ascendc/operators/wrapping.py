@@ -15,6 +15,7 @@ TASK_TYPES = {0: "AIV_ONLY", 1: "AIC_ONLY", 4: "MIX_AIV_1_0", 5: "MIX_AIC_1_0", 
 KERNEL = re.compile(r"\b__global__\b[^;{}()]*?\bvoid\s+(\w+)\s*\(")
 TEXT = """\
 {macros}
+#define NPUSIM_OPERATOR_KERNEL
 #include "npusim/prelude.h"
 #include "npusim/type_numbers.h"
 #include "kernel_tiling/kernel_tiling.h"

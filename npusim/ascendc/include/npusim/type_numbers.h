@@ -28,8 +28,8 @@
 #define C_FORMAT_FRACTAL_Z 4
 #define C_FORMAT_FRACTAL_NZ 29
 
-// On the host these are members of ge's enumerations.
-#ifndef __NPU_HOST__
+// Elsewhere these are members of the enumerations of ge.
+#ifdef NPUSIM_OPERATOR_KERNEL
 #define DT_FLOAT C_DT_FLOAT
 #define DT_FLOAT16 C_DT_FLOAT16
 #define DT_INT8 C_DT_INT8
