@@ -83,7 +83,8 @@ def _value(folder: Path, entry: dict[str, Any]) -> Any:
     if "value" in entry:
         return float(entry["value"]) if isinstance(entry["value"], str) else entry["value"]
     if "struct" in entry:
-        return _read(folder, entry["input"])
+        contents = _read(folder, entry["input"])
+        return contents + bytes(-len(contents) % 32)  # as it is allocated; pyasc's TCubeTiling lacks the last field
     if "shape" not in entry:
         return replace(placeholder(ADDED_BYTES // 8, np.uint64), role="workspace")
     if "input" not in entry:

@@ -70,6 +70,7 @@ def test_a_cube_tiling_travels_as_its_bytes():
     export("job.py")
     assert "IterateAll" in Path("exported/product/product.cpp").read_text()
     assert np.fromfile("exported/product/input/tiling.bin", np.int32)[:5].tolist() == [1, 32, 16, 64, 64]
+    assert "matches the reference" in in_process_of_its_own("run", "exported/product")
 
 
 def test_an_export_replaces_an_earlier_one_but_no_edit():

@@ -178,6 +178,8 @@ class Expressions(ast.NodeVisitor, ABC):
                 raise Broken(rule, name, UNKNOWN if own is ABSENT else own)
         if value is not ABSENT:
             return value
+        if self.walk.regions and not hasattr(builtins, name):  # elsewhere Python itself will stop at it
+            raise Broken(rules.UNKNOWN_NAME, name)
         if getattr(builtins, name) not in BUILTINS:
             pure = getattr(builtins, name) if getattr(builtins, name) in PURE_BUILTINS else UNKNOWN
             raise Broken(MISSING_BUILTINS.get(name, rules.BUILTIN), name, pure)

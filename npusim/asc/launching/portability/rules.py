@@ -59,6 +59,7 @@ NAN_CONSTANT = Rule("portability.nan-constant")
 FLOAT_CONDITION = Rule("portability.float-condition")
 KEPT_COUNTER = Rule("portability.kept-counter")
 BOUND_INSIDE = Rule("portability.bound-inside")
+UNKNOWN_NAME = Rule("portability.unknown-name")
 RAW_TEXT = Rule("portability.raw-text")
 RESERVED_FIELD = Rule("portability.reserved-field")
 
