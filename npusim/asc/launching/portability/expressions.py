@@ -114,7 +114,7 @@ class Expressions(ast.NodeVisitor, ABC):
         try:
             return function(*args)
         except Broken as broken:
-            return self.report(node, *broken.args[:2], otherwise)
+            return self.report(node, broken.args[0], broken.args[1], otherwise)
 
     def generic_visit(self, node: ast.AST) -> Any:
         """pyasc refuses every node that has no visitor here."""
