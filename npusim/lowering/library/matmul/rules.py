@@ -56,7 +56,6 @@ def of_kind(kind: Kind) -> Iterator[Breach]:
         "large-batch": is_large and layouts != {LayoutMode.NORMAL},
         "bias-reuse": is_batch and config.batch_mode == BatchMode.SINGLE_LARGE_THAN_L1 and not config.is_bias_batch,
         "batch-schedule": is_batch and (not config.do_norm or a.dtype.bitwidth == 4),
-        "batch-layouts": a.layout != b.layout,
         "outer-order": outer and (config.iterate_order == IterateOrder.UNDEF or c.space is not Space.GM),
         "basic-block": config.do_basic_block and (not a.dtype.is_float() or a.format in ONE_ROW),
         "shared": config.do_ib_share_norm and a.shared == b.shared,
