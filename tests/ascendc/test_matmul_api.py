@@ -87,7 +87,7 @@ CUBE(summed, mm.SetTensorA(half(2)); mm.IterateAll(out), Of<half, CubeFormat::SC
 CUBE(nibbles, mm.IterateAll(out), Of<int4b_t>, Of<int4b_t>, Of<int32_t>)
 CUBE(nibbles_turned, mm.IterateAll(out), Of<int4b_t>, Of<int4b_t, CubeFormat::ND, true>, Of<int32_t>)
 CUBE(scaled, mm.SetQuantVector(At<uint64_t>(extra)); mm.IterateAll(out), Of<int8_t>, Of<int8_t>, H, Of<int32_t>)
-CUBE(sparse, mm.SetSparseIndex(At<uint8_t>(extra)); mm.IterateAll(out), Of<int8_t>,
+CUBE(sparse, mm.SetSparseIndex(At<uint8_t>(extra)); mm.SetBias(At<int32_t>(extra + 1536)); mm.IterateAll(out), Of<int8_t>,
      SparseMatmulType<TPosition::GM, TPosition::GM, CubeFormat::ND, int8_t, true>, Of<int32_t>, Of<int32_t>, CFG_MDL)
 CUBE(plain_batch, mm.IterateBatch(out, false, 0, false), Many<half, LayoutMode::NORMAL>, Many<half, LayoutMode::NORMAL>,
      Many<float, LayoutMode::NORMAL>)
@@ -232,9 +232,10 @@ def test_a_sparse_b():
     np.put_along_axis(dense, indices + np.array([0, 1]), kept, 2)
     packed = (indices.reshape(48, 32, 4) << np.array([0, 2, 4, 6])).sum(2).astype(np.uint8)
     table = np.ascontiguousarray(packed.reshape(48, 4, 8).swapaxes(0, 1))
-    tiling = tiling_of(40, 48, 256, (32, 32, 64), step_k_b=2, depth_b1=4)
+    tiling = tiling_of(40, 48, 256, (32, 32, 64), step_k_b=2, depth_b1=4, is_bias=1)
+    table = np.concatenate([table.ravel(), (bias := np.arange(48, dtype=np.int32)).view(np.uint8)])
     c = result("sparse", a, kept, (40, 48), tiling, table, np.int32)
-    np.testing.assert_array_equal(c, product(a, dense.reshape(48, 256).T))
+    np.testing.assert_array_equal(c, product(a, dense.reshape(48, 256).T) + bias)
 
 
 def test_a_batch_takes_its_counts_from_the_tiling():

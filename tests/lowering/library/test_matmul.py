@@ -344,3 +344,23 @@ def test_every_schedule_gives_the_same_product(config):
     a, b, c = integers(64, 64), integers(64, 64)[::-1].copy(), np.zeros((64, 64), np.float32)
     launch(lambda matmul, c, *_: matmul.iterate_all(c), a, b, c, tiling_of(64, 64, 64), config=config)
     assert (c == product(a, b)).all()
+
+
+def test_a_factor_in_ub_is_only_this_cores_part():
+    def body(matmul, c, a, pipe):
+        asc.data_copy(left := local(pipe, asc.float16, 32 * 32), a, 32 * 32)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        matmul.set_tensor_a(left)
+        matmul.iterate_all(c)
+
+    a, b, c = integers(32, 32), integers(32, 16), np.zeros((32, 16), np.float32)
+    launch(body, a, b, c, tiling_of(32, 16, 32, k_a=96), a.copy(), {"a": {"position": UB}})
+    np.testing.assert_array_equal(c, product(a, b))
+
+
+def test_a_group_is_added_to_what_is_in_gm():
+    a, b = integers(1, 1, 3, 16, 32), integers(1, 1, 3, 48, 32)
+    stored, tiling, types, expected = batched(Layout.BNGS1S2, Layout.BNGS1S2, a, b)
+    tiling.c_layout_info_g, c = 1, np.ones((16, 48), np.float32)
+    launch(lambda matmul, c, *_: matmul.iterate_batch(c, 3, 3, False), *stored, c, tiling, types=types)
+    np.testing.assert_array_equal(c, 1 + expected.sum((0, 1, 2)))

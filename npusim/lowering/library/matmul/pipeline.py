@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from npusim.isa.machine import BLOCK, Pipe, Space
 from npusim.isa.records import Function, Quant
-from npusim.lowering import atomics, copies, mmad, sparse
+from npusim.lowering import atomics, copies, loads, mmad, sparse
 from npusim.lowering.buffers import reinterpret
 from npusim.lowering.core import Core
-from npusim.lowering.dtypes import DataType, float32, uint32, uint64
+from npusim.lowering.dtypes import DataType, float32, int8, int16, uint32, uint64
 from npusim.lowering.enums import CO2Layout, QuantModes, TPosition
 from npusim.lowering.fixpipe import CONVERSIONS, fixpipe
 from npusim.lowering.library.matmul.cuts import Cut
@@ -17,7 +17,7 @@ from npusim.lowering.library.matmul.feeds import FEEDS, INTO_L1
 from npusim.lowering.library.matmul.matrices import SIDE, Factor, Matrix, Panel, Part, fetch_row, unpack, up
 from npusim.lowering.library.matmul.slots import Ring, slots_at
 from npusim.lowering.mmad import ACCUMULATORS
-from npusim.lowering.params import FixpipeParamsV220, MmadParams
+from npusim.lowering.params import FixpipeParamsV220, InitConstValueParams, MmadParams
 from npusim.lowering.tensors import Tensor
 
 ATOMICS = (None, Function.ADD, Function.MAX, Function.MIN)
@@ -159,6 +159,8 @@ class Pipeline:
         if cut.down_first:
             groups = [tile.column // (cut.b.base * cut.b.step), None]
         starts, is_first = self._along_k(cut, tile), True
+        if table and b.indices:
+            self._spread_bias(areas, total.tensor, table, m, n)
         for start in starts:
             k = min(cut.k, tile.first_k + tile.k - start)
             parts = Part(tile.row, tile.height, start, k), Part(tile.column, tile.width, start, k)
@@ -174,7 +176,6 @@ class Pipeline:
                 params = MmadParams(m, n, length, cmatrix_init_val=is_first and not (onto or table))
                 params.unit_flag = cut.unit_flag * (LAST if ends else GOES_ON)
                 if b.indices:
-                    params.cmatrix_source = bool(table and is_first)
                     sparse.mmad(core, total.tensor, fm, weights, params)
                 else:
                     mmad.mmad(core, total.tensor, fm, weights, params, table if is_first else None)
@@ -218,6 +219,17 @@ class Pipeline:
         table = areas.row("bias", dtype, TPosition.C2, INTO_L0)
         copies.copy_count(self.core, dst := table.take(dtype), staged, up(width, 2 * BLOCK // bias.dtype.sizeof()))
         return dst
+
+    def _spread_bias(self, areas: Areas, dst: Tensor, table: Tensor, m: int, n: int) -> None:
+        """Our sparse Mmad takes no bias, so a dense one of zeros comes first."""
+        core, zeros = self.core, [ring.take(int8) for ring in areas.l0]
+        for tensor, side in zip(zeros, (m, n), strict=True):
+            params = InitConstValueParams(1, -(-side // SIDE), 0, 0)
+            loads.init_const_value(core, reinterpret(core, tensor, int16, named=False), params)
+        areas.l0[0].hand_over()
+        core.flags.barrier(Pipe.M)
+        first = MmadParams(m, n, BLOCK, unit_flag=GOES_ON * areas.cut.unit_flag, cmatrix_init_val=False)
+        mmad.mmad(core, dst, zeros[0], zeros[1], first, table)
 
     def _require(self, total: Sum) -> Areas:
         if self._areas is None or all(slot.key is not total for slot in self._areas.sums.slots):

@@ -119,8 +119,10 @@ class Problem:
         is_given = operand.source.space is Space.L1
         if turned and dtype.bitwidth == 32 and (is_given or operand.fetcher):
             core.refuse("matmul-turned-in-l1")
+        if form.space is Space.UB or (is_given and not (self.config.in_bulk and self.config.single_core_m)):
+            whole, k = outer, self.single[2]  # on the chip there is only this core's part
         if is_given:
-            return Factor(dtype, Matrix(operand.source, padded(dtype, turned, outer, self.single[2])[turned]), turned)
+            return Factor(dtype, Matrix(operand.source, padded(dtype, turned, whole, k)[turned]), turned)
         indices = None
         if form.sparse:
             if self.indices is None:

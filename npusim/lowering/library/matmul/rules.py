@@ -133,7 +133,8 @@ def _in_bulk(t: CubeTiling, kind: Kind) -> Iterator[Breach]:
         yield _breach(ERROR, "argument.matmul-n-buffer", k_tiles=k_tiles)
     if (side := kind.config.do_mte2_preload) in (1, 2):
         depth, step, step_k = (getattr(t, name) for name in SIDES[side - 1])
-        if step_k < k_tiles or depth != 2 * step * step_k:
+        is_whole = step * (t.base_m, t.base_n)[side - 1] >= (t.single_core_m, t.single_core_n)[side - 1]
+        if step_k < k_tiles or (depth != 2 * step * step_k and not is_whole):
             yield _breach(WARN, "argument.matmul-preload", names=SIDES[side - 1], k_tiles=k_tiles)
 
 

@@ -103,7 +103,10 @@ def _into_tiles(request: Request, axes: list[Axis], singles: tuple[int, ...], dt
 
 
 def _in_l1(request: Request, bases: tuple[int, ...], singles: Sequence[int], dtype: DataType) -> dict[str, int]:
-    """All of A and B if they fit; or else as much of K as fits twice, in steps of which one divides the other."""
+    """All of A and B if they fit, or all of the smaller; or else as much of K as fits twice.
+
+    The numbers of copies along K divide one another.
+    """
     room, least = _room(request, bases[1], singles, dtype), _least_steps(request, bases, singles)
     sizes = [_tile_bytes(dtype, bases[side], bases[2]) * (request.places[side] != "TSCM") for side in (0, 1)]
     tiles = [max(-(-single // base), step) for single, base, step in zip(singles, bases, least, strict=True)]
@@ -112,7 +115,13 @@ def _in_l1(request: Request, bases: tuple[int, ...], singles: Sequence[int], dty
     pairs = [(a, b) for a, b in pairs if -(-tiles[2] // min(a, b)) % -(-tiles[2] // max(a, b)) == 0]
     pairs.sort(key=lambda pair: (-min(pair), -max(pair)))
     is_n_buffer = request.schedule == "N_BUFFER_33"
-    choices = [((tiles[0], 1 if is_n_buffer else tiles[1]), pairs[0], (1, 1 + is_n_buffer))]
+    choices: list[tuple[Sequence[int], ...]] = [
+        ((tiles[0], 1 if is_n_buffer else tiles[1]), pairs[0], (1, 1 + is_n_buffer))
+    ]
+    if request.schedule == "INNER_PRODUCT":
+        way = 1 if tiles[0] * sizes[0] < tiles[1] * sizes[1] else -1
+        kept = [pair for pair in pairs if pair[::way][0] == tiles[2] and min(pair) >= min(tiles[2], 2)]
+        choices += [((tiles[way < 0], 1)[::way], pair, (1, 2)[::way]) for pair in kept]
     choices += [(least[:2], pair, buffers) for buffers in ((2, 2), (1, 1)) for pair in pairs]
     for steps, steps_k, buffers in choices:
         depths = [math.prod(counts) for counts in zip(steps, steps_k, buffers, strict=True)]
