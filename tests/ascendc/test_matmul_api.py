@@ -1,172 +1,28 @@
 """The Matmul library in Ascend C, against NumPy. The inputs are small integers, so every sum is exact."""
 
+import functools
+from pathlib import Path
+
 import numpy as np
 import pytest
 from cpp import compiled
 from products import WORKSPACE, integers, product, tiling_of
 
 import npusim
+from npusim import ascendc
 from npusim.asc.adv import TCubeTiling
 from npusim.ascendc.toolchain import CompileError
 
-KERNELS = r"""
-#include "lib/matmul_intf.h"
 
-template <class T, CubeFormat format = CubeFormat::ND, bool turned = false, TPosition at = TPosition::GM, bool shared = false>
-using Of = MatmulType<at, format, T, turned, LayoutMode::NONE, shared>;
-template <class T, LayoutMode layout, bool turned = false>
-using Many = MatmulType<TPosition::GM, CubeFormat::ND, T, turned, layout>;
-using H = Of<half>;
-using F = Of<float>;
-using NoCallbacks = MatmulCallBackFunc<nullptr, nullptr, nullptr>;
-
-template <class T>
-__aicore__ GlobalTensor<T> At(GM_ADDR address)
-{
-    GlobalTensor<T> tensor;
-    tensor.SetGlobalBuffer((__gm__ T*)address);
-    return tensor;
-}
-template <class Object>
-__aicore__ void Operands(Object& mm, GM_ADDR a, GM_ADDR b)
-{
-    mm.SetTensorA(At<typename Object::AType::T>(a), Object::AType::isTrans);
-    mm.SetTensorB(At<typename Object::BType::T>(b), Object::BType::isTrans);
-}
-template <class Change>
-constexpr MatmulConfig Changed(MatmulConfig config, Change change)
-{
-    change(config);
-    return config;
-}
-
-#define PARAMETERS GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR extra, __kfc_workspace__ GM_ADDR workspace, GM_ADDR tiling
-#define TILING (__gm__ TCubeTiling*)tiling
-#define CUBE(name, body, ...)                                   \
-    __global__ __cube__ void name(PARAMETERS)                   \
-    {                                                           \
-        TPipe pipe;                                             \
-        MatmulImpl<__VA_ARGS__> mm;                             \
-        mm.Init(TILING, &pipe);                                 \
-        Operands(mm, a, b);                                     \
-        auto out = At<decltype(mm)::CType::T>(c);               \
-        body;                                                   \
-        mm.End();                                               \
-    }
-#define MIXED(name, body, ...)                                  \
-    __global__ __aicore__ void name(PARAMETERS)                 \
-    {                                                           \
-        TPipe pipe;                                             \
-        Matmul<__VA_ARGS__> mm;                                 \
-        REGIST_MATMUL_OBJ(&pipe, GetSysWorkSpacePtr(), mm, TILING); \
-        auto out = At<decltype(mm)::CType::T>(c);               \
-        const int64_t me = GetSubBlockIdx();                    \
-        body;                                                   \
-        mm.End();                                               \
-    }
-
-constexpr auto kShape = MatmulShapeParams{64, 96, 128, 32, 32, 64};
-constexpr auto kConstant = GetMatmulApiTiling<H, H, F, F>(GetMMConfig<MatmulConfigMode::CONFIG_MDL>(kShape));
-constexpr auto kOuter = Changed(CFG_NORM, [](auto& c) { c.scheduleType = ScheduleType::OUTER_PRODUCT; c.iterateOrder = IterateOrder::ORDER_M; });
-constexpr auto kStaggered = Changed(CFG_MDL, [](auto& c) { c.enableKdimReorderLoad = true; });
-constexpr auto kDual = Changed(CFG_NORM, [](auto& c) { c.enableMixDualMaster = true; });
-constexpr auto kNoFlag = Changed(CFG_NORM, [](auto& c) { c.enUnitFlag = false; });
-constexpr auto kNBatch = GetNormalConfig(false, true);
-static_assert(kConstant.stepKa == 2 && kConstant.depthB1 == 6 && sizeof(TCubeTiling) == 200);
-
-CUBE(norm, mm.IterateAll(out), H, H, F)
-CUBE(mdl, mm.IterateAll(out), H, H, F, F, CFG_MDL)
-CUBE(staggered, mm.IterateAll(out), H, H, F, F, kStaggered)
-CUBE(constant, mm.Init(nullptr); mm.IterateAll(out), H, H, F, F, kConstant)
-CUBE(tile_by_tile, while (mm.Iterate()) mm.GetTensorC(out), H, H, F)
-CUBE(in_pairs, int turns = 0; for (; mm.Iterate(); ++turns) mm.GetTensorC(out); At<int>(extra)(0) = turns, H, H, F, F, kOuter)
-CUBE(upper, mm.IterateAll(out), H, H, F, F, CFG_NORM, NoCallbacks, Impl::Detail::TrianUpperMatmulPolicy)
-CUBE(lower, mm.IterateAll(out), H, H, F, F, CFG_MDL, NoCallbacks, Impl::Detail::TrianLowerMatmulPolicy)
-CUBE(aligned, mm.IterateAll(out), H, H, Of<float, CubeFormat::ND_ALIGN>)
-CUBE(summed, mm.SetTensorA(half(2)); mm.IterateAll(out), Of<half, CubeFormat::SCALAR>, H, F)
-CUBE(nibbles, mm.IterateAll(out), Of<int4b_t>, Of<int4b_t>, Of<int32_t>)
-CUBE(nibbles_turned, mm.IterateAll(out), Of<int4b_t>, Of<int4b_t, CubeFormat::ND, true>, Of<int32_t>)
-CUBE(scaled, mm.SetQuantVector(At<uint64_t>(extra)); mm.IterateAll(out), Of<int8_t>, Of<int8_t>, H, Of<int32_t>)
-CUBE(sparse, mm.SetSparseIndex(At<uint8_t>(extra)); mm.SetBias(At<int32_t>(extra + 1536)); mm.IterateAll(out), Of<int8_t>,
-     SparseMatmulType<TPosition::GM, TPosition::GM, CubeFormat::ND, int8_t, true>, Of<int32_t>, Of<int32_t>, CFG_MDL)
-CUBE(plain_batch, mm.IterateBatch(out, false, 0, false), Many<half, LayoutMode::NORMAL>, Many<half, LayoutMode::NORMAL>,
-     Many<float, LayoutMode::NORMAL>)
-
-__global__ __cube__ void own_l0c(PARAMETERS)
-{
-    TPipe pipe;
-    MatmulImpl<H, H, Of<float, CubeFormat::NZ, false, TPosition::CO1>, F, kNoFlag> mm;
-    TQue<TPosition::CO1, 1> sums;
-    mm.Init(TILING, &pipe);
-    pipe.InitBuffer(sums, 1, 32 * 64 * 4);
-    auto tile = sums.AllocTensor<float>();
-    Operands(mm, a, b);
-    for (int i = 0; mm.Iterate(false, tile[i * 1024]); ++i) {}
-    sums.EnQue(tile);
-    Fixpipe(At<float>(c), sums.DeQue<float>(), FixpipeParamsV220(64, 32, 32, 64, false));
-    sums.FreeTensor(tile);
-    mm.End();
-}
-
-__global__ __cube__ void no_end(PARAMETERS)
-{
-    TPipe pipe;
-    MatmulImpl<H, H, F> mm[2];
-    for (auto& each : mm) {
-        each.Init(TILING, &pipe);
-        Operands(each, a, b);
-        each.IterateAll(At<float>(c));
-    }
-}
-
-// Each vector core has 32 rows of A and of C, whose rows have 64 elements.
-#define MINE Operands(mm, a + me * 32 * 64 * 2, b)
-MIXED(halves, MINE; mm.SetBias(At<float>(extra)); mm.IterateAll<false>(out[me * 2048], 0, false, true); mm.WaitIterateAll(), H, H, F)
-MIXED(shared_b, MINE; mm.IterateAll(out[me * 2048]), H, Of<half, CubeFormat::ND, false, TPosition::GM, true>, F, F, CFG_IBSHARE_NORM)
-MIXED(unshared_b, MINE; mm.IterateAll(out[me * 2048]), H, H, F)
-using InL1 = TSCM<TPosition::GM, 1>;
-using Shared = Of<half, CubeFormat::ND, false, TPosition::GM, true>;
-MIXED(together, Operands(mm, a, b); mm.IterateAll(out), Shared, Shared, F)
-MIXED(dual_master, Operands(mm, a, b); mm.IterateAll(out), Shared, Shared, F, F, kDual)
-MIXED(ahead, MINE; mm.SetWorkspace((__gm__ float*)extra + me * 2048, 2048); mm.Iterate<false>();
-      TBuf<> buffer; pipe.InitBuffer(buffer, 4096); auto tile = buffer.Get<float>();
-      for (int i = 0; i < 2; ++i) {
-          DataCopy(tile, mm.GetTensorC<false>(), 1024);
-          PipeBarrier<PIPE_ALL>();
-          DataCopy(out[me * 2048 + i * 32], tile, DataCopyParams(32, 4, 0, 4));
-          PipeBarrier<PIPE_ALL>();
-      }, H, H, Of<float, CubeFormat::ND, false, TPosition::VECIN>)
-MIXED(from_l1, InL1 queue; pipe.InitBuffer(queue, 1, 32 * 64 * 2); auto left = queue.AllocTensor<half>();
-      DataCopy(left, At<half>(a)[me * 2048], Nd2NzParams(1, 32, 64, 0, 64, 32, 1, 0));
-      queue.EnQue(left); queue.DeQue<half>();
-      mm.SetTensorA(left); mm.SetTensorB(At<half>(b)); mm.IterateAll(out[me * 2048]); queue.FreeTensor(left),
-      Of<half, CubeFormat::NZ, false, TPosition::TSCM>, H, F)
-MIXED(heads, if (me == 0) { Operands(mm, a, b); mm.SetWorkspace(out); (mm.IterateNBatch<false, true>(2, 3, 3, false)); mm.WaitIterateBatch(); },
-      Many<half, LayoutMode::BSNGD>, Many<half, LayoutMode::BSNGD, true>, Many<float, LayoutMode::BNGS1S2>, F, kNBatch)
-
-// The rows of A lie `dataPtr` elements apart, and C is stored with a ReLU.
-__aicore__ void CopyA(const LocalTensor<int8_t>& dst, const __gm__ void* gm, int row, int col, int useM, int useK, uint64_t, uint64_t dataPtr)
-{
-    const Nd2NzParams params(1, useM, useK, 0, dataPtr, useM, 1, 0);
-    DataCopy(dst.ReinterpretCast<half>(), At<half>((GM_ADDR)gm)[row * 32 * dataPtr + col * 32], params);
-}
-__aicore__ void CopyOut(const __gm__ void* gm, const LocalTensor<int8_t>& src, const void* given, uint64_t, uint64_t)
-{
-    const auto& from = *static_cast<const DataCopyOutParams*>(given);
-    FixpipeParamsV220 params(from.oriNSize, from.burstLen / 2, from.burstLen / 2, from.dstStride, true);
-    params.unitFlag = from.enUnitFlag ? 3 : 0;
-    Fixpipe(At<float>((GM_ADDR)gm), src.ReinterpretCast<float>(), params);
-}
-using Callbacks = MatmulCallBackFunc<CopyOut, CopyA, nullptr>;
-CUBE(called_back, mm.SetSelfDefineData(128); mm.IterateAll(out), H, H, F, F, CFG_NORM, Callbacks)
-MIXED(called_back_mixed, mm.SetSelfDefineData(128); Operands(mm, a + me * 32 * 128 * 2, b); mm.IterateAll(out[me * 2048]), H, H, F, F, CFG_NORM, Callbacks)
-"""
+@functools.cache
+def kernels():
+    return ascendc.load(Path(__file__).with_name("matmul_kernels.asc"))
 
 
 def run(name, a, b, c, tiling, extra=None, blocks=1):
     words = np.array([*(getattr(tiling, field) for field in TCubeTiling.struct_fields), 0], np.int32)
     extra = np.zeros(4096, np.float32) if extra is None else extra
-    return getattr(compiled(KERNELS), name)[blocks](a, b, c, extra, WORKSPACE, words)
+    return getattr(kernels(), name)[blocks](a, b, c, extra, WORKSPACE, words)
 
 
 def result(name, a, b, shape, tiling, extra=None, dtype=np.float32):

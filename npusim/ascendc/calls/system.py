@@ -12,7 +12,7 @@ def identity(core: CppCore) -> tuple[int, int, int, int]:
 
 def workspace_unset(core: CppCore, assumed: bool) -> None:
     """`assumed`: the call names the workspace, which is then taken for the system's as an operator's build would."""
-    (core.note if assumed else core.warn)("undefined.workspace-pointer", assumed=assumed)
+    core.note("undefined.workspace-pointer", assumed=assumed)  # any use of a null pointer is an error of its own
 
 
 @needs(Needs.REGISTERS)

@@ -25,7 +25,7 @@ def said(run):
         ((SMALL,), {}, {"step_k_a": 0}, {"depth_b1": 0}, "warning", "depth_b1 must be above 0"),
         ((SMALL,), MDL, {}, {"step_k_a": 0}, "warning", "step_k_a must be above 0"),
         ((SMALL,), {}, {"iterate_order": 1}, {"iterate_order": 2}, "error", "iterate_order is 2"),
-        ((SMALL,), {}, {"db_l0c": 2}, {"db_l0c": 3}, "error", "db_l0c is 3"),
+        ((SMALL,), {}, {"db_l0c": 2}, {"db_l0c": 3}, "warning", "db_l0c is 3"),
         ((SMALL,), {}, {"used_core_num": 48}, {"used_core_num": 49}, "warning", "48 vector cores"),
         ((SMALL,), {}, {"base_n": 48}, {"base_n": 40}, "error", "base_n is 40"),
         ((SMALL,), {}, {"base_k": 48}, {"base_k": 24}, "error", "base_k is 24"),

@@ -79,7 +79,8 @@ def of_tiling(t: CubeTiling, kind: Kind, memory: Mapping[str, int], cores: int) 
         yield _breach(WARN, "argument.matmul-unset", fields=unset)
     for name, allowed in SWITCHES.items():
         if fields[name] not in (0, *allowed):
-            yield _breach(ERROR, "argument.matmul-switch", field=name, value=fields[name], allowed=allowed)
+            how = WARN if name == "db_l0c" else ERROR  # the library only asks whether that is 2
+            yield _breach(how, "argument.matmul-switch", field=name, value=fields[name], allowed=allowed)
     if t.used_core_num > cores:
         yield _breach(WARN, "argument.matmul-cores", used=t.used_core_num, cores=cores)
     unit = c0_of(kind.a.dtype) if kind.b.is_trans and not kind.a.is_trans else SIDE
@@ -103,14 +104,14 @@ def of_tiling(t: CubeTiling, kind: Kind, memory: Mapping[str, int], cores: int) 
 def _in_l0(t: CubeTiling, kind: Kind, memory: Mapping[str, int]) -> Iterator[Breach]:
     bits, config, halves = kind.a.dtype.bitwidth, kind.config, 1 + (t.share_mode == 1)
     doubled = max(1 + (doubles_l0(t) or bool(config.is_a2b2_shared)), halves)
-    sums = max(t.db_l0c, 1) * (1 + config.in_pairs)
+    sums = (1 + (t.db_l0c == 2)) * (1 + config.in_pairs)
     tiles = (
         ("A", "db_l0a", t.base_m * t.base_k * bits // 8, doubled),
         ("B", "db_l0b", t.base_n * t.base_k * bits // (16 if kind.b.sparse else 8), doubled),
         ("C", "db_l0c", t.base_m * t.base_n * 4, sums * halves),
     )
     for name, switch, length, used in tiles:
-        size, stated = memory[f"L0{name}"], getattr(t, switch)
+        size, stated = memory[f"L0{name}"], 1 + (getattr(t, switch) == 2)
         if length * max(used, stated) > size:
             fields = {"length": length, "copies": max(used, stated), "size": size, "switch": switch}
             yield _breach(FATAL if length * used > size else WARN, "capacity.matmul-tile", matrix=name, **fields)
