@@ -155,6 +155,7 @@ def reduce(address: int, frame_address: int) -> int:
                         move(dst + i * size, result + i * size, size)
         first += n
     if record.mode == Reduction.TOTAL:
-        move(frame.dst, total, size)
+        if record.dst_view:
+            move(frame.dst, total, size)
         record.scalar = np.int64(pointer(total, np.uint32)[0]) & (1 << 8 * size) - 1
     return 0

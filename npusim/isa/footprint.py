@@ -141,7 +141,7 @@ def _vector(out: int, record: Any) -> int:
     if record.op == Op.COMPARE:
         return _add(out, DST, record.dst, record.repeats * lanes // 8)
     if record.op == Op.REDUCE:
-        return _results(out, record)
+        return _results(out, record) if record.dst_view else out
     if record.op == Op.DEQUANTISE:
         return _half_blocks(out, record)
     if record.function == Function.SELECT:

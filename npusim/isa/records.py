@@ -119,7 +119,7 @@ class Reduction(IntEnum):
     INDEX = 3
     BLOCK = 4
     PAIR = 5
-    TOTAL = 6  # every repeat, added in order
+    TOTAL = 6  # every repeat, added in order; it needs no destination
 
 
 class Gathering(IntEnum):

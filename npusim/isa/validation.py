@@ -86,6 +86,7 @@ def _vector(vector: Any) -> bool:
         fits &= bits == src_bits and 16 <= bits <= 32
     if vector.op == Op.REDUCE:
         fits &= vector.mode <= Reduction.TOTAL and vector.src_view != 0
+        fits &= vector.dst_view != 0 or vector.mode == Reduction.TOTAL
     if vector.op == Op.COMPARE or vector.op == Op.BRCB or (vector.op == Op.GATHER and vector.mode):
         fits &= vector.tail == 0 and not ~(vector.mask_low & vector.mask_high) and vector.function == Function.MOVE
     return fits and (vector.function != Function.CAST_SCALED or src_bits == 32)

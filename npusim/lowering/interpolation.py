@@ -48,9 +48,8 @@ def bilinear_interpolation(
         return
     _keep_sources_apart(core, src, (offsets, repeats * BLOCK), (weights, repeats * (16 if by_block else 2)))
     spread = products[repeats * LANES :]
-    gatherb(
-        core, *(buffers.reinterpret(core, t, uint16) for t in (products, src)), offsets, repeats, GatherRepeatParams()
-    )
+    words = buffers.reinterpret(core, products, uint16)
+    gatherb(core, words, buffers.reinterpret(core, src, uint16), offsets, repeats, GatherRepeatParams())
     brcb(core, spread, weights, size_of(weights) // 8, BrcbRepeatParams())
     core.flags.barrier(Pipe.V)
     masks.set_mask_norm(core)

@@ -7,32 +7,39 @@ import numpy as np
 
 from npusim.check.faults import mention
 from npusim.isa.records import VECTOR, Function, Op, Reduction
-from npusim.lowering import vector
+from npusim.lowering import masks, vector
 from npusim.lowering.core import Core
-from npusim.lowering.dtypes import BY_CODE, DataType
-from npusim.lowering.numbers import Word, decode
+from npusim.lowering.dtypes import BY_CODE, FLOATS, DataType
+from npusim.lowering.numbers import Word
+from npusim.lowering.tensors import Tensor
 
 
-def accumulated(core: Core, dtype: DataType) -> Word:
-    """The total of the last sum that was made by count."""
-    return _register(core, dtype, "get_acc_val", "reduce_sum", lambda r: r["mode"] == Reduction.TOTAL)[0]
+def accumulate(core: Core, src: Tensor, repeats: int, block_stride: int, repeat_stride: int) -> None:
+    """Sum all repeats into the register alone, under the mask as it stands."""
+    dtype = vector.require(core, "a_reduction", FLOATS, src)
+    extent = masks.by_repeats(core, vector.lanes_of(dtype, dtype), 0, repeats, False)
+    shape = extent, (0, block_stride, 0, 0, repeat_stride, 0)
+    vector.emit(core, (Op.REDUCE, Function.ADD, Reduction.TOTAL), None, src, None, shape, dtype=dtype)
 
 
-def last_extreme(core: Core, dtype: DataType) -> tuple[Word, Word]:
-    """The maximum or minimum over all repeats of the last instruction that found one for each, and its place."""
-    return _register(
-        core,
-        dtype,
-        "get_reduce_max_min_count",
-        "whole_reduce_max",
-        lambda r: (r["mode"] <= Reduction.INDEX) & (r["function"] != Function.ADD),
-    )
+def accumulated(core: Core, dtype: DataType | None = None) -> Word:
+    """The bits of the total of the last sum over all repeats. `dtype` is what the caller takes them for."""
+    return _register(core, dtype, "get_acc_val", "reduce_sum", lambda r: r["mode"] == Reduction.TOTAL)
 
 
-def _register(core: Core, dtype: DataType, call: str, setter: str, sets: Callable[[Any], Any]) -> tuple[Word, Word]:
+def last_extreme(core: Core, dtype: DataType | None = None) -> Word:
+    """Over all repeats of the last maximum or minimum by repeat: its bits, and in the high word its place."""
+
+    def sets(records: Any) -> Any:
+        return (records["mode"] <= Reduction.INDEX) & (records["function"] != Function.ADD)
+
+    return _register(core, dtype, "get_reduce_max_min_count", "whole_reduce_max", sets)
+
+
+def _register(core: Core, dtype: DataType | None, call: str, setter: str, sets: Callable[[Any], Any]) -> Word:
     """Such an instruction leaves the register's contents in its record. No state is kept, so calls stay repeatable."""
     if not vector.is_here(core):
-        return Word(0), Word(0)
+        return Word(0)
     vector.wait(core)
     issued, window = core.launch.stream.records().view(VECTOR.dtype), 16
     while True:
@@ -41,13 +48,12 @@ def _register(core: Core, dtype: DataType, call: str, setter: str, sets: Callabl
             break
         if window >= len(issued):
             core.fault("undefined.register", call=call, setter=setter)
-            return Word(0), Word(0)
+            return Word(0)
         window *= 8
     record = recent[found[-1]]
-    if (made := BY_CODE[record["dtype"]]) is not dtype:
+    if (made := BY_CODE[record["dtype"]]) is not dtype and dtype:
         core.fault("type.register", mention(record["site"], "loads-register"), call=call, made=made, dtype=dtype)
     dense = record["src_block"] == 1 and (record["src_repeat"] == 8 or record["repeats"] == 1)
     if record["mode"] != Reduction.TOTAL and (record["counted"] or not dense):
         core.fault("undefined.extreme-register", mention(record["site"], "loads-register"), call=call)
-    origin = int(record["origin"])
-    return Word(decode(int(record["scalar"]), dtype), origin), Word(int(record["first"]), origin)
+    return Word(int(record["first"]) << 32 | int(record["scalar"]), int(record["origin"]))

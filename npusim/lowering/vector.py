@@ -59,7 +59,7 @@ def is_here(core: Core) -> bool:
 def emit(
     core: Core,
     kind: tuple[int, int, int],
-    dst: Tensor,
+    dst: Tensor | None,
     src: Tensor | None,
     src1: Tensor | None,
     shape: Shape,
@@ -72,7 +72,7 @@ def emit(
     (op, function, mode), (extent, strides) = kind, shape
     if not extent[0] or (core.cube and not is_here(core)):
         return
-    dtype = dtype or dst.dtype
+    dtype = dtype or dst.dtype  # type: ignore[union-attr]
     types, operands = (dtype.code, (dtype if src is None else src.dtype).code), places(dst, src, src1, aux)
     core.emit(V, VECTOR.pack(op, V, function, mode, *types, *operands, *extent, *strides, *scalar, 0, 0))
 

@@ -191,6 +191,17 @@ CASES = [
         uint16_t taken[4]; asc_get_vms4_sr(taken); d[128] = taken[0];""",
         lambda d, a, b: np.r_[entries(a[:64], np.arange(64)), f32(32)],
     ),
+    Case(
+        """asc_duplicate_sync(a, 0.5f, 128); set_vector_mask(-1, -1);
+        vcadd((__ubuf__ float*)nullptr, a, 2, 0, 1, 8, true);
+        const int64_t bits = get_acc_val(); d[1] = *(const float*)&bits;""",
+        lambda d, a, b: np.r_[d[0], f32(64)],
+    ),
+    Case(
+        """vcmax(b, a, 3, 1, 1, 8, ONLY_VALUE); float value; uint32_t index; asc_get_reduce_max_cnt(value, index);
+        d[0] = value; d[1] = index;""",
+        lambda d, a, b: np.r_[a[:192].max(), f32(a[:192].argmax())],
+    ),
     Case("asc_copy_ub2ub(d, a, 3, 1, 1, 0);", lambda d, a, b: a[:48].reshape(3, 16)[:, :8].ravel()),
 ]
 TEXT = """

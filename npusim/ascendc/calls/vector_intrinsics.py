@@ -18,6 +18,7 @@ from npusim.lowering import (
     gathers,
     masks,
     params,
+    reduction_registers,
     reductions,
     selection,
     sorting,
@@ -121,6 +122,9 @@ def select(core: CppCore, mode: int, dst: Tensor, src0: Tensor, src1: Tensor, re
 def reduce(core: CppCore, function: str, groups: str, dst: Tensor, src: Tensor, *shape: int) -> None:
     """vcadd, vcmax, vcgadd, vcpadd and their kin."""
     repeats, dst_repeat, src_block, src_repeat = shape
+    if groups == "TOTAL":  # kernels pass a null destination
+        reduction_registers.accumulate(core, src, repeats, src_block, src_repeat)
+        return
     kind = Function[function], Reduction[groups]
     reductions.reduce_groups(core, *kind, dst, src, 0, repeats, dst_repeat, src_block, src_repeat, False)
 
@@ -150,7 +154,7 @@ def gather(core: CppCore, dst: Tensor, src: Tensor, offsets: Tensor, repeats: in
     """vgather."""
     masks.by_repeats(core, vector.lanes_of(dst.dtype, dst.dtype), 0, repeats, False)  # judges the mask
     with _same_registers(core):
-        gathers.gather(core, dst, src, offsets, 0, core.registers[:2], repeats, pitch)  # type: ignore[arg-type]
+        gathers.gather(core, dst, src, offsets, 0, core.registers[:2], repeats, pitch)
 
 
 @repeatable

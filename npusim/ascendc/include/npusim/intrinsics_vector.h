@@ -348,8 +348,8 @@ void scatter_vnchwconv_b32(ub_addr8_t dst, ub_addr8_t src, uint8_t repeat, uint1
 }
 
 // What the last instruction of its kind left in a register.
-inline int64_t get_acc_val() { return npusim::Call("ascendc.vector_intrinsics.total").As<int64_t>(); }
-inline int64_t get_max_min_cnt() { return npusim::Call("ascendc.vector_intrinsics.extreme").As<int64_t>(); }
+inline int64_t get_acc_val() { return npusim::Call("ascendc.vector.accumulated").As<int64_t>(); }
+inline int64_t get_max_min_cnt() { return npusim::Call("ascendc.vector.last_extreme").As<int64_t>(); }
 inline int64_t get_rsvd_cnt() { return npusim::Call("ascendc.vector_intrinsics.lanes_kept").As<int64_t>(); }
 inline int64_t get_vms4_sr() { return npusim::Call("ascendc.vector_intrinsics.entries_merged").As<int64_t>(); }
 

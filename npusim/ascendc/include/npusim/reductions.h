@@ -1,7 +1,7 @@
 // Sums, maxima and minima: over pairs, blocks, repeats or a whole tensor.
 #pragma once
 
-#include "npusim/vector.h"
+#include "npusim/scalars.h"
 
 namespace AscendC {
 
@@ -97,7 +97,7 @@ template <class T>
 T GetReduceRepeatSumSpr()
 {
     static_assert(npusim::kIsOneOf<T, half, float>, "a sum is a half or a float");
-    return npusim::Call("ascendc.vector.accumulated", npusim::Type<T>{}).template As<T>();
+    return GetScalarBitcodeValue<uint64_t, T>(npusim::Call("ascendc.vector.accumulated", npusim::Type<T>{}).words[0]);
 }
 
 template <class T>
@@ -106,14 +106,17 @@ T GetAccVal()
     return GetReduceRepeatSumSpr<T>();
 }
 
+inline int64_t GetReduceRepeatSumSpr() { return npusim::Call("ascendc.vector.accumulated").As<int64_t>(); }
+inline int64_t GetAccVal() { return GetReduceRepeatSumSpr(); }
+
 // The index is stored as the bits of an integer.
 template <class T>
 void GetReduceRepeatMaxMinSpr(T& maxMinValue, T& maxMinIndex)
 {
     static_assert(npusim::kIsOneOf<T, half, float>, "a maximum or minimum is a half or a float");
-    const npusim::Answer found = npusim::Call("ascendc.vector.last_extreme", npusim::Type<T>{});
-    maxMinValue = found.As<T>(0);
-    maxMinIndex = __builtin_bit_cast(T, found.As<std::conditional_t<sizeof(T) == 2, uint16_t, uint32_t>>(1));
+    const uint64_t both = npusim::Call("ascendc.vector.last_extreme", npusim::Type<T>{}).words[0];
+    maxMinValue = GetScalarBitcodeValue<uint64_t, T>(both);
+    maxMinIndex = GetScalarBitcodeValue<uint64_t, T>(both >> 32);
 }
 
 template <class T>
