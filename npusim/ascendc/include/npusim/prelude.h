@@ -19,6 +19,11 @@
 #define __cc__ __cc__
 
 #define __host_aicore__ __host__ __aicore__
+// Functions for later chips. The host's build, which has no __NPU_ARCH__, meets them and must drop their bodies.
+#define __simd_vf__ __aicore__
+#define __simd_callee__ __aicore__
+#define __simt_vf__ __aicore__
+#define __simt_callee__ __aicore__
 #define __gm__
 #define __fbuf__
 #define __schedmode__(mode)
