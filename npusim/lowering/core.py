@@ -32,6 +32,8 @@ class Cores:
     def __init__(self, launch: Launch) -> None:
         self.launch, self.counters = launch, Counters(launch)
         self.running: dict[int, Core] = {}
+        self.greeters: dict[int, Core] = {}
+        """The cube cores that have let their vector cores register Matmul objects. Some may have finished."""
         self.mailboxes: dict[Hashable, Signal] = {}
         """Words of GM through which cores signal to each other in software."""
         self.groups: dict[Hashable, Any] = {}

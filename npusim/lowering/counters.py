@@ -46,6 +46,8 @@ class Counters:
         self.left_in_gm: set[Signal] = set()
         """The signals in software that would outlive the launch, if no core took them."""
         self.spinning_at: dict[int, int] = {}
+        self.may_be_left: set[int] = set()
+        """Flags that the vendor's own code sets whether or not anything waits."""
         self._signals = self._slots = 0
         self._free_slots: list[int] = []
 
@@ -127,6 +129,10 @@ class Counters:
         self.spinning_at[core.id] = core.site
         self.launch.scheduler.spin()
 
+    def _is_from_cube_to_pair(self, signal: Signal, receiver: int) -> bool:
+        from_cube = self.names[signal.senders[0]].cube and not self.names[receiver].cube
+        return from_cube and self.launch.grid.vectors_per_block == 2
+
     def _take_slot(self) -> int:
         if self._free_slots:
             return self._free_slots.pop()
@@ -173,19 +179,22 @@ class Counters:
         """The counters are not cleared between launches, so a set that no wait took releases a wait of the next."""
         names = self.names
         for (core, flag_id), signals in self.raised.items():
-            if signals:
+            if signals and flag_id not in self.may_be_left:
                 fields = {"flag_id": flag_id, "count": len(signals), "limit": COUNTER_LIMIT}
                 mentions = [mention(next(iter(signals[-1].sets.values())))]
                 if waited := self.last_waits.get((core, flag_id)):
                     mentions.append(mention(waited, "waits-less-often"))
                 fault = Fault("cross-core-sync.left-raised", fields | {"waits": bool(waited)}, mentions)
+                # A cube core can only signal both its vector cores, and may mean just the one that waits.
+                if not waited and signals[-1].waits_left == 1 and self._is_from_cube_to_pair(signals[-1], core):
+                    fault = fault._replace(severity="warning")
                 self.launch.report(fault, core=names[core])
         for signal in sorted(self.left_in_gm, key=lambda signal: signal.id):
             ((core, site),) = signal.sets.items()
             fault = Fault("cross-core-sync.left-in-workspace", {}, [mention(site)], severity="warning")
             self.launch.report(fault, core=names[core])
         for (senders, _, flag_id), signals in self.forming.items():
-            if signals:
+            if signals and flag_id not in self.may_be_left:
                 sets, (core, site) = signals[-1].sets, next(iter(signals[-1].sets.items()))
                 sides = {"more": [names[c] for c in sets], "fewer": [names[c] for c in senders if c not in sets]}
                 fault = Fault("cross-core-sync.uneven-sets", {"flag_id": flag_id, **sides}, [mention(site)])

@@ -280,3 +280,15 @@ def test_equal_stores_hide_no_other_race(use, busy):
     found = {(finding.kind, finding.severity) for finding in findings(k, zeros(128), busy, use, cores=2)}
     assert (("cross-core-race", "error") in found) == (use != "none")
     assert found
+
+
+@pytest.mark.parametrize(("waiters", "severities"), [(0, {"error"}), (1, {"warning"}), (2, set())])
+def test_a_cube_core_may_mean_one_of_its_vector_cores(waiters, severities):
+    @asc.jit(kernel_type=TYPES.MIX_AIC_1_2)
+    def k(waiters):
+        if asc.ascend_is_aic():
+            asc.cross_core_set_flag(3, 2, asc.PipeID.PIPE_FIX)
+        elif asc.get_sub_block_idx() < waiters:
+            asc.cross_core_wait_flag(3)
+
+    assert {finding.severity for finding in findings(k, waiters)} == severities

@@ -30,6 +30,7 @@ __global__ __aicore__ void {name}({parameters}) {{
 #line 1 {ours}
     {task_type}
     AscendC::SetSysWorkspaceForce(workspace);
+    npusim::Call("library.matmul.link.greet_early");
     ::{name}{template}({tensors}, AscendC::GetUserWorkspace(workspace), tiling);
 }}
 }}

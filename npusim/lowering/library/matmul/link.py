@@ -102,7 +102,7 @@ class Service:
             core.error("global-overrun.matmul-workspace", tensor=workspace.view, size=self.room)
         self.vectors, cubes = core.counters.parties(core, 2)
         core.counters.wait(core, GREETING)
-        self.cube = core.cores.running[cubes[0]]
+        self.cube = core.cores.greeters[cubes[0]]
         self.clients: list[Client] = []
         core.deputy = self.copy
 
@@ -126,7 +126,7 @@ class Service:
         core, cube = self.core, self.cube
         if fair:
             core.launch.scheduler.pause()
-        while cube.library.get(Service, self) is not self:
+        while cube.library.get(Service, self) is not self or Serving not in cube.library:
             core.counters.spin(core)
         core.counters.set(core, Pipe.MTE3, SOFTWARE, (core.id,), (cube.id,))
         cube.site = core.site
@@ -216,12 +216,35 @@ class Client(Link):
         return self.service.image(tensor) if tensor.space is Space.UB else self.service.in_l1(tensor)
 
 
+class Serving:
+    """Marks a cube core that takes messages."""
+
+
+class Greeted:
+    """Marks a cube core that has told its vector cores to start, before it serves."""
+
+
+def _greet(cube: Core) -> None:
+    cube.cores.greeters[cube.id] = cube
+    cube.counters.set(cube, Pipe.FIX, GREETING, *cube.counters.parties(cube, 2))
+
+
+def greet_early(core: Core) -> None:
+    """What an operator's build puts before a mixed kernel. So vector cores may register objects that no cube serves."""
+    if core.cube and core.launch.grid.vectors_per_block:
+        core.library[Greeted] = True
+        core.counters.may_be_left.add(GREETING)
+        _greet(core)
+
+
 def serve(cube: Core) -> None:
     """Until both vector cores have left."""
-    counters = cube.counters
     Pipeline.of(cube)
-    counters.set(cube, Pipe.FIX, GREETING, *counters.parties(cube, 2))
-    counters.wait(cube, GREETING)
+    cube.library[Serving] = True
+    if not cube.library.pop(Greeted, False):
+        _greet(cube)
+    cube.counters.wait(cube, GREETING)
+    del cube.library[Serving]
     Pipeline.of(cube).end()
 
 

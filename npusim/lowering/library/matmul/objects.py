@@ -80,7 +80,9 @@ def register(core: Core, workspace: Tensor | None, objects: Sequence[tuple["Matm
         core.library[Service] = Service(core, workspace or core.fatal("argument.matmul-no-system-workspace"))
         core.at_exit.append(lambda: leave(core))
     service = core.library[Service]
-    served = service.cube.library[Matmul] if not service.clients else objects
+    if Matmul not in service.cube.library:  # it has greeted early: let it register too, if it ever will
+        core.launch.scheduler.pause()
+    served = service.cube.library.get(Matmul, objects) if not service.clients else objects
     for (matmul, own), (twin, tiling) in zip(objects, served if len(served) == len(objects) else objects, strict=True):
         matmul.link = Client(service, together)
         matmul.meet(twin)
