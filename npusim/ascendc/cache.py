@@ -22,7 +22,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir(), "npusim", "ascendc")
 
 
-def cached(suffix: str, key: object, make: Callable[[Path], None], announce: Callable[[], None]) -> Path:
+def cached(suffix: str, key: object, make: Callable[[Path], object], announce: Callable[[], None]) -> Path:
     """The file for this key. If there is none, `announce` is called, and `make` writes it."""
     digest = hashlib.sha256(repr((toolchain.identity(), key)).encode()).hexdigest()[:24]
     if (path := cache_folder() / f"{digest}{suffix}").is_file() and path.stat().st_size:

@@ -26,6 +26,7 @@ SUBJECTS = re.compile(
     |\b__\w+__[\w\s:]+?\b(\w+)\s*\[""",
     re.X,
 )
+FURTHER = re.compile(r"[)}]\s*,\s*(\w+)\s*(?:=|[({]\s*(?:\w+::)*(?:T|Que)Position\b)")
 _LOADED: list["Library"] = []  # by address
 
 
@@ -110,6 +111,10 @@ class ChainSite(Site):
             above = library.line_above(place)
             statement = above * above.endswith("=") + place.source
             if not statement.startswith("return"):
-                found = SUBJECTS.search(statement)
-                return found[found.lastindex or 0].removeprefix("this->") if found else ""
+                if not (found := SUBJECTS.search(statement)):
+                    return ""
+                # Only the line is known, so one that declares several leaves open which is meant.
+                declares = re.match(r"[\w\s:]*Tensor\s*<", statement)
+                others = FURTHER.findall(statement.partition(";")[0]) if declares else []
+                return "|".join([found[found.lastindex or 0].removeprefix("this->"), *others])
         return ""

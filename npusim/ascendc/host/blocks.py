@@ -38,7 +38,7 @@ def unmap_pages(address: int, size: int) -> None:
 
 def host_bytes(address: int, size: int) -> np.ndarray:
     """The program's own memory."""
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)  # type: ignore[call-overload]
 
 
 @dataclass(eq=False)

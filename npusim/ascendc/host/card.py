@@ -76,7 +76,7 @@ class Card:
     def touch(self, lane: Lane, block: DeviceBlock | Pinned, access: Access) -> None:
         """The host or a stream uses memory. Earlier work on it must be known to have finished."""
         if earlier := block.pending.conflict(lane, access):
-            fields = {"later": access.what, "earlier": earlier.what, "by_host": lane is self.host}
+            fields: dict[str, Any] = {"later": access.what, "earlier": earlier.what, "by_host": lane is self.host}
             self.report("race.unsynchronised", ("", access.site), ("still-under-way", earlier.site), **fields)
         if lane is not self.host:
             block.pending.add(lane, access)

@@ -1,6 +1,7 @@
 """The ways in which a program ends."""
 
 import signal
+from typing import Any
 
 from npusim.ascendc import addresses
 from npusim.ascendc.host import launches, shared
@@ -31,7 +32,7 @@ def crashed(card: Card, number: int, address: int) -> None:
     if owner.freed_at:
         card.report("global-overrun.host-freed", here, made, ("frees-allocation", owner.freed_at), fatal=True)
     elif unfinished:
-        fields = {"later": "uses", "earlier": unfinished[0].what, "by_host": True}
+        fields: dict[str, Any] = {"later": "uses", "earlier": unfinished[0].what, "by_host": True}
         card.report("race.unsynchronised", here, ("still-under-way", unfinished[0].site), fatal=True, **fields)
     elif region and not (region in card.blocks and card.blocks[region].is_shared):
         card.report("argument.device-pointer", here, made, fatal=True)

@@ -88,4 +88,4 @@ def _function_at(name: int) -> Callable[..., Any]:
     module, _, function = native.literal_at(name).rpartition(".")
     if not module.startswith("host."):
         raise InputError(f"the host has called what only a kernel can ({module}.{function})")
-    return getattr(importlib.import_module(f"npusim.ascendc.{module}"), function)  # type: ignore[no-any-return]
+    return getattr(importlib.import_module(f"npusim.ascendc.{module}"), function)

@@ -16,7 +16,7 @@ ELEMENTS = {"list[int]": np.int64, "list[float]": np.float32, "list[bool]": np.b
 def _request(card: Card) -> Request:
     if "request" not in card.settings:
         raise InputError("this is an operator's host code: load its folder with npusim.ascendc.load_operator")
-    return card.settings["request"]  # type: ignore[no-any-return]
+    return card.settings["request"]
 
 
 def _own(card: Card) -> Request:

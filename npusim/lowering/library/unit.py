@@ -117,7 +117,7 @@ class Unit:
         grids = [dst, *(operand for operand in operands if isinstance(operand, Grid))]
         scalars = [operand for operand in operands if not isinstance(operand, Grid)]
         if all(grid.step and (grid.pitch == width or rows == 1) for grid in grids):
-            self.do(name, rows * width, *(grid.tensor for grid in grids), *scalars)  # type: ignore[arg-type]
+            self.do(name, rows * width, *(grid.tensor for grid in grids), *scalars)
             return dst
         form: Any = BinaryRepeatParams if len(grids) == 3 else UnaryRepeatParams
         strided = grids if len(grids) > 1 else grids * 2
