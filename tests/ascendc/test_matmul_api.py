@@ -143,6 +143,12 @@ def test_a_shared_factor_comes_to_l1_once():
         run("shared_b", a, b, c, tiling_of(32, 64, 64, step_n=2, depth_b1=3))
 
 
+def test_a_shared_factor_comes_again_once_another_object_has_used_l1():
+    a, b = integers(64, 64), integers(64, 64)[::-1].copy()
+    tiling = tiling_of(32, 64, 64, step_n=2, step_k_b=2, depth_b1=4)
+    np.testing.assert_array_equal(result("shared_in_turns", a, b, (64, 64), tiling), product(a, b))
+
+
 @pytest.mark.parametrize("name", ["together", "dual_master"])
 def test_one_product_for_both_vector_cores(name):
     a, b, c = integers(32, 32), integers(32, 64), np.zeros((32, 64), np.float32)

@@ -364,3 +364,16 @@ def test_a_group_is_added_to_what_is_in_gm():
     tiling.c_layout_info_g, c = 1, np.ones((16, 48), np.float32)
     launch(lambda matmul, c, *_: matmul.iterate_batch(c, 3, 3, False), *stored, c, tiling, types=types)
     np.testing.assert_array_equal(c, 1 + expected.sum((0, 1, 2)))
+
+
+def test_a_sum_goes_on_when_a_longer_k_changes_the_buffers_in_l1():
+    def body(matmul, c, extra, pipe):
+        list(matmul.iterate())
+        matmul.again()
+        matmul.set_tail(tail_k=128)
+        for _ in matmul.iterate(en_partial_sum=True):
+            matmul.get_tensor_c(c)
+
+    a, b, tiling = integers(32, 128), integers(128, 32), tiling_of(32, 32, 128, single_core_k=32, depth_a1=3)
+    c = launch(body, a, b, np.zeros((32, 32), np.float32), tiling, config=MatmulConfig(en_unit_flag=False))
+    np.testing.assert_array_equal(c, product(a, b) + product(a[:, :32], b[:32]))

@@ -77,7 +77,7 @@ class Shared(Feed):
         place = tile.first // staging.base * staging.step_k + tile.first_k // self.base_k
         if (dst := cache.current(dtype, key)) is None:
             if cache.slots[0].key != key:
-                self.panels.pop(cache.slots[0].key, None)
+                self.panels = {slot.key: self.panels[slot.key] for slot in cache.slots[1:] if slot.key is not None}
             dst = cache.take(dtype, key)
         panels = self.panels.setdefault(key, {})
         if place not in panels or panels[place].part != tile:

@@ -70,22 +70,20 @@ class Store:
 
 
 class Areas:
-    """The buffers of one cut. `starts` are the first bytes of L1 and of L0C that the library may use."""
+    """The buffers of one cut. The library has L1 from byte `start`."""
 
-    def __init__(self, core: Core, cut: Cut, starts: tuple[int, int]) -> None:
-        self.cut, memory = cut, core.chip.memory
+    def __init__(self, core: Core, cut: Cut, start: int, sums: Ring) -> None:
+        self.cut, self.sums, memory = cut, sums, core.chip.memory
         self.feeds = (
-            FEEDS[cut.a.way](core, 0, cut.a, cut.k, starts[0]),
-            FEEDS[cut.b.way](core, 1, cut.b, cut.k, starts[0] + cut.a.size),
+            FEEDS[cut.a.way](core, 0, cut.a, cut.k, start),
+            FEEDS[cut.b.way](core, 1, cut.b, cut.k, start + cut.a.size),
         )
         self.l0 = [
             Ring(core, name, position, slots_at(0, memory[f"L0{name}"] // cut.l0_buffers, cut.l0_buffers), INTO_L0)
             for name, position in (("A", TPosition.A2), ("B", TPosition.B2))
         ]
-        place = slots_at(starts[1], cut.sum_bytes, cut.sum_buffers)
-        self.sums = Ring(core, "C", TPosition.CO1, place, None if cut.unit_flag else (Pipe.M, Pipe.FIX))
         self.rings = [*self.feeds[0].rings, *self.feeds[1].rings, *self.l0, self.sums]
-        self._core, self._top, self._rows = core, starts[0] + cut.a.size + cut.b.size, dict[str, Ring]()
+        self._core, self._top, self._rows = core, start + cut.a.size + cut.b.size, dict[str, Ring]()
 
     def row(self, name: str, dtype: DataType, position: TPosition, pipes: tuple[Pipe, Pipe]) -> Ring:
         """Room for a value for each column of a tile, which is taken when it is first needed."""
@@ -108,6 +106,7 @@ class Pipeline:
         """The object that has worked since the last `end`."""
         self._areas: Areas | None = None
         self._cuts: dict[Cut, Areas] = {}
+        self._sums: dict[tuple[range, int, bool], Ring] = {}
         core.at_exit.append(self._settle)
 
     @classmethod
@@ -136,16 +135,21 @@ class Pipeline:
                 ring.settle()
 
     def _arrange(self, cut: Cut) -> Areas:
-        if self._areas is None or self._areas.cut != cut:
-            user = self.user
-            self.end()
-            self.user = user
-            for slot in (slot for ring in (self._areas.rings if self._areas else ()) for slot in ring.slots):
+        """Another cut takes the same bytes of L1. A tile stays in L0C if that is laid out as before."""
+        if self._areas and self._areas.cut == cut:
+            return self._areas
+        if cut not in self._cuts:
+            place = slots_at(self.starts[1], cut.sum_bytes, cut.sum_buffers)
+            sums = Ring(self.core, "C", TPosition.CO1, place, None if cut.unit_flag else (Pipe.M, Pipe.FIX))
+            sums = self._sums.setdefault((place, cut.sum_bytes, cut.unit_flag), sums)
+            self._cuts[cut] = Areas(self.core, cut, self.starts[0], sums)
+        areas, user = self._cuts[cut], self.user
+        self.end()
+        for ring in self._areas.rings if self._areas else ():
+            for slot in ring.slots * (ring is not areas.sums):
                 slot.key = None
-            if cut not in self._cuts:
-                self._cuts[cut] = Areas(self.core, cut, self.starts)
-            self._areas = self._cuts[cut]
-        return self._areas
+        self._areas, self.user = areas, user
+        return areas
 
     def multiply(self, product: Product, tile: Tile, onto: Sum | None = None, into: Tensor | None = None) -> Sum:
         """Work out a tile, or add it `onto` an earlier one. `into` is the author's own place for it in L0C."""
