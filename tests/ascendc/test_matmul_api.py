@@ -66,9 +66,9 @@ def test_int4(name):
         return (x[:, ::2] & 15 | x[:, 1::2] << 4).astype(np.int8, order="C")
 
     a, b = integers(40, 200, dtype=np.int8), integers(200, 150, dtype=np.int8)
-    stored = packed(a), packed(b.T if name == "nibbles_turned" else b)
-    c = result(name, *stored, (40, 150), tiling_of(40, 150, 200, (32, 64, 128)), dtype=np.int32)
-    np.testing.assert_array_equal(c, product(a, b))
+    stored, bias = (packed(a), packed(b.T if name == "nibbles_turned" else b)), np.arange(150, dtype=np.int32)
+    c = result(name, *stored, (40, 150), tiling_of(40, 150, 200, (32, 64, 128), is_bias=1), bias, np.int32)
+    np.testing.assert_array_equal(c, product(a, b) + bias * (name == "nibbles"))
 
 
 def test_a_scale_for_each_column():

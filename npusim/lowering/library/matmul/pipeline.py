@@ -9,7 +9,7 @@ from npusim.isa.records import Function, Quant
 from npusim.lowering import atomics, copies, loads, mmad, sparse
 from npusim.lowering.buffers import reinterpret
 from npusim.lowering.core import Core
-from npusim.lowering.dtypes import DataType, float32, int8, int16, uint32, uint64
+from npusim.lowering.dtypes import DataType, float32, int4, int8, int16, uint32, uint64
 from npusim.lowering.enums import CO2Layout, QuantModes, TPosition
 from npusim.lowering.fixpipe import CONVERSIONS, fixpipe
 from npusim.lowering.library.matmul.cuts import Cut
@@ -182,7 +182,10 @@ class Pipeline:
                 if b.indices:
                     sparse.mmad(core, total.tensor, fm, weights, params)
                 else:
-                    mmad.mmad(core, total.tensor, fm, weights, params, table if is_first else None)
+                    params.cmatrix_source = bool(table and is_first)  # the form that names the bias has no int4
+                    mmad.mmad(
+                        core, total.tensor, fm, weights, params, table if is_first and a.dtype is not int4 else None
+                    )
                 is_first = False
         total.unread = True
         return total
