@@ -32,6 +32,9 @@ PLANES = (
     Plane("history", np.int32, BLOCK, 0),
 )
 
+LIBRARY_MEMORY = "the library's working memory"
+"""The high-level API works out both sides of a choice there, so an overflow says nothing about the kernel."""
+
 
 class Sanitizer(Tables):
     """The executor calls its two `hooks` around each record."""
@@ -77,6 +80,8 @@ class Sanitizer(Tables):
         # Of one record's races the nearest comes first, since its fix often mends the others.
         for event in events[np.lexsort((-events["other"], events["number"]))]:
             incident = Incident(self.stream, event, self.pool(Pool.TAINTED))
+            if incident.kind == Event.OVERFLOW and incident.operand(DST).buffer.label == LIBRARY_MEMORY:
+                continue
             flag = incident.kind == Event.CROSS_RACE and waits.early_flag(incident.number, incident.other)
             yield incident, races.raised_early(incident, flag.number) if flag else FAULTS[incident.kind](incident)
 

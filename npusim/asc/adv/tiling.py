@@ -59,7 +59,7 @@ class TCubeTiling(Struct):
 
 
 class SoftmaxTiling(Struct):
-    """Only `src_m` and `src_k` count, and only where the source has no ShapeInfo."""
+    """If `src_m` and `src_k` are the source's, `split_m` rows are taken at a time. Otherwise it is worked out anew."""
 
     src_m = Field(int32, 0)
     src_k = Field(int32, 0)

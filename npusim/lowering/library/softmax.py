@@ -83,12 +83,14 @@ def _rows(
     spans = [(tensor, height * pitch) for tensor in matrices]
     spans += [(tensor, original * (1 if dense else per_block(tensor.dtype))) for tensor in given]
     with working(core, name, temp, least, *spans) as work:
+        shared = 4 * pitch * (form == "v3")  # of what its tiler counts for each row, one serves all
         step, rows = work.room // row if row else height, height if form == "v2" else original
         if layout.tiling[:2] == (height, pitch) and not layout.fractal:
             step, rows = layout.tiling[2], height
             require(core, name, step > 0, "argument.library-no-rows")
-            work.follow_tiling(min(step, rows) * row)
-        work.used = max(1, min(step, rows)) * row
+            work.follow_tiling(min(step, rows) * (row - shared) + shared)
+        else:
+            work.used = max(1, min(step, rows)) * row
         copies = 3 if form in ("grad", "front") else int(dtype is float16 or layout.fractal)
         yield from passes(work, rows, width, pitch, step, copies, height * layout.fractal)
 

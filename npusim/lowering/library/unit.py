@@ -6,6 +6,7 @@ Each step ends with a barrier, since the library does not rely on automatic sync
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from npusim.check.sanitizer import LIBRARY_MEMORY
 from npusim.isa.machine import BLOCK, REPEAT, Pipe
 from npusim.isa.records import TRANSPOSE, Function, Op, Reduction, Selection
 from npusim.lowering import scratch, vector
@@ -62,7 +63,7 @@ class Unit:
 
     def __init__(self, core: Core) -> None:
         self.core, start = core, core.launch.memories.spill_start
-        self._spill = scratch.unnamed(core, "the library's working memory", start, start + SPILL_BYTES, float32)
+        self._spill = scratch.unnamed(core, LIBRARY_MEMORY, start, start + SPILL_BYTES, float32)
         self.taken = 0
         """Bytes of working memory. To give some back, restore an earlier value."""
 

@@ -159,7 +159,9 @@ V3 = BENCH.case(
     "TILING(SoftMaxTiling), {8, 512, 8, 512, 3, 8, 0.75f})",
     "hfffhB",
 )
-V3_FIRST = BENCH.case("SoftmaxFlashV3<half, float>(a, b, c, d, a, e, b, c, d, {}, {8, n[0], 8, n[0]})", "hfffh")
+V3_FIRST = BENCH.case(
+    "SoftmaxFlashV3<half, float>(a, b, c, d, a, e, b, c, d, TILING(SoftMaxTiling), {8, n[0], 8, n[0]})", "hfffh"
+)
 
 
 def test_the_third_flash_form():
@@ -176,7 +178,9 @@ def test_the_third_flash_form():
     for actual, expected in zip(results, (np.exp(now - top), merged, sums, top, np.exp(before - top)), strict=False):
         close(actual, expected)
     longer = normal((8, 1024), np.float16)
-    close(V3_FIRST(longer, *given, n=[1024])[1], wide(longer)[0].mean(1, keepdims=True))
+    tiling = softmax_setup("v3", longer, np.float32, "most")[1]
+    close(V3_FIRST(longer, *given, n=[1024], tiling=tiling)[1], wide(longer)[0].mean(1, keepdims=True))
+    assert rule_broken(V3_FIRST, longer, *given, n=[1024]) == "argument.library-tiling"
     assert rule_broken(V3_FIRST, x, *given, n=[448]) == "argument.library-flash-v3"
 
 

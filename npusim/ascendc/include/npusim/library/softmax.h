@@ -72,7 +72,8 @@ NPUSIM_LIBRARY((template <class T, class U, bool isUpdate = false, NPUSIM_FLAGS>
     (npusim::Local<T> dst, npusim::Local<U> mean, npusim::Local<U> sum, npusim::Local<U> max, npusim::Local<T> src,
      npusim::Local<T> expMax, npusim::Local<U> inMean, npusim::Local<U> inSum, npusim::Local<U> inMax),
     (, const SoftMaxTiling& tiling, const SoftMaxParams& info),
-    npusim::Vector("library.softmax.flash_v3", dst, npusim::Tuple(sum, max, mean), src, NPUSIM_LAYOUT(false, false), temp,
+    npusim::Vector("library.softmax.flash_v3", dst, npusim::Tuple(sum, max, mean), src,
+                   NPUSIM_LAYOUT(false, false, SOFTMAX_DEFAULT_CFG, false), temp,
                    npusim::Tuple(info.loopCnt, info.splitMeanCnt, info.alpha), npusim::If(isUpdate, expMax),
                    npusim::If(isUpdate, inSum), npusim::If(isUpdate, inMax), npusim::If(isUpdate, inMean)))
 
