@@ -54,7 +54,7 @@ extern "C" __global__ __vector__ void bench(GM_ADDR workspace, Plan plan)
 def tiling_words(name, values):
     """The struct of this name, as a tiler has filled it in."""
     header = (INCLUDE / "npusim/library/tilings.h").read_text()
-    macro = re.search(rf"NPUSIM_TILING\({name}, (\w+)\)", header)[1]
+    macro = re.search(rf"NPUSIM_TILING_STRUCT\({name}, (\w+)\)", header)[1]
     declared = re.findall(r"X\((\w+), (\w+)\)", header.partition(f"#define {macro}(X)")[2].partition("NPUSIM")[0])
     return np.frombuffer(packed("".join(f"{kind} {field}," for kind, field in declared), values), np.uint32).tolist()
 
@@ -74,14 +74,14 @@ class Bench:
             first = TYPES[signature[0]][0]
             self.cases.append(f"case {len(self.cases)}: {{ using T = {first}; {tensors}{statement}; break; }}\n")
 
-        def run(*arrays, n=(), tiling=None):
+        def run(*arrays, n=(), tiling=None, notes=()):
             which = numbers["".join(LETTERS[array.dtype] for array in arrays)]
             words = tiling_words(re.search(r"TILING\((\w+)\)", statement)[1], tiling) if tiling else []
-            return self._run(which, arrays, n, words)
+            return self._run(which, arrays, n, words, notes)
 
         return run
 
-    def _run(self, which, arrays, n, words):
+    def _run(self, which, arrays, n, words, notes):
         parts = [np.pad(np.ascontiguousarray(a).ravel().view(np.uint8), (0, -a.nbytes % 32)) for a in arrays]
         memory, lists = np.concatenate(parts), {"lengths": [a.nbytes for a in arrays], "n": n, "tiling": words}
         plan = {
@@ -90,7 +90,7 @@ class Bench:
         kernel = compiled(KERNEL % (self.declarations, "".join(self.cases))).bench
         with npusim.Device(ignore=["non-finite"]):
             run = kernel[1](memory, {"which": which, "count": len(arrays), **plan})
-        assert not run.findings, "\n".join(map(str, run.findings))
+        assert [finding.rule for finding in run.findings] == list(notes), "\n".join(map(str, run.findings))
         parts = np.split(memory, np.cumsum([len(part) for part in parts]))
         return [part[: a.nbytes].view(a.dtype).reshape(a.shape) for part, a in zip(parts, arrays, strict=False)]
 

@@ -165,6 +165,8 @@ def anti_quant(
             groups=groups,
         )
         require_rows(core, name, src.dtype if transposed else dst.dtype, n, *[k if transposed else n] * 2)
+        if groups > 1 and (transposed or offset is not None):
+            core.note("portability.manual-or-library", point="anti-quant-groups")
     scales = n * groups if isinstance(scale, Tensor) else 1
     least = sizes.anti_quant((k, n), scales, transposed, dst.dtype is float16).least
     with working(core, name, temp, least, (dst, count), (src, count)) as work:

@@ -240,6 +240,8 @@ def flash_v3(
         width=pitch,
     )
     gain = alpha / (1 - alpha)
+    if any(new.address == earlier.address for new, earlier in zip(results[1:], old[1:], strict=False)):
+        core.note("portability.manual-or-library", point="flash-v3-in-place")
     for rows in _rows(core, name, "v3", layout, temp, (src, dst), (*results, factors, *old)):
         mean = own_mean = _level(rows, x := rows.load(src), gain)
         maxima = subtracted = rows.reduce("max", x)

@@ -232,7 +232,12 @@ def test_dequantising_by_a_count_and_by_a_scalar():
 def test_restoring_weights(transposed, groups, dtype):
     x, (offset, scale) = RNG.integers(-128, 128, (64, 192), np.int8), RNG.integers(-8, 8, (2, *groups)) / 4
     y = ANTI[transposed](
-        np.zeros(x.shape, dtype), x, offset.astype(dtype), scale.astype(dtype), n=(x.shape[transposed], *groups)
+        np.zeros(x.shape, dtype),
+        x,
+        offset.astype(dtype),
+        scale.astype(dtype),
+        n=(x.shape[transposed], *groups),
+        notes=["portability.manual-or-library"] * (min(groups) > 1),
     )[0]
     offset, scale = (np.kron(each, np.ones((64 // groups[0], 192 // groups[1]))) for each in (offset, scale))
     close(y, (x + offset) * scale)

@@ -168,7 +168,7 @@ def test_the_third_flash_form():
     x, (mean, total, peak) = normal((8, 512), np.float16), RNG.uniform(1, 2, (3, 8, 1))
     work, tiling = softmax_setup("v3", x, np.float32, "least")
     given = *(blocks(each, np.float32) for each in (mean, total, peak)), blocks(mean, np.float16)
-    results, (exact,) = V3(x, *given, work, tiling=tiling), wide(x)
+    results, (exact,) = V3(x, *given, work, tiling=tiling, notes=["portability.manual-or-library"]), wide(x)
     own = exact.mean(1, keepdims=True)
     levelled = exact - 3 * (own - exact.reshape(8, 8, 64).mean(2).repeat(64, 1))
     merged = (own + 2 * mean) / 3

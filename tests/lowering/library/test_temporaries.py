@@ -127,3 +127,12 @@ def test_the_librarys_own_memory_is_no_part_of_ub():
     run, _ = launch(lambda dst, src: adv.erf(dst, src))
     assert not run.findings and run.peak_bytes["UB"] == 4096
     assert viz.occupancy(run).capacity == UB
+
+
+def test_a_stream_that_used_it_replays_and_is_drawn(tmp_path):
+    z = np.zeros(512, np.float32)
+    with npusim.Device(streams=tmp_path, ignore=["portability"]):
+        run = kernel[1](X.astype(np.float32), npusim.output(z), lambda dst, src: adv.erf(dst, src), ())
+    again = npusim.run_stream(run.stream_file)
+    assert (again.tensors["z"] == z).all() and again.time_us == run.time_us and not again.findings
+    assert "UB" in viz.notebook_html(run)
