@@ -17,11 +17,12 @@ ENTRY = 8  # bytes
 
 
 @remembered
-def sort32(core: Core, dst: Tensor, scores: Tensor, indices: Tensor, repeats: int) -> None:
-    """Each repeat sorts 32 scores, with their indices."""
+def sort32(core: Core, dst: Tensor, scores: Tensor, indices: Tensor, repeats: int, remark: bool = True) -> None:
+    """Each repeat sorts 32 scores, with their indices. TopK makes no `remark`: its page asks for 32 B only."""
     vector.require(core, "sort32", FLOATS, dst, scores)
     vector.require(core, "sort32_indices", (uint32,), indices)
-    if (dst.address % 256 or scores.address % (32 * scores.dtype.sizeof()) or indices.address % 128) and not core.cube:
+    uneven = dst.address % 256 or scores.address % (32 * scores.dtype.sizeof()) or indices.address % 128
+    if uneven and remark and not core.cube:
         core.note("portability.manual-or-library", point="sort-alignment")
     shape = masks.whole_repeats(core, repeats), (1, 1, 1, 8, scores.dtype.sizeof(), 4)
     vector.emit(core, (Op.SORT, 0, 0), dst, scores, indices, shape)
@@ -59,9 +60,18 @@ def _merge(
     return [taken >> 16 * i & 0xFFFF for i in range(4)] if taken else lengths + absent
 
 
-def sort(core: Core, dst: Tensor, scores: Tensor, indices: Tensor, work: Tensor, repeats: int, full: bool) -> None:
+def sort(
+    core: Core,
+    dst: Tensor,
+    scores: Tensor,
+    indices: Tensor,
+    work: Tensor,
+    repeats: int,
+    full: bool,
+    remark: bool = True,
+) -> None:
     """Sort each 32 scores; if `full`, go on to merge them all, passing through `work`."""
-    sort32(core, dst, scores, indices, repeats)
+    sort32(core, dst, scores, indices, repeats, remark)
     step, run, total = ENTRY // dst.dtype.sizeof(), 32, 32 * narrow(core, "the_repeats", repeats, 8)
     while full and total and not core.cube:
         core.flags.barrier(Pipe.V)

@@ -73,7 +73,7 @@ def top_k(
             scores, count = src[first * pitch :], rows * pitch
             scores = scores if largest else work.do("muls", count, negated, scores, -1)
             numbers = work.view(order[first * pitch if small and labels is not None else 0 :], uint32)
-            sorting.sort(core, pairs, scores, numbers, spare, count // RUN, not small)
+            sorting.sort(core, pairs, scores, numbers, spare, count // RUN, not small, remark=False)
             work.barrier()
             best, places = (out.at(first).tensor for out in outs)
             work.pack(rows, k * entry, best, Grid(pairs, pitch * entry), FIRST_OF_FOUR if dtype is float16 else EVEN)
