@@ -84,6 +84,8 @@ def test_the_source_uses_every_phrase_term_and_limit():
     words, phrases, terms, limits = catalogue()
     used = STRINGS | {f"{name}-fix" for name in STRINGS & phrases.keys()}  # an undefined number's story has a fix
     used |= {name for rule in words.values() for text in rule.values() for name in re.findall(r"fn\.(\w+)", text)}
+    headers = "".join(path.read_text() for path in (ROOT / "npusim/ascendc/include").rglob("*.h"))
+    used |= set(re.findall(r'"([\w-]+)"', headers))
     assert [name for name in (*phrases, *terms, *limits) if name not in used] == []
 
 
