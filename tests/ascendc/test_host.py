@@ -52,7 +52,7 @@ def line_of(mark):
         ("part", ""),
         ("scratch", ""),
         ("rows", "1 0 3 0 5 0 "),
-        ("floats", "2048 0.0999756 256"),
+        ("floats", "2048 0.0999756 256 2052"),
         ("platform", "Ascend910B3 20 40 196352 131072 4 01"),
         ("speak", "before\nkernel 5\nafter\ndestructor 0\n"),
         ("exit-thread", ""),

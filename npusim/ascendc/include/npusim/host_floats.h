@@ -1,9 +1,17 @@
-// The host's 16-bit floats: classes, whose arithmetic is that of float.
+// The host's 16-bit floats: classes. Arithmetic on two of them rounds to their type; any other is that of float.
 #pragma once
 
 #include <stdint.h>
 
 #include <type_traits>
+
+#define NPUSIM_HOST_OPERATOR(Name, sign)                                   \
+    template <class T, std::enable_if_t<std::is_same_v<T, Name>, int> = 0> \
+    Name operator sign(T other) const                                      \
+    {                                                                      \
+        return toFloat() sign other.toFloat();                             \
+    }                                                                      \
+    Name& operator sign## = (float other) { return *this = toFloat() sign other; }
 
 // `bits` is the name that programs know the storage by.
 #define NPUSIM_HOST_FLOAT(Name, Native, bits)                                                                \
@@ -16,8 +24,8 @@
         }                                                                                                    \
         operator float() const { return static_cast<float>(__builtin_bit_cast(Native, bits)); }              \
         float toFloat() const { return *this; }                                                              \
-        Name& operator+=(float other) { return *this = *this + other; }                                      \
-        Name& operator-=(float other) { return *this = *this - other; }                                      \
-        Name& operator*=(float other) { return *this = *this * other; }                                      \
-        Name& operator/=(float other) { return *this = *this / other; }                                      \
+        NPUSIM_HOST_OPERATOR(Name, +)                                                                        \
+        NPUSIM_HOST_OPERATOR(Name, -)                                                                        \
+        NPUSIM_HOST_OPERATOR(Name, *)                                                                        \
+        NPUSIM_HOST_OPERATOR(Name, /)                                                                        \
     }
