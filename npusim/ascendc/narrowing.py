@@ -17,6 +17,7 @@ from npusim.runtime.faults import Effect
 
 INTEGERS, STRUCT, LIST, KEYWORD = (ord("i"), ord("u")), ord("r"), ord("l"), ord("k")
 DATA = re.compile(r"scalar|value|first|bits|word|padding_value|init_value")  # where C's narrowing is usual: 0xFFFF
+GAPS = "src_stride", "dst_stride"  # between the rows of a copy, so nothing to a copy of one row
 BIT_WORK = re.compile(r">>(?!\s*\()|\^|[\w)]\s*&\s*[\w(~]")
 COMMON = 16  # a remainder below this may equal a field by chance
 NEAR_LINES = 40
@@ -36,8 +37,10 @@ Cuts = dict[tuple[int, int], Cut]
 def check(core: Core, cuts: Cuts, function: Callable[..., Any], values: Sequence[Value]) -> None:
     """Report each field of the current call that holds the remainder of a cut."""
     sites, parameters = core.launch.stream.sites, list(inspect.signature(function).parameters)[1:]
-    for name, bits, kept in _fields(iter(values), parameters):
-        if (cut := cuts.get((bits, kept))) and not DATA.fullmatch(name):
+    given = list(_fields(iter(values), parameters))
+    unused = GAPS if ("block_count", 16, 1) in given else ()
+    for name, bits, kept in given:
+        if (cut := cuts.get((bits, kept))) and not DATA.fullmatch(name) and name not in unused:
             if _leads_to(sites[cut.site].locations, sites[core.site].locations, name, kept):
                 fields = {"field": name, "value": cut.value, "most": (1 << bits) - 1, "kept": kept}
                 elsewhere = sites[cut.site].locations[:1] != sites[core.site].locations[:1]

@@ -51,6 +51,14 @@ __global__ __vector__ void divides(__gm__ int64_t* z, uint32_t none, int64_t wid
     z[0] = none ? unused : 5;
 }
 
+__global__ __vector__ void negative_gap(__gm__ float* x, uint16_t rows, int64_t gap)
+{
+    GlobalTensor<float> from;
+    from.SetGlobalBuffer(x);
+    DataCopyPad(LocalTensor<float>(TPosition::VECIN, 0, 64), from, DataCopyExtParams(rows, 16, gap, 0, 0),
+                DataCopyPadExtParams<float>());
+}
+
 template <bool guarded>
 __aicore__ void CopyAndFill(__gm__ float* x, __gm__ float* z)
 {
@@ -88,6 +96,11 @@ def test_a_division_by_zero_is_an_error_but_the_launch_runs_on():
     z = np.zeros(1, np.int64)
     assert finding(compiled(TEXT).divides[1], z, 0, 0).rule == "undefined.division"
     assert z[0] == 5
+
+
+def test_a_gap_that_is_cut_short_matters_only_between_rows():
+    assert not compiled(TEXT).negative_gap[1](X, 1, -64).findings
+    assert finding(compiled(TEXT).negative_gap[1], X, 2, -64).kind == "integer-width"
 
 
 def test_a_buffer_may_span_all_of_fixpipes_regions_but_a_copy_reaches_only_the_first():

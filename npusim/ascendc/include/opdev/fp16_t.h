@@ -1,5 +1,9 @@
 #pragma once
 
+// Programs rely on these coming with it.
+#include <algorithm>
+#include <cmath>
+
 #include "npusim/host_floats.h"
 
 namespace op {
