@@ -16,7 +16,9 @@ from npusim.runtime.launch import Grid
 TASK_TYPES = [(0, 1, False), (1, 0, False), (0, 1, True), (1, 0, True), (1, 1, True), (1, 2, True)]
 KEYED = 100  # added to the type that a kernel states for its tiling key
 MIXES = {(0, 1), (1, 0), (1, 1), (1, 2)}
-MARKS = re.compile(rb"_ZN6npusim(?:\d+Uses(Vector|Cube)Unit|8TaskTypeILi(\d+)E)|_ZN7AscendC\d+Data(Copy)(?:Pad)?I")
+MARKS = re.compile(
+    rb"_ZN6npusim(?:\d+Uses(Vector|Cube)Unit|\d+UsesCube(Memory)|8TaskTypeILi(\d+)E)|_ZN7AscendC\d+Data(Copy)(?:Pad)?I"
+)
 SYMBOL = np.dtype([("name", "<u4"), ("info", "u1"), ("rest", "V3"), ("value", "<i8"), ("size", "<i8")])
 RELOCATION = np.dtype([("place", "<i8"), ("type", "<u4"), ("symbol", "<u4"), ("addend", "<i8")])
 FUNCTION = 2  # a symbol's type
@@ -34,10 +36,10 @@ def grid_of(entries: Mapping[bool, Entry], blocks: int, auto_sync: bool) -> Grid
         marks = {cube: _marks(entry) for cube, entry in entries.items()}
         stated = sorted(int(mark) for found in marks.values() for mark in found if mark.isdigit())
         stated = [mark - KEYED for mark in stated if mark >= KEYED] or stated
-        cubes = int(b"Cube" in marks.get(True, ()))
-        # Either kind of core copies. Where the vector cores' code has none of the cube's calls, the copies are theirs.
-        on_vectors = marks.get(False, set())
-        works = b"Vector" in on_vectors or (b"Copy" in on_vectors and b"Cube" not in on_vectors)
+        # Either kind of core copies, and libraries lay out the cube's memories whether they use them or not.
+        on_cubes, on_vectors = marks.get(True, set()), marks.get(False, set())
+        cubes = int(b"Cube" in on_cubes or {b"Memory", b"Copy"} <= on_cubes)
+        works = b"Vector" in on_vectors or (b"Copy" in on_vectors and b"Cube" in on_cubes - on_vectors)
         vectors = (1 + cubes) * (works or not cubes)
         if stated and stated[-1] >= len(TASK_TYPES):
             raise InputError(f"{entry.name} asks for a kernel type that the 910B does not have")

@@ -62,12 +62,20 @@ __global__ __vector__ void negative_gap(__gm__ float* x, uint16_t rows, int64_t 
 template <bool guarded>
 __aicore__ void CopyAndFill(__gm__ float* x, __gm__ float* z)
 {
+    TPipe pipe;
+    AllOf<TPosition::B2>(pipe, 512);
     if constexpr (!guarded || g_coreType == AIC) {
         Fill(LocalTensor<float>(TPosition::A1, 64, 8), InitConstValueParams<float>(1, 1, 0, 0));
     }
     if constexpr (!guarded || g_coreType == AIV) {
         Pass(LocalTensor<float>(guarded ? TPosition::VECCALC : TPosition::A1, 0, 8), x, z + 8 * GetBlockIdx(), 0);
     }
+}
+__global__ __aicore__ void cube_idles(__gm__ float* x, __gm__ float* z)
+{
+    TPipe pipe;
+    AllOf<TPosition::A1>(pipe, 512);
+    if ASCEND_IS_AIV { Pass(AllOf<TPosition::VECCALC>(pipe, 32), x, z + 8 * GetBlockIdx(), 0); }
 }
 __global__ __aicore__ void vectors_copy(__gm__ float* x, __gm__ float* z) { CopyAndFill<true>(x, z); }
 __global__ __aicore__ void cube_copies(__gm__ float* x, __gm__ float* z) { CopyAndFill<false>(x, z); }
@@ -110,8 +118,9 @@ def test_a_buffer_may_span_all_of_fixpipes_regions_but_a_copy_reaches_only_the_f
     assert finding(launch, 7200, 0).kind == "capacity"
 
 
-def test_vector_cores_that_only_copy_make_a_kernel_mixed():
-    for launch, copies in ((compiled(TEXT).vectors_copy[1], 2), (compiled(TEXT).cube_copies[1], 1)):
+def test_a_kernel_has_the_cores_that_copy_but_not_those_that_only_get_buffers():
+    module = compiled(TEXT)
+    for launch, copies in ((module.vectors_copy[1], 2), (module.cube_copies[1], 1), (module.cube_idles[1], 1)):
         z = np.zeros(8 * copies, np.float32)
         assert not launch(X, z).findings
         assert z.sum() == copies * X.sum()

@@ -142,6 +142,7 @@ Answer Call(const char* name, const Arguments&... arguments)
 // A kernel that does not state its kind has the cores whose marks its code can reach: see npusim/ascendc/kinds.py.
 inline void UsesVectorUnit() {}
 inline void UsesCubeUnit() {}
+inline void UsesCubeMemory() {}
 
 template <class... Arguments>
 Answer Vector(const char* name, const Arguments&... arguments)

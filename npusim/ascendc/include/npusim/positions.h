@@ -85,7 +85,7 @@ template <AscendC::TPosition position>
 void UsesPosition()
 {
     if constexpr (AscendC::GetPhyType(position) != AscendC::Hardware::UB) {
-        UsesCubeUnit();
+        UsesCubeMemory();
     }
 }
 
