@@ -91,7 +91,7 @@ def note_store(state: Any, address: int) -> None:
         length = struct_at(address, COPY).length
         source = pointer(state.frame, np.int64)[records.SRC]
     elif record.op == Op.SCALAR_WRITE and not struct_at(address, SCALAR).line_length:
-        length, source = np.int64(BITS[record.dtype] // 8), address + SCALAR_OFFSET
+        length, source = np.int64(BITS[record.dtype] // 8), np.int64(address + SCALAR_OFFSET)
     elif record.op == Op.SCALAR_WRITE and state.values:  # by then, the shadow would no longer tell
         length = (
             BITS[record.dtype] // 8 * (pointer(memory_at(state.memories, view.memory).shadow, np.uint8)[record.dst] > 0)

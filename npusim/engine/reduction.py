@@ -92,7 +92,7 @@ def _best(results: int, n: int, size: int, lowest: bool) -> tuple[int, int]:
         magnitude = bits & sign - 1
         rank = sign if magnitude > infinity else -magnitude if (bits & sign != 0) != lowest else magnitude
         if rank > best:
-            which, best = i, rank
+            which, best = i, int(rank)
     return which, best
 
 

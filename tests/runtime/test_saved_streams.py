@@ -16,7 +16,7 @@ from npusim.asc.adv import Matmul, MatmulType, TCubeTiling
 from npusim.runtime import transfers
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
-SAMPLE = Path(__file__).parents[1] / "samples" / "unreleased" / "double.stream"
+SAMPLE = Path(__file__).parents[1] / "samples" / "0.2.0" / "double.stream"
 
 
 def saved(launch, **options):
