@@ -56,6 +56,14 @@ def test_fractal_operands_and_result(dtype, turned):
     np.testing.assert_array_equal(c, fractals(product(a, b), 16))
 
 
+@pytest.mark.parametrize("base_n", [16, 48, 64])
+def test_int8_tiles_that_start_inside_a_transposed_square(base_n):
+    a, b = integers(32, 64, dtype=np.int8), integers(64, 192, dtype=np.int8)
+    tiling = tiling_of(32, 192, 64, (32, base_n, 64), step_n=2, depth_b1=2)
+    c = launch(all_at_once, a, b, np.zeros((32, 192), np.int32), tiling, config=MatmulConfig(**MDL))
+    np.testing.assert_array_equal(c, product(a, b))
+
+
 def test_half_result_and_half_bias():
     a, b, bias = integers(40, 24), integers(24, 50), integers(50)
     c = launch(with_bias, a, b, np.zeros((40, 50), np.float16), tiling_of(40, 50, 24, is_bias=1), bias)

@@ -83,17 +83,19 @@ def cut_of(tiling: CubeTiling, kind: Kind, turned: tuple[bool, bool], k: int, me
     for side, (form, base, *counts) in enumerate(sides):
         staging = Staging(Way.GIVEN, base, _tile_bytes(form, dtype, turned[side], base, base_k), 1, 1, 0, 0)
         step, step_k, depth = (max(count, 1) for count in counts)
+        splits_squares = turned[side] and base % square_of(dtype) > 0  # so a tile cannot lie beside another
         if form.space is Space.L1:
             pass
         elif config.is_partial_output and base_k != t.base_k:  # its parts of K would not start where tiles do
             staging = staging._replace(way=Way.TILES, buffers=min(depth, 2))
         elif form.layout != LayoutMode.NONE and config.batch_mode != BatchMode.SINGLE_LARGE_THAN_L1:
-            staging = _in_batch(staging, -(-(t.single_core_m, t.single_core_n)[side] // base), k_tiles, memory)
+            tiles = -(-(t.single_core_m, t.single_core_n)[side] // base)
+            staging = _in_batch(staging, tiles, k_tiles, 0 if splits_squares and tiles > 1 else memory["L1"] // 3)
         elif config.in_bulk:
             buffers, is_whole = 1 + (depth >= 2 * step * step_k), step_k * base_k >= k
             preloads = config.do_mte2_preload == side + 1 and is_whole and buffers == 2
-            staging = staging._replace(step=step if is_whole else 1, step_k=step_k, buffers=buffers, preloads=preloads)
-            staging = staging._replace(way=Way.BULK)
+            step = step if is_whole and not splits_squares else 1
+            staging = staging._replace(way=Way.BULK, step=step, step_k=step_k, buffers=buffers, preloads=preloads)
         else:
             staging = _in_tiles(staging._replace(step=step, step_k=k_tiles), depth, form, config)
         stagings.append(staging)
@@ -122,8 +124,8 @@ def _in_tiles(staging: Staging, depth: int, form: Form, config: MatmulConfig) ->
     return staging._replace(way=Way.TILES, kept=depth - buffers, buffers=buffers)
 
 
-def _in_batch(staging: Staging, tiles: int, k_tiles: int, memory: Mapping[str, int]) -> Staging:
-    """The depths play no part. A whole matrix comes in one copy, if two fit a third of L1."""
-    if 2 * tiles * k_tiles * staging.tile_bytes > memory["L1"] // 3:
+def _in_batch(staging: Staging, tiles: int, k_tiles: int, room: int) -> Staging:
+    """The depths play no part. A whole matrix comes in one copy, if two fit the room."""
+    if 2 * tiles * k_tiles * staging.tile_bytes > room:
         return staging._replace(way=Way.TILES, buffers=2)
     return staging._replace(way=Way.BULK, step=tiles, step_k=k_tiles, buffers=2)

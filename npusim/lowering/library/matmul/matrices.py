@@ -194,6 +194,8 @@ def _unpack_turned(
     core: Core, dst: Tensor, src: Tensor, is_a: bool, height: int, first: int, outer: int, first_k: int, k: int
 ) -> None:
     c0 = c0_of(dst.dtype)
+    if first % square_of(dst.dtype):
+        core.refuse("matmul-inside-square")
     across, deep, fractal = -(-outer // SIDE), -(-k // c0), SIDE * c0
     outer_step, k_step = (deep, 1) if is_a else (1, across)  # in fractals of the destination
     if c0 < SIDE:  # a square is two fractals along K
