@@ -10,7 +10,7 @@ import npusim
 CASES = {
     "overflow": ("integer-width.overflow", "int a = 1 << (bad ? 30 : 20); z[0] = a * 4 / a;"),
     "negation": ("integer-width.overflow", "int a = INT32_MIN + !bad; z[0] = -a;"),
-    "division": ("undefined.division", "z[0] = 4 / (1 - bad);"),
+    "division": ("undefined.division", "int q = 4 / (1 - bad); (void)q;"),
     "array": ("local-overrun.array", "int a[4] = {}; a[3 + bad] = 4; z[0] = a[3];"),
     "store_past_end": ("global-overrun", "z[15 + bad] = 4;"),
     "load_before_start": ("global-overrun", "z[1] = z[-bad];"),
@@ -24,10 +24,10 @@ CASES = {
     "narrow_counter": ("cross-core-sync.endless-loop", "for (uint8_t i = 0; i < 255 + bad; ++i) {}"),
     "polling": ("cross-core-sync.endless-loop", "z[0] = !bad; while (z[0] == 0) {}"),
     "undefined_array": ("undefined.scalar-read", "__ubuf__ int u[8]; u[0] = 4; z[0] = u[bad];"),
-    "implicit_cut": ("integer-width.field", "DataCopyParams p{1, 1, 0, 0}; p.srcStride = bad * 70000; Load(z, p);"),
-    "static_cast": ("integer-width.field", "Load(z, {1, 1, static_cast<uint16_t>(bad << 16), 0});"),
-    "c_cast": ("integer-width.field", "Load(z, {1, 1, (uint16_t)(bad * 70000), 0});"),
-    "negative": ("integer-width.field", "Load(z, {1, 1, uint16_t(-bad), 0});"),
+    "implicit_cut": ("integer-width.field", "DataCopyParams p{2, 1, 0, 0}; p.srcStride = bad * 70000; Load(z, p);"),
+    "static_cast": ("integer-width.field", "Load(z, {2, 1, static_cast<uint16_t>(bad << 16), 0});"),
+    "c_cast": ("integer-width.field", "Load(z, {2, 1, (uint16_t)(bad * 70000), 0});"),
+    "negative": ("integer-width.field", "Load(z, {2, 1, uint16_t(-bad), 0});"),
 }
 PRELUDE = """\
 __aicore__ inline void Nothing() {}

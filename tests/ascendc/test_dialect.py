@@ -60,6 +60,7 @@ __global__ __aicore__ void on_cube(__gm__ int* z)
     TPipe pipe;
     TBuf<TPosition::A1> buf;
     pipe.InitBuffer(buf, 32);
+    InitConstValue(buf.Get<half>(), InitConstValueParams<half>(1, 1, 0, 0));
     z[16 * GetBlockIdx()] = g_coreType;
 }
 __global__ __aicore__ void stated(__gm__ int* z)

@@ -124,7 +124,7 @@ def test_example(example):
         rig = Rig()
         dst = program(rig, example, example["params"] | ({"round_mode": mode} if mode else {}))
         outcome = rig.run()
-        assert outcome.findings == []
+        assert outcome.findings == [("non-finite", "note")] * (example["id"] == "compare-ne-nan")
         places = [i for i, value in enumerate(values) if value is not None]
         wanted = numbers([values[i] for i in places], dtype).astype(float)
         results = (outcome[dst].astype(int) & 15 ^ 8) - 8 if dtype == "int4" else outcome[dst]
