@@ -12,7 +12,8 @@ from npusim.jit.native import call, pointer, struct_at
 from npusim.timing.costs import route_of
 from npusim.timing.state import LINE, Line, line_at, place_at, record_address, task_at
 
-ANY, TRANSFER = records.ANY.dtype, records.TRANSFER.dtype
+ANY, TRANSFER, ND2NZ = records.ANY.dtype, records.TRANSFER.dtype, records.ND2NZ.dtype
+ND2NZ_OP = int(records.Op.ND2NZ)
 PRESENT, WHOLE, DIRTY, REUSED = map(int, Line)
 CHUNK_BYTES, MOST_CHUNKS = 8192, 8  # long transfers take turns at L2 and HBM in parts
 MOST_REQUESTS = 1 << 14  # that are looked up for one access; the rest are taken to fare alike
@@ -91,6 +92,9 @@ def plan_transfer(model: Any, index: int, pipe: Any, core: int, now: float) -> N
             bypass = struct_at(address, TRANSFER).bypass_l2 >> access.write & 1
             walked = _walk(model, access, place, bypass, core & 255, now)
             requests, splits, cost, missed, fetched, stored, dearer = walked
+            if record.op == ND2NZ_OP:  # it moves rows one at a time, even where they adjoin
+                matrices = struct_at(address, ND2NZ)
+                requests = max(requests, float(matrices.matrices) * matrices.rows)
             total, own, l2 = total + size, own + requests * route.piece + splits * route.split, l2 + cost
             limited += size if access.write else min(missed, size)
             if fetched:

@@ -78,6 +78,14 @@ def test_a_load_is_limited_by_its_route_in_l2_by_its_core_in_hbm_and_by_hbm_on_a
     assert cycles_per_turn(load, cores=48) == 48 * (32768 + gm_figures["hbm_row_bytes"]) / hbm
 
 
+def test_nd2nz_pays_for_each_row_even_where_rows_adjoin():
+    def rows(x, turn):
+        tile, source = asc.LocalTensor(f32, POS.A1, 0, 8192), gm(x)[turn * 8192 :]
+        asc.data_copy(tile, source, asc.Nd2NzParams(1, 1024, 8, 0, 8, 1024, 1, 0))
+
+    assert cycles_per_turn(rows, ["x"], kernel_type=TYPES.AIC_ONLY) == 1024 * 3.2
+
+
 def test_pipes_overlap_unless_flags_order_them():
     def side_by_side(x, turn):
         load(x, turn)
