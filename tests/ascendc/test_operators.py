@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cpp import compiled
 
 import npusim
 from npusim.ascendc import load_operator
@@ -97,3 +98,27 @@ def test_a_sweep_drives_it_over_shapes_and_notices_an_edit(tmp_path):
     operator = load_operator(tmp_path / "scale")
     with pytest.raises(npusim.InputError, match="results of another function"):
         passes()
+
+
+UNSERVED = """
+#include "lib/matmul_intf.h"
+using Half = MatmulType<TPosition::GM, CubeFormat::ND, half>;
+__global__ __mix__(1, 2) void unserved(__kfc_workspace__ GM_ADDR workspace, bool asOperator)
+{
+    if (asOperator) {
+        npusim::Call("library.matmul.link.greet_early");
+    }
+    TPipe pipe;
+    if ASCEND_IS_AIV {
+        Matmul<Half, Half, Half> matmul;
+        REGIST_MATMUL_OBJ(&pipe, workspace, matmul);
+    }
+}
+"""
+
+
+def test_only_in_an_operator_may_vector_cores_register_a_matmul_that_no_cube_serves():
+    kernel, workspace = compiled(UNSERVED).unserved[2], npusim.workspace(npusim.placeholder(16 << 20, np.uint8))
+    assert kernel(workspace, True).findings == []
+    with pytest.raises(npusim.KernelError, match="deadlock"):
+        kernel(workspace, False)
