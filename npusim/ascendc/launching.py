@@ -11,10 +11,8 @@ from npusim.errors import InputError
 from npusim.isa.stream import Site
 from npusim.lowering.core import Cores
 from npusim.runtime import Run
-from npusim.runtime.arguments import Argument
+from npusim.runtime.arguments import MOST_BLOCKS, Argument
 from npusim.runtime.device import ONE_AT_A_TIME
-
-MOST_BLOCKS = 65535
 
 
 def launch_kernel(

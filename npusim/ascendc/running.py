@@ -12,7 +12,7 @@ from npusim.ascendc.states import Numbering
 from npusim.isa.stream import Buffer, Site, Stream
 from npusim.runtime import current_device
 from npusim.runtime.allocation import Allocation
-from npusim.runtime.arguments import Argument
+from npusim.runtime.arguments import Argument, names_workspace
 from npusim.runtime.launch import Grid, Launch
 from npusim.runtime.sites import FixedSite
 
@@ -27,7 +27,7 @@ def _whole(allocation: Allocation, parameter: Parameter) -> Argument:
     dtype = np.dtype(parameter.element if is_float else np.uint8)
     dtype = np.dtype(np.uint8) if allocation.size % dtype.itemsize else dtype
     array = allocation.array(dtype, (allocation.size // dtype.itemsize,), (dtype.itemsize,), 0)
-    return Argument(array.shape, dtype, array, "workspace" if "workspace" in parameter.name.lower() else "allocation")
+    return Argument(array.shape, dtype, array, "workspace" if names_workspace(parameter.name) else "allocation")
 
 
 class Running:

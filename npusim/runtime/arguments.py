@@ -13,6 +13,7 @@ from npusim.errors import InputError
 from npusim.isa.machine import Type
 from npusim.tensors import as_array, is_torch
 
+MOST_BLOCKS = 65535  # of one launch
 LARGEST = 1 << 40  # bytes in a placeholder: far more than any card holds
 
 
@@ -88,9 +89,14 @@ def card_array(tensor: Any, dtype: np.dtype | None = None) -> np.ndarray:
     return tensor.untyped_storage().allocation.array(dtype, tuple(tensor.shape), strides, start)
 
 
+def names_workspace(name: str) -> bool:
+    """Whether a parameter's name says that it takes scratch memory."""
+    return "workspace" in name.lower()
+
+
 def is_workspace(name: str, tensor: Argument) -> bool:
     """Whether the argument of this parameter is scratch memory: by its role, or for want of one by the name."""
-    return tensor.role == "workspace" if tensor.role else "workspace" in name.lower()
+    return tensor.role == "workspace" if tensor.role else names_workspace(name)
 
 
 def element_type(dtype: np.dtype, name: str) -> Type:

@@ -30,7 +30,7 @@ from npusim.isa.stream import Stream
 from npusim.lowering.core import Cores, Return
 from npusim.lowering.dtypes import DataType, float32, int8, int32
 from npusim.runtime import Run, current_device
-from npusim.runtime.arguments import as_argument, is_tensor
+from npusim.runtime.arguments import MOST_BLOCKS, as_argument, is_tensor
 from npusim.runtime.device import ONE_AT_A_TIME
 from npusim.runtime.launch import Launch
 
@@ -54,7 +54,6 @@ else:
             return value
 
 
-MOST_BLOCKS = 65535
 OPTIONS = {field.name for options in (CodegenOptions, CompileOptions) for field in fields(options)}
 
 

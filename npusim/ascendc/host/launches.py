@@ -14,11 +14,12 @@ from npusim.ascendc.host import outputs, shared, streams
 from npusim.ascendc.host.card import Card
 from npusim.ascendc.host.order import Access, Lane, Task
 from npusim.ascendc.images import Parameter
-from npusim.ascendc.launching import MOST_BLOCKS, launch_kernel
+from npusim.ascendc.launching import launch_kernel
 from npusim.ascendc.running import Entries
 from npusim.isa.stream import Site
 from npusim.lowering.dtypes import DataType
 from npusim.runtime import Run
+from npusim.runtime.arguments import MOST_BLOCKS
 from npusim.runtime.sites import FixedSite
 
 MODES = {"AIC_MODE": {True}, "AIV_MODE": {False}}  # by whether its cores are cube cores

@@ -13,11 +13,10 @@ from npusim.isa import records
 from npusim.isa.machine import CACHE_LINE, ROUTES, SPACES, Space, Type
 from npusim.isa.records import OPERANDS, Op, Step
 from npusim.isa.traits import IS_ROUTED, IS_SCALAR, OPCODES
-from npusim.runtime.arguments import LARGEST, element_type
+from npusim.runtime.arguments import LARGEST, MOST_BLOCKS, element_type
 from npusim.runtime.memory import capacities
 from npusim.runtime.saved.manifest import Manifest, require
 
-MOST_BLOCKS = 65535
 MOST_ON_CHIP = 1 << 30  # bytes, over all the cores that have started and not finished
 CORE_BYTES = 1 << 16  # what a core takes besides its memories
 
