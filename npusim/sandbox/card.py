@@ -9,12 +9,12 @@ from torch.utils import backend_registration
 from npusim.errors import InputError
 from npusim.sandbox import npu
 
-OPERATORS = ("npu_fusion_attention", "npu_fusion_attention_v2")
 HAS_HOOKS = hasattr(backend_registration, "_setup_privateuseone_for_python_backend")
 
 
 def __getattr__(name: str) -> Any:
-    if name not in OPERATORS:
+    """torch_npu's operators are whatever `npusim.kernels` exports under such a name."""
+    if not name.lstrip("_").startswith("npu_"):
         raise AttributeError(name)
     from npusim import kernels
 

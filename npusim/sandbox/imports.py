@@ -36,10 +36,7 @@ HOMES: dict[str, tuple[str, ...]] = {
     "torch_npu.contrib": (),
     "torch_npu.contrib.transfer_to_npu": ("npusim.sandbox.transfer",),
 }
-OPERATORS_HINT = (
-    ": this operator is not supported. npu_fusion_attention and npu_fusion_attention_v2 are, "
-    "and npusim.kernels has flash_attention, xqa_attention for decoding, and more"
-)
+UNSUPPORTED = ": it is not supported. The operators that are: those of npusim.kernels that start with npu_ or _npu_"
 
 
 class Alias(ModuleType):
@@ -53,7 +50,7 @@ class Alias(ModuleType):
         for module in (f"{self.__name__}.{name}", f"asc.language.{name}"):
             if module in HOMES:
                 return importlib.import_module(module)
-        hint = OPERATORS_HINT * (self.__name__ == "torch_npu" and name.lstrip("_").startswith("npu_"))
+        hint = UNSUPPORTED * (self.__name__ == "torch_npu")
         raise AttributeError(f"module {self.__name__!r} has no attribute {name!r} in npusim{hint}", name=name, obj=self)
 
     def __setattr__(self, name: str, value: Any) -> None:
