@@ -1,4 +1,4 @@
-"""The vendor's toolkit has a header for each function of the high-level API. Here those paths lead to the whole."""
+"""The vendor's toolkit has many small headers, as for each high-level function. Here those paths lead to the whole."""
 
 import functools
 import json
@@ -25,7 +25,19 @@ FOLDERS = {
     "utils": "init_global_memory",
 }
 ROOTS = ("", "adv_api", "lib", "tiling")
-ENDINGS = {".h": "kernel_operator.h", "_tiling.h": "tiling/tiling_api.h", "_tilingdata.h": "tiling/tiling_api.h"}
+ENDINGS = dict.fromkeys((".h", "_utils.h"), "kernel_operator.h") | dict.fromkeys(
+    ("_tiling.h", "_tiling_intf.h", "_tilingdata.h"), "tiling/tiling_api.h"
+)
+OTHERS = {
+    "kernel_operator.h": """kernel_pop_stack_buffer.h impl/dav_c220/kernel_operator_reg_others_impl.h
+        conv/conv3d/conv3d_api.h conv_backprop/conv3d_bp_filter_api.h conv_backprop/conv3d_bp_input_api.h hccl/hccl.h
+        kernel_api.h""",
+    "log/log.h": """base/alog_pub.h base/err_msg.h log/error_code.h op_common/op_host/util/platform_util.h
+        toolchain/slog.h util/platform_util.h utils/log/asc_cpu_log.h""",
+    "register/op_def_registry.h": "register/op_def.h",
+    "register/op_impl_registry.h": "exe_graph/runtime/infer_datatype_context.h register/device_op_impl_registry.h",
+    "tiling/tiling_api.h": "tiling_api.h",
+}
 
 
 @functools.cache
@@ -35,7 +47,7 @@ def _overlay() -> str:
         for folder, names in FOLDERS.items()
         for name in names.split()
         for ending, target in ENDINGS.items()
-    } | {"kernel_api.h": "kernel_operator.h", "tiling_api.h": "tiling/tiling_api.h"}
+    } | {path: target for target, paths in OTHERS.items() for path in paths.split()}
     files = [
         {"type": "file", "name": str(INCLUDE / root / path), "external-contents": str(INCLUDE / target)}
         for root in ROOTS

@@ -9,6 +9,7 @@ from npusim.ascendc import narrowing, native, states
 from npusim.ascendc.dispatch import Needs, function_at
 from npusim.ascendc.native import ANSWER_WORDS, Exchange
 from npusim.ascendc.operands import Operands
+from npusim.ascendc.reruns import Doubts
 from npusim.ascendc.running import Running
 from npusim.ascendc.values import ALL_BITS, word_of
 from npusim.isa import records
@@ -37,6 +38,7 @@ class CppCore(Core):
         self.objects: dict[Hashable, Any] = {}
         """What the functions of npusim.ascendc.calls keep on this core."""
         self.cuts: narrowing.Cuts = {}
+        self.doubts = Doubts(self, running)
         self.history = running.numbering(self.cube)
         """A number for all that has laid out its buffers. Cores with the same one have the same handles."""
         self._states = [0, 0]  # what the registers, and the flags and queues, now hold
@@ -50,6 +52,7 @@ class CppCore(Core):
         server = native.Server(self._serve)
         entry.image.runtime.npusim_run_core(server, self.id, entry.image.handle, entry.start, arguments, len(arguments))
         self._exchange, stopped_by, self._stopped_by = None, self._stopped_by, None
+        self.doubts.conclude()
         if stopped_by:
             raise stopped_by
         if not self._ended:  # ctypes swallows a Ctrl-C that comes just as it calls us
@@ -59,15 +62,19 @@ class CppCore(Core):
         """The kernel has returned."""
         self._ended = True
 
+    @property
+    def asking(self) -> int:
+        """The address of the call that is being answered."""
+        assert self._exchange is not None
+        return ctypes.addressof(self._exchange)
+
     def call_back(self, function: int, *words: int) -> None:
         """Run a function of the program's while this core waits for an answer. None of its calls is remembered."""
         assert self._exchange is not None
         operands, kept = self.operands, (self.site, self.history, self.operands.values)
         self._exchange.states[:] = self._states = [0, 0]
         self.history = 0
-        self.running.runtime.npusim_call_back(
-            ctypes.addressof(self._exchange), function, CALLBACK.pack(*[*words, *[0] * 16][:16])
-        )
+        self.running.runtime.npusim_call_back(self.asking, function, CALLBACK.pack(*[*words, *[0] * 16][:16]))
         self.site, self.history, operands.values = kept
         stopped_by, self._stopped_by = self._stopped_by, None
         if stopped_by:
@@ -162,7 +169,7 @@ class CppCore(Core):
         """A tensor is its view, its address and its length in bytes."""
         if isinstance(answer, Word):
             if answer.origin:
-                self.fault("undefined.scalar-read", *self.launch.trace_undefined(answer.origin))
+                self.fault("undefined.scalar-read", *self.launch.trace_undefined(answer.origin), used=None)
             answer = answer.value
         if isinstance(answer, int | float | None):
             return [word_of(answer)]

@@ -6,24 +6,24 @@ from contextlib import closing
 
 from npusim.ascendc import kinds
 from npusim.ascendc.core import CppCore
-from npusim.ascendc.running import Entries, Running
+from npusim.ascendc.running import Entries, Passed, Running
 from npusim.errors import InputError
 from npusim.isa.stream import Site
 from npusim.lowering.core import Cores
 from npusim.runtime import Run
-from npusim.runtime.arguments import MOST_BLOCKS, Argument
+from npusim.runtime.arguments import MOST_BLOCKS
 from npusim.runtime.device import ONE_AT_A_TIME
 
 
 def launch_kernel(
     entries: Entries,
     blocks: int,
-    arguments: Sequence[bytes | Argument],
+    arguments: Sequence[Passed],
     site: Site | None = None,
     auto_sync: bool = True,
     tiling_key: int | None = None,
 ) -> Run:
-    """An argument is the bytes of its parameter, or a tensor for a pointer. `site` is the host's call.
+    """`site` is the host's call.
 
     Raises KernelError after an error, unless the Device keeps going.
     """

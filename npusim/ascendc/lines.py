@@ -1,5 +1,6 @@
 """From return addresses to the author's lines. Nothing is looked up until a finding or a report asks."""
 
+import atexit
 import bisect
 import ctypes
 import functools
@@ -30,6 +31,16 @@ FURTHER = re.compile(r"[)}]\s*,\s*(\w+)\s*(?:=|[({]\s*(?:\w+::)*(?:T|Que)Positio
 _LOADED: list["Library"] = []  # by address
 
 
+@functools.cache
+def _table(path: Path) -> Any:
+    from symbolic.debuginfo import Archive
+
+    return next(Archive.open(str(path)).iter_objects()).make_symcache()
+
+
+atexit.register(_table.cache_clear)  # their destructors need symbolic's globals, which Python clears as it ends
+
+
 class _LinkMap(ctypes.Structure):
     _fields_ = (("base", ctypes.c_uint64),)
 
@@ -56,15 +67,9 @@ class Library:
         """0 if the library has no such symbol."""
         return ctypes.cast(getattr(self._library, symbol, 0), ctypes.c_void_p).value or 0
 
-    @functools.cached_property
-    def _table(self) -> Any:
-        from symbolic.debuginfo import Archive
-
-        return next(Archive.open(str(self.path)).iter_objects()).make_symcache()
-
     def locations(self, address: int) -> tuple[Location, ...]:
         """Of the call that returns to `address`, and of those that it was inlined into."""
-        found = self._table.lookup(address - 1 - self.base) if address - self.base < 1 << 31 else []
+        found = _table(self.path).lookup(address - 1 - self.base) if address - self.base < 1 << 31 else []
         return tuple(
             self.location(place.full_path, place.line)
             for place in found

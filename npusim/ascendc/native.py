@@ -25,6 +25,12 @@ class Exchange(ctypes.Structure):
     )
 
 
+class Chain(ctypes.Structure):
+    """The return addresses that lead to a call."""
+
+    _fields_ = (("depth", c_uint64), ("addresses", c_uint64 * MOST_FRAMES))
+
+
 Server = CFUNCTYPE(c_int, c_void_p)
 """It is given an Exchange, and returns 0 to stop the code that called."""
 
@@ -34,6 +40,8 @@ _FUNCTIONS = {
     "start_program": (c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_int, POINTER(c_char_p)),
     "last_words": (None, c_char_p, c_char_p, c_char_p),
     "call_back": (None, c_void_p, c_void_p, c_char_p),
+    "argument_alignment": (c_size_t,),
+    "doubt": (c_int, c_void_p, c_void_p, c_void_p),
     "resume_program": (None, c_void_p),
     "is_accessible": (c_int, c_uint64, c_size_t, c_int),
     "remember": (None, c_void_p, c_int, c_uint64, c_char_p, c_size_t, c_char_p, c_size_t),

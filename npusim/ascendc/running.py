@@ -12,11 +12,12 @@ from npusim.ascendc.states import Numbering
 from npusim.isa.stream import Buffer, Site, Stream
 from npusim.runtime import current_device
 from npusim.runtime.allocation import Allocation
-from npusim.runtime.arguments import Argument, names_workspace
+from npusim.runtime.arguments import Argument, as_argument, names_workspace
 from npusim.runtime.launch import Grid, Launch
 from npusim.runtime.sites import FixedSite
 
-ARGUMENT_ALIGNMENT = 64  # as in include/npusim/kernel.h
+Passed = bytes | Argument | list[Argument]
+"""The bytes of a parameter; or for a pointer, a tensor or a list of them."""
 Entries = Mapping[bool, Entry]
 """One kernel in each build that has it. True is the cube's."""
 
@@ -30,10 +31,17 @@ def _whole(allocation: Allocation, parameter: Parameter) -> Argument:
     return Argument(array.shape, dtype, array, "workspace" if names_workspace(parameter.name) else "allocation")
 
 
+def _described(tensors: list[Argument], pointers: list[int]) -> Argument:
+    """A list as include/npusim/tensor_lists.h reads it."""
+    heads = [(each.ndim | (i or len(tensors)) << 32, *(each.shape or [0xFFFFFFFF])) for i, each in enumerate(tensors)]
+    words = [word for head in heads for word in head]
+    return as_argument(np.array([8 * (1 + len(words)), *words, *pointers], np.uint64))
+
+
 class Running:
     """A launch of a C++ kernel."""
 
-    def __init__(self, entries: Entries, grid: Grid, arguments: Sequence[bytes | Argument], site: Site | None) -> None:
+    def __init__(self, entries: Entries, grid: Grid, arguments: Sequence[Passed], site: Site | None) -> None:
         entry = next(iter(entries.values()))
         self.entries, self.runtime = entries, entry.image.runtime
         self.numbering, self.effects = Numbering(), 0
@@ -46,7 +54,8 @@ class Running:
         self.tensors: dict[str, Argument] = {}
         """By parameter. A pointer of the program's stands for its whole allocation."""
         words = [self._pass(*pair) for pair in zip(entry.parameters, arguments, strict=True)]
-        self.arguments = b"".join(word + bytes(-len(word) % ARGUMENT_ALIGNMENT) for word in words)
+        alignment = self.runtime.npusim_argument_alignment()
+        self.arguments = b"".join(word + bytes(-len(word) % alignment) for word in words)
         stream = self._stream = Stream(grid.names(), "ascendc")
         stream.add_site(FixedSite())
         stream.add_site(FixedSite([entry.image.location(entry.file, entry.line)]))
@@ -54,11 +63,16 @@ class Running:
         for name, region in self._regions.items():
             self._bind(region, self.launch.arguments[name].buffer)
 
-    def _pass(self, parameter: Parameter, given: bytes | Argument) -> bytes:
+    def _place(self, name: str, tensor: Argument) -> int:
+        self.tensors[name], self._regions[name] = tensor, addresses.reserve(tensor.nbytes)
+        return self._regions[name].start
+
+    def _pass(self, parameter: Parameter, given: Passed) -> bytes:
         name = parameter.name
+        if isinstance(given, list):
+            given = _described(given, [self._place(f"{name}[{i}]", tensor) for i, tensor in enumerate(given)])
         if isinstance(given, Argument):
-            self.tensors[name], self._regions[name] = given, addresses.reserve(given.nbytes)
-            return self._regions[name].start.to_bytes(8, "little")
+            return self._place(name, given).to_bytes(8, "little")
         region = addresses.region_at(int.from_bytes(given, "little")) if len(given) == 8 else None
         if region and region.allocation and region not in self._regions.values():
             self.tensors[name], self._regions[name] = _whole(region.allocation, parameter), region

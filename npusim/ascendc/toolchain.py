@@ -12,8 +12,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from npusim.errors import InputError
+from npusim.lowering.system import SYSTEM_WORKSPACE
 
 INCLUDE = Path(__file__).with_name("include")
+FIGURES = [f"-DNPUSIM_SYSTEM_WORKSPACE={SYSTEM_WORKSPACE}"]
 MOST_MESSAGE = 20_000  # characters; one slip in a template can print megabytes
 DIAGNOSTIC = re.compile(
     r"^(?:In file included from .*|(?P<file>.+?):(?P<line>\d+): (?:error|fatal error|note): .*)\n", re.M
@@ -49,7 +51,7 @@ def identity() -> str:
 def preprocess(source: Path, options: Sequence[str]) -> str:
     """The text, with line markers. Bytes that are not UTF-8 pass through."""
     folders = [f"-isystem{folder}" for folder in (INCLUDE, INCLUDE / "basic_api")]
-    return _clang(["-std=c++17", "-E", "-w", *folders, *options, "-x", "c++", str(source)])
+    return _clang(["-std=c++17", "-E", "-w", *FIGURES, *folders, *options, "-x", "c++", str(source)])
 
 
 def compile_text(text: str, options: Sequence[str], output: Path) -> None:

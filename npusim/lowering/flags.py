@@ -1,12 +1,14 @@
 """The flags between the pipes of one core, and their ids."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
-from npusim.check.faults import mention
+from npusim.check.faults import Severity, fault, mention
 from npusim.isa.machine import EVENT_IDS, PIPES, Pipe
 from npusim.isa.records import Op, pack_flag
-from npusim.lowering.issuer import Flag, Issuer, Stall
+from npusim.lowering.issuer import Flag, Issuer, Stall, plain
 from npusim.runtime.executor import FULL
+from npusim.runtime.faults import Effect
 
 SET, WAIT, BARRIER, SCALAR, ALL = int(Op.SET_FLAG), int(Op.WAIT_FLAG), int(Op.BARRIER), Pipe.S, Pipe.ALL
 ALL_TAKEN = (1 << EVENT_IDS) - 1
@@ -22,6 +24,8 @@ class Flags:
         """The sites of each flag's sets that no wait has taken yet."""
         self.taken = [0] * (PIPES * PIPES)
         """For each source and destination, a bit for each id that the TPipe has handed out."""
+        self._doubled: tuple[Flag, int, Callable[[Severity], None]] | None = None
+        """The last flag to be set twice, the number of the record after that, and what reports it."""
 
     def set(self, flag: Flag, step: int = 0, view: int = 0) -> None:
         """`step` happens to the buffer behind `view`."""
@@ -30,7 +34,7 @@ class Flags:
             return
         pending = self.pending[flag]
         if pending:
-            core.error("event.set-twice", mention(pending[-1], "earlier-set"), flag=flag)
+            self._set_again(flag, pending)
         pending.append(core.site)
         batch = core.pending  # as Issuer.emit does, without a call: most records are flags
         batch += core.site_bytes[core.site], core.id_bytes, pack_flag(SET, source, target, number, step, view)
@@ -46,6 +50,8 @@ class Flags:
             return
         if pending := self.pending[flag]:
             del pending[0]
+            if pending:
+                self._wait_after_two(flag)
             batch = core.pending
             batch += core.site_bytes[core.site], core.id_bytes, pack_flag(WAIT, target, source, number, step, view)
             if len(batch) >= FULL:
@@ -55,6 +61,28 @@ class Flags:
         core.hold(target, self.wait, flag, step, view)
         if target is SCALAR:
             core.report_stall()
+
+    def _set_again(self, flag: Flag, pending: list[int]) -> None:
+        """An error, unless its wait comes at once. The vendor ships kernels that do just that."""
+        core, reporter = self.core, self.core.launch.reporter
+        reporter.catch_up((core.id, flag))
+        core.impurities += 1
+        mentions, position = (mention(core.site), mention(pending[-1], "earlier-set")), core.launch.executor.issued
+
+        def report(severity: Severity = "error") -> None:
+            found = fault("event.set-twice", *mentions, severity=severity, flag=plain(flag))
+            reporter.report_unrecorded(found, Effect.NONE, core.name, position)
+
+        reporter.postponed[core.id, flag] = report
+        self._doubled = (flag, position + 1, report) if len(pending) == 1 else None
+
+    def _wait_after_two(self, flag: Flag) -> None:
+        core, reporter, doubled = self.core, self.core.launch.reporter, self._doubled
+        core.impurities += 1
+        if doubled and doubled[:2] == (flag, core.launch.executor.issued):
+            if reporter.postponed.pop((core.id, flag), None):
+                doubled[2]("warning")
+        reporter.catch_up((core.id, flag))
 
     def order(self, source: Pipe, target: Pipe) -> None:
         """A set and its wait, on an id that is not in use: what the vendor's library does inside a call."""
@@ -97,5 +125,6 @@ class Flags:
             self.core.report_stall()
         for flag, sites in self.pending.items():
             if sites:
+                self.core.launch.reporter.catch_up((self.core.id, flag))
                 self.core.site = sites[-1]
                 self.core.error("event.left-set", flag=flag)

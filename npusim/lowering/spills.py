@@ -11,7 +11,7 @@ from npusim.lowering.scratch import unnamed
 from npusim.lowering.system import MESSAGE_BYTES
 from npusim.lowering.tensors import Tensor, bytes_of, size_of
 
-MOST_FILLED = 255 * BLOCK  # bytes of UB that `fill_global` uses
+MOST_FILLED = 255 * BLOCK  # bytes of UB that `init_output` uses
 
 
 def _stack(core: Core) -> tuple[int, int]:
@@ -30,16 +30,19 @@ def pop_stack(core: Core, dtype: DataType) -> Tensor:
     return buffers.reinterpret(core, whole, dtype)
 
 
-def fill_global(core: Core, dst: Tensor, count: int, value: Number) -> None:
-    """From the stack buffer. Nothing waits for the stores."""
-    if core.cube:
-        return
-    source, size = pop_stack(core, dst.dtype), dst.dtype.sizeof()
-    step = min(size_of(source), MOST_FILLED // size)
-    fills.fill(core, "duplicate", source, value, step)
+def fill_global(core: Core, dst: Tensor, count: int, value: Number, staged: Tensor, step: int) -> None:
+    """By way of `step` elements of UB. Nothing waits for the stores."""
+    fills.fill(core, "duplicate", staged, value, step)
     core.flags.order(Pipe.V, Pipe.MTE3)
     for start in range(0, count, step):
-        copies.copy_pad(core, dst[start:], source, DataCopyExtParams(1, min(step, count - start) * size))
+        copies.copy_pad(core, dst[start:], staged, DataCopyExtParams(1, bytes_of(min(step, count - start), dst.dtype)))
+
+
+def init_output(core: Core, dst: Tensor, count: int, value: Number) -> None:
+    """From the stack buffer."""
+    if not core.cube:
+        staged = pop_stack(core, dst.dtype)
+        fill_global(core, dst, count, value, staged, min(size_of(staged), MOST_FILLED // dst.dtype.sizeof()))
 
 
 def _rows(core: Core, size: int, offset: int, local: Tensor, extent: DataCopyParams | int, gap: str) -> DataCopyParams:

@@ -10,7 +10,7 @@ import npusim
 CASES = {
     "overflow": ("integer-width.overflow", "int a = 1 << (bad ? 30 : 20); z[0] = a * 4 / a;"),
     "negation": ("integer-width.overflow", "int a = INT32_MIN + !bad; z[0] = -a;"),
-    "division": ("undefined.division", "int q = 4 / (1 - bad); (void)q;"),
+    "division": ("undefined.division", "z[0] = 4 / (1 - bad);"),
     "array": ("local-overrun.array", "int a[4] = {}; a[3 + bad] = 4; z[0] = a[3];"),
     "store_past_end": ("global-overrun", "z[15 + bad] = 4;"),
     "load_before_start": ("global-overrun", "z[1] = z[-bad];"),
@@ -71,7 +71,7 @@ def test_an_accident_and_its_silent_twin(name):
     kernel = getattr(compiled(KERNELS), f"case_{name}")[1]
     with pytest.raises(npusim.KernelError) as caught:
         kernel(np.zeros(16, np.int32), 1)
-    (finding,) = caught.value.findings
+    (finding,) = (f for f in caught.value.findings if f.kind != "unwritten-output")
     assert finding.rule.startswith(CASES[name][0])
     line = 1 + (HEAD + PRELUDE).count("\n") + list(CASES).index(name)
     assert finding.file.endswith("kernels.asc")

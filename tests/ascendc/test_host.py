@@ -217,3 +217,11 @@ def test_sources_headers_and_macros_come_together(capfd, empty_folder):
     assert "has no main" in run_npusim(capfd, "run -DTEN=10 part.cpp", status=2)
     assert "go after --" in run_npusim(capfd, "run part.cpp 128", status=2)
     assert "are for C++" in run_npusim(capfd, "run -DTEN script.py", status=2)
+
+
+@pytest.mark.parametrize("way", ["unread", "read", "saved", "ignored"])
+def test_an_unwritten_tail_is_meant_only_if_the_program_reads_up_to_it_and_no_further(way, capfd):
+    _, (finding,) = go(f"tail-{way}")
+    assert (finding.rule, finding.line) == ("unwritten-output.copied", line_of("takes a tail"))
+    assert finding.severity == ("warning" if way == "unread" else "error")
+    assert way != "unread" or capfd.readouterr().out == "65536"

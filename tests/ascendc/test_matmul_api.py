@@ -169,11 +169,13 @@ def test_a_fault_in_a_callback_is_blamed_on_its_line():
     assert caught.value.findings[0].kind == "global-overrun"
 
 
-def test_a_policy_of_the_programs_own_does_not_compile():
-    with pytest.raises(CompileError, match="MatmulPolicy of the program's own"):
+def test_a_policy_that_replaces_a_module_does_not_compile():
+    with pytest.raises(CompileError, match="MatmulPolicy that replaces CopyCubeInB"):
         compiled(r"""
             #include "lib/matmul_intf.h"
-            template <const auto& config, class... Types> struct Mine : Impl::Detail::MatmulPolicy<config, Types...> {};
+            template <const auto& config, class... Types> struct Mine : Impl::Detail::MatmulPolicy<config, Types...> {
+                using CopyCubeInB = int;
+            };
             using H = MatmulType<TPosition::GM, CubeFormat::ND, half>;
             __global__ __cube__ void kernel() { MatmulImpl<H, H, H, H, CFG_NORM, MatmulCallBackFunc<>, Mine>().End(); }
         """)

@@ -45,12 +45,6 @@ __global__ __cube__ void all_regions(uint32_t bytes, uint32_t offset)
     DataCopy(table[offset / 8], words, DataCopyParams(1, 1, 0, 0));
 }
 
-__global__ __vector__ void divides(__gm__ int64_t* z, uint32_t none, int64_t wide)
-{
-    const uint32_t unused = 7 % none + 7 / wide;
-    z[0] = none ? unused : 5;
-}
-
 __global__ __vector__ void negative_gap(__gm__ float* x, uint16_t rows, int64_t gap)
 {
     GlobalTensor<float> from;
@@ -98,12 +92,6 @@ def test_a_destroyed_pipes_tensors_are_good_until_it_starts_again():
 
 def test_a_field_that_was_never_given_a_value_says_so():
     assert "uninitialised" in finding(compiled(TEXT).after_destroy[1], X, 0 * X, False, False).fix
-
-
-def test_a_division_by_zero_is_an_error_but_the_launch_runs_on():
-    z = np.zeros(1, np.int64)
-    assert finding(compiled(TEXT).divides[1], z, 0, 0).rule == "undefined.division"
-    assert z[0] == 5
 
 
 def test_a_gap_that_is_cut_short_matters_only_between_rows():

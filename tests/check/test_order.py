@@ -215,6 +215,22 @@ def test_f09_one_path_never_sets_the_event():
     assert_twins(k, "event", noise(3072, np.float16), zeros(3072, np.float16), says=says)
 
 
+@pytest.mark.parametrize(
+    ("sets", "between", "severity"), [(2, False, "warning"), (2, True, "error"), (3, False, "error")]
+)
+def test_a_second_set_is_let_pass_only_if_a_wait_comes_at_once(sets, between, severity):
+    @kernel
+    def k(sets: asc.ConstExpr, between: asc.ConstExpr):
+        for _ in range(sets):
+            asc.set_flag(E.MTE3_V, 0)
+        if between:
+            asc.duplicate(ub(0, 64), 1.0, 64)
+        for _ in range(sets):
+            asc.wait_flag(E.MTE3_V, 0)
+
+    assert [(f.rule, f.severity) for f in findings(k, sets, between)] == [("event.set-twice", severity)]
+
+
 def test_f10_set_and_wait_under_different_conditions():
     @kernel
     def k(z, fixed: FIXED):

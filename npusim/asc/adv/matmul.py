@@ -12,10 +12,11 @@ from npusim.asc.python.core import here
 from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from npusim.lowering import tensors
 from npusim.lowering.core import Return
-from npusim.lowering.library.matmul import objects as lowered
+from npusim.lowering.library.matmul import products as lowered
+from npusim.lowering.library.matmul import registration
 from npusim.lowering.library.matmul.batches import Batch
 from npusim.lowering.library.matmul.configs import CubeTiling, Form, Format, Kind, MatmulConfig
-from npusim.lowering.library.matmul.objects import MatrixOffset
+from npusim.lowering.library.matmul.products import MatrixOffset
 
 
 def _global(tensor: tensors.Tensor) -> GlobalTensor:
@@ -247,5 +248,5 @@ def register_matmul(pipe: TPipe, workspace: GlobalAddress, matmul: Matmul, tilin
     """In a mixed kernel, the cube core goes no further: it serves its vector cores until they have finished."""
     core = here()
     core.objects[Matmul] = matmul
-    if lowered.register(core, workspace._tensor(), [(matmul._matmul, None if tiling is None else _words(tiling))]):
+    if registration.register(core, workspace._tensor(), [(matmul._matmul, None if tiling is None else _words(tiling))]):
         raise Return

@@ -1,6 +1,7 @@
 """What the compiler's checks find in a kernel's integer arithmetic."""
 
 import operator
+import platform
 import re
 
 from npusim.ascendc.core import CppCore
@@ -15,13 +16,19 @@ OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": oper
 
 @needs(Needs.NOTHING)
 def overflowed(core: CppCore, sign: int, left: int, right: int, bits: int) -> None:
-    """Signed arithmetic has left its type, or a divisor is 0."""
-    if chr(sign) == "/" and not right:
-        core.error("undefined.division")  # the launch runs on, since kernels often leave such a result unused
-        return
+    """Signed arithmetic has left its type."""
     exact, dtype = OPERATIONS[chr(sign)](left, right), DataType(f"int{min(bits, 64)}")
     fields = {"left": left, "sign": chr(sign), "right": right, "exact": exact, "result": wrapped(exact, dtype)}
     (core.fatal if chr(sign) == "/" else core.fault)("integer-width.overflow", dtype=dtype, **fields)
+
+
+@needs(Needs.NOTHING)
+def divided_by_zero(core: CppCore, dividend: int, bits: int) -> None:
+    """Kernels often leave the result unused. Only a CPU that traps lets us try others in its place."""
+    if platform.machine() != "x86_64":
+        core.error("undefined.division", used=None)
+    elif core.launch.device.check:
+        core.doubts.quotient(core.asking, dividend, bits)
 
 
 @needs(Needs.NOTHING)

@@ -9,12 +9,14 @@ from npusim.ascendc.core import CppCore
 from npusim.isa.machine import BLOCK, Space
 from npusim.lowering.dtypes import uint8
 from npusim.lowering.enums import TPosition
-from npusim.lowering.library.matmul import objects
+from npusim.lowering.library.matmul import registration
 from npusim.lowering.library.matmul.batches import Batch
 from npusim.lowering.library.matmul.configs import CubeTiling, Form, Format, Kind, MatmulConfig, Policy
 from npusim.lowering.library.matmul.matrices import SIDE, Part
+from npusim.lowering.library.matmul.objects import MatmulObject
 from npusim.lowering.library.matmul.pipeline import Sum
 from npusim.lowering.library.matmul.problem import Operand
+from npusim.lowering.library.matmul.products import Matmul
 from npusim.lowering.numbers import Number
 from npusim.lowering.params import FixpipeParamsV220
 from npusim.lowering.tensors import SPACES, Tensor
@@ -23,7 +25,7 @@ TILING = struct.Struct(f"<{len(CubeTiling._fields)}i")
 IN_L1 = {"a": 1, "b": 3}  # the numbers of A1 and B1 in the headers
 
 
-class CppMatmul(objects.Matmul):
+class CppMatmul(Matmul):
     """`callbacks` are the addresses of the author's copies of A, of B and of C, or 0. Only a cube core knows them."""
 
     core: CppCore
@@ -34,7 +36,7 @@ class CppMatmul(objects.Matmul):
         self._info = self._data = 0
         self.meet(self)
 
-    def meet(self, twin: objects.Matmul) -> None:
+    def meet(self, twin: MatmulObject) -> None:
         problem, (a, b, c) = self.problem, cast(CppMatmul, twin).callbacks
         problem.a.fetcher = functools.partial(self._fetch, a, problem.a) if a else None
         problem.b.fetcher = functools.partial(self._fetch, b, problem.b) if b else None
@@ -79,7 +81,7 @@ class CppMatmul(objects.Matmul):
 
     def result_in_gm(self) -> tuple[int, int]:
         """The pointer to the next asynchronous result, and its elements."""
-        size = self.result_size()
+        size = self.results.next_size()
         return self._pointer(self.next_result(None)), size
 
     def _pointer(self, tensor: Tensor) -> int:
@@ -136,4 +138,4 @@ def register(core: CppCore, workspace: int) -> bool:
     if core.cube and not core.launch.grid.vectors_per_block:
         core.fatal("argument.matmul-no-client")
     tensor = core.operands.at(workspace, uint8, Space.GM) if workspace and not core.cube else None
-    return objects.register(core, tensor, core.objects.pop(enlist))
+    return registration.register(core, tensor, core.objects.pop(enlist))

@@ -3,12 +3,12 @@
 from collections import deque
 
 from npusim.ascendc import addresses
+from npusim.ascendc.calls import tensors
 from npusim.ascendc.core import CppCore
 from npusim.ascendc.dispatch import Needs, needs
 from npusim.isa.machine import Space
 from npusim.lowering import scalar
 from npusim.lowering.dtypes import uint8, uint16, uint32, uint64
-from npusim.lowering.numbers import Word
 from npusim.lowering.tensors import Tensor
 
 WORDS = {1: uint8, 2: uint16, 4: uint32, 8: uint64}
@@ -36,9 +36,9 @@ def name_offset(core: CppCore, offset: int) -> int:
 
 
 @needs(Needs.NOTHING)
-def load(core: CppCore, address: int, size: int) -> Word:
+def load(core: CppCore, address: int, size: int) -> float:
     """One aligned word."""
-    return scalar.read(core, _word_at(core, address, size), 0)
+    return tensors.read(core, _word_at(core, address, size), 0)
 
 
 @needs(Needs.NOTHING)

@@ -13,7 +13,6 @@ from npusim.lowering.dtypes import DataType, uint8
 from npusim.lowering.enums import CacheMode, CacheRwMode
 from npusim.lowering.tensors import Tensor
 
-read = needs(Needs.NOTHING)(scalar.read)
 write = needs(Needs.NOTHING)(scalar.write)
 
 
@@ -72,3 +71,10 @@ def l2_hint(core: CppCore, bypass_l2: int, mode: CacheMode, accesses: CacheRwMod
 def outside_list(core: CppCore, what: str, index: int, count: int) -> None:
     """A list of tensors, or a tensor's shape, has only `count` of `what`."""
     core.fatal("argument.list-index", what=what, index=index, count=count)
+
+
+@needs(Needs.NOTHING)
+def read(core: CppCore, tensor: Tensor, offset: int) -> float:
+    """One element. If it is undefined, what the kernel does with it decides."""
+    word = scalar.read(core, tensor, offset)
+    return core.doubts.read(core.asking, tensor, offset, word) if word.origin else word.value

@@ -1,6 +1,8 @@
 // Runs a function of the program's on a core that is waiting for Python's answer to a call.
 #include <string.h>
 
+#include <utility>
+
 #include "context.h"
 
 namespace npusim {
@@ -19,6 +21,8 @@ NPUSIM_EXPORT void npusim_call_back(Context* context, void (*function)(const uin
     const Watch watch = context->watch;
     context->base = static_cast<const char*>(__builtin_frame_address(0));
     context->watch = {};
+    Log* const log = std::exchange(context->log, nullptr);
+    context->inCallback = true;
     Enter(*context);
     const int ending = sigsetjmp(context->exit, 0);
     if (ending == 0) {
@@ -31,6 +35,8 @@ NPUSIM_EXPORT void npusim_call_back(Context* context, void (*function)(const uin
     context->base = base;
     context->exchange.name = name;
     context->watch = watch;
+    context->log = log;
+    context->inCallback = false;
     context->native = false;
 }
 

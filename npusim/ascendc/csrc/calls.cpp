@@ -79,13 +79,9 @@ bool Recall(Context& context)
     return true;
 }
 
-} // namespace
-
-void Ask(Context& context, const char* name, size_t mark)
+void AskPython(Context& context, size_t mark)
 {
     Exchange& exchange = context.exchange;
-    exchange.name = name;
-    exchange.mark = mark;
     if (context.image != nullptr) {
         given.swap(batch); // Python takes them before any other core runs
         exchange.records = given.data();
@@ -102,6 +98,23 @@ void Ask(Context& context, const char* name, size_t mark)
         siglongjmp(context.exit, 1);
     }
     context.watch.answers = Mix(context.watch.answers, exchange.answer[0]);
+}
+
+} // namespace
+
+void Ask(Context& context, const char* name, size_t mark)
+{
+    context.exchange.name = name;
+    context.exchange.mark = mark;
+    if (context.log != nullptr && AnsweredFromLog(context)) {
+        return;
+    }
+    if (context.image == nullptr || !Recall(context)) {
+        AskPython(context, mark);
+    }
+    if (context.log != nullptr) {
+        LogAnswer(context, name);
+    }
 }
 
 // Python calls this while it answers a call that was made in `state`.
@@ -140,14 +153,9 @@ extern "C" void npusim_send(const char* name, size_t mark, uint64_t* answer)
     Exchange& exchange = context.exchange;
     Settle(context);
     Trace(context, exchange.chain, __builtin_frame_address(0));
-    exchange.name = name;
-    exchange.mark = mark;
-    const bool recalled = context.image != nullptr && Recall(context);
-    if (!recalled) {
-        Ask(context, name, mark);
-    }
+    Ask(context, name, mark);
     memcpy(answer, exchange.answer, sizeof(exchange.answer));
-    if (recalled && batch.size() >= kBatchBytes) {
+    if (context.image != nullptr && batch.size() >= kBatchBytes) {
         Tell(context, "ascendc.events.breathe");
     }
 }

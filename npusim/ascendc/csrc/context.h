@@ -45,6 +45,9 @@ struct Exchange {
 using Server = int (*)(Exchange*);
 
 struct Context;
+struct Log;
+
+enum Ending : int { kReturned, kLeft, kCrashed };
 
 // The code and the variables of one build.
 struct Image {
@@ -83,6 +86,9 @@ struct Context {
     sigjmp_buf exit;
     Store store;
     Watch watch;
+    bool inCallback;
+    Log* log;          // once it has come by an undefined scalar
+    uint64_t quotient; // of the division by zero that comes next
 };
 
 extern thread_local Context* current __attribute__((tls_model("initial-exec")));
@@ -101,6 +107,11 @@ void Ask(Context& context, const char* name, size_t mark);
 int Forward(Exchange* exchange);
 bool IsProgramThread();
 [[noreturn]] void ProgramCrashed(int number, uint64_t address, uint64_t counter);
+
+// reruns.cpp, for a context with a log
+bool AnsweredFromLog(Context& context);
+void LogAnswer(Context& context, const char* name);
+void Rerun(Context& context, int ending);
 
 // accesses.cpp
 void Settle(Context& context);

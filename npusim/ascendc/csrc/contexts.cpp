@@ -16,15 +16,13 @@ namespace {
 
 constexpr int kSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
 constexpr size_t kSignalStackBytes = 1 << 16;
-constexpr size_t kArgumentAlignment = 64;
-enum Ending : int { kReturned, kLeft, kCrashed };
 
 struct sigaction earlier[NSIG];
 thread_local int crashSignal;
 thread_local uint64_t crashAddress;
 
-// A division by zero has been reported already, and only x86 traps on it. Go on with the results of Arm's.
-bool SkippedDivision([[maybe_unused]] mcontext_t& registers)
+// A division by zero has been reported already, and only x86 traps on it. A quotient of 0 gives the results of Arm's.
+bool SkippedDivision([[maybe_unused]] mcontext_t& registers, [[maybe_unused]] uint64_t quotient)
 {
 #if defined(__x86_64__)
     const auto* code = reinterpret_cast<const uint8_t*>(registers.gregs[REG_RIP]);
@@ -34,8 +32,8 @@ bool SkippedDivision([[maybe_unused]] mcontext_t& registers)
     const int mode = code[1] >> 6, indexed = mode != 3 && (code[1] & 7) == 4, base = code[1 + indexed] & 7;
     const int displacement = mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0;
     registers.gregs[REG_RIP] = reinterpret_cast<greg_t>(code + 2 + indexed + displacement);
-    registers.gregs[REG_RDX] = registers.gregs[REG_RAX];
-    registers.gregs[REG_RAX] = 0;
+    registers.gregs[REG_RDX] = registers.gregs[REG_RAX] ^ static_cast<greg_t>(quotient);
+    registers.gregs[REG_RAX] = static_cast<greg_t>(quotient);
     return true;
 #else
     return false;
@@ -61,7 +59,7 @@ void OnSignal(int number, siginfo_t* info, void* interrupted)
         raise(number);
         return;
     }
-    if (number == SIGFPE && info->si_code == FPE_INTDIV && SkippedDivision(registers)) {
+    if (number == SIGFPE && info->si_code == FPE_INTDIV && SkippedDivision(registers, context->quotient)) {
         return;
     }
     Chain& chain = context->exchange.chain;
@@ -116,6 +114,9 @@ __attribute__((noinline)) void Guard(Server server, uint32_t core, Image* image,
         Tell(*context, "ascendc.events.ended");
     } else {
         ReportIfCrashed(*context, ending);
+    }
+    if (current->log != nullptr) {
+        Rerun(*current, ending);
     }
     if (image != nullptr && image->owner == context.get()) {
         image->owner = nullptr;
@@ -186,6 +187,8 @@ NPUSIM_EXPORT Image* npusim_image(char* start, char* variables, char* end)
 }
 
 NPUSIM_EXPORT void npusim_catch_signals() { CatchSignals(); }
+
+NPUSIM_EXPORT size_t npusim_argument_alignment() { return kArgumentAlignment; }
 
 NPUSIM_EXPORT void npusim_run_core(Server server, uint32_t core, Image* image, void (*start)(char*),
                                    const char* arguments, size_t size)

@@ -49,7 +49,9 @@ bool IsWorthTelling(const void* place)
 void Overflowed(const OneType* check, char sign, uint64_t left, uint64_t right)
 {
     const IntegerType& type = *check->type;
-    if (sign == '/' || IsWorthTelling(check)) {
+    if (sign == '/' && right == 0) {
+        current->quotient = Tell(*current, "ascendc.integers.divided_by_zero", type.Read(left), type.Bits());
+    } else if (sign == '/' || IsWorthTelling(check)) {
         Tell(*current, "ascendc.integers.overflowed", sign, type.Read(left), type.Read(right), type.Bits());
     }
 }

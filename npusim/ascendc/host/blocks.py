@@ -31,6 +31,11 @@ def map_pages(size: int, address: int = 0, protection: int = READ_WRITE, flags: 
     return max(0, int(_libc.mmap(address, size, protection, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | flags, -1, 0)))
 
 
+def map_file(file: int, address: int, size: int) -> None:
+    """Private pages from its start take the place of those at `address`."""
+    _libc.mmap(address, size, READ_WRITE, mmap.MAP_PRIVATE | FIXED, file, 0)
+
+
 def unmap_pages(address: int, size: int) -> None:
     """Those of `map_pages`."""
     _libc.munmap(address, size)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 from npusim.ascendc.addresses import Region
 from npusim.ascendc.host.blocks import DeviceBlock, Pinned, PinnedBlocks
 from npusim.ascendc.host.order import Access, Lane
+from npusim.ascendc.host.watches import Watch
 from npusim.ascendc.running import Entries
 from npusim.check.faults import Fault, Severity, fault, mention
 from npusim.isa.stream import Site
@@ -49,6 +50,8 @@ class Card:
         self.host, self.default_stream = Lane(), Lane()
         self.blocks: dict[Region, DeviceBlock] = {}
         self.pinned = PinnedBlocks()
+        self.watches: list[Watch] = []
+        """Over copies with gaps, which are judged by what the program does with them."""
         self.objects: dict[int, Any] = {}
         """Streams, events, contexts and graphs, by handle."""
         self.settings: dict[str, Any] = {}

@@ -46,8 +46,8 @@ def copy(
         _use(card, lane, source, "copies from")
         _use(card, lane, target, "copies to")
         if isinstance(source.block, DeviceBlock) and not isinstance(target.block, DeviceBlock):
-            outputs.judge(card, source.block, source.rows)
             target.rows[...] = source.rows
+            outputs.judge(card, source.block, source.rows, target.rows)
         else:
             transfers.copy(target.rows, source.rows)
             if isinstance(source.block, DeviceBlock) and isinstance(target.block, DeviceBlock):

@@ -1,7 +1,11 @@
 """Judges an output when the host takes it. Until then, undefined bytes in GM do no harm."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
+from npusim.ascendc.host import watches
 from npusim.ascendc.host.blocks import DeviceBlock
 from npusim.ascendc.host.card import Card
 from npusim.check import naming
@@ -9,6 +13,8 @@ from npusim.check.faults import Severity, mention
 from npusim.isa.machine import BLOCK
 from npusim.runtime import Run
 from npusim.runtime.allocation import Use
+
+MOST_WATCHES = 64  # each holds a file open
 
 
 def note_use(block: DeviceBlock, use: Use, run: Run, name: str) -> None:
@@ -27,8 +33,8 @@ def inherit(target: DeviceBlock, source: DeviceBlock) -> None:
         target.writer, target.name, target.doubts = source.writer, source.name, source.doubts
 
 
-def judge(card: Card, block: DeviceBlock, part: np.ndarray) -> None:
-    """The host takes these bytes of a block."""
+def judge(card: Card, block: DeviceBlock, part: np.ndarray, copy: np.ndarray | None = None) -> None:
+    """The host takes these bytes of a block. `copy` is where they now lie in its own memory."""
     allocation = block.allocation
     if not (card.device.check and card.device.values and allocation.has_undefined(part)):
         return
@@ -44,8 +50,23 @@ def judge(card: Card, block: DeviceBlock, part: np.ndarray) -> None:
         sites = [*run._stream.sites, card.site]
         mentions = [*fault.mentions, mention(len(sites) - 1, "takes-output")]
         card.report_fault(fault._replace(mentions=mentions, severity=severity), sites, run)
-    if not stored:
-        _report_unwritten(card, block, part, gaps, severity)
+    if stored:
+        return
+    report = _unwritten(card, block, part, gaps)
+    is_plain = copy is not None and copy.flags.c_contiguous and not part[undefined].any()
+    can_wait = is_plain and not is_meant and len(card.watches) < MOST_WATCHES
+    if can_wait and copy is not None and (watch := watches.watch(copy.ctypes.data, gaps.tolist(), report)):
+        card.watches.append(watch)
+    else:
+        report(severity)
+
+
+def follow_up(card: Card) -> None:
+    """Before each call of the program's, and after its last."""
+    for watch in card.watches[:]:
+        if watch.is_touched() or card.status is not None:
+            card.watches.remove(watch)
+            watch.close(judged=True)
 
 
 def _is_room_to_spare(gaps: np.ndarray, size: int, most: int) -> bool:
@@ -61,7 +82,7 @@ def _is_room_to_spare(gaps: np.ndarray, size: int, most: int) -> bool:
     return bool(is_regular and 0 < length <= min(most if len(gaps) == 1 else BLOCK, pitches[0] // 2))
 
 
-def _report_unwritten(card: Card, block: DeviceBlock, part: np.ndarray, gaps: np.ndarray, severity: Severity) -> None:
+def _unwritten(card: Card, block: DeviceBlock, part: np.ndarray, gaps: np.ndarray) -> Callable[[Severity], None]:
     beside = [
         ("writes-beside-gap", run._stream.sites[each.site])
         for fault, run in block.doubts
@@ -70,15 +91,16 @@ def _report_unwritten(card: Card, block: DeviceBlock, part: np.ndarray, gaps: np
     ]
     rows, columns = np.divmod(gaps - [0, 1], part.shape[-1])
     places = block.allocation.extent(part)[0] + rows * part.strides[0] + columns + [0, 1]
-    card.report(
+    report = functools.partial(
+        card.report,
         "unwritten-output.copied",
         *beside,
         ("takes-output", card.site),
         ("makes-allocation", block.made_at),
-        severity=severity,
         run=block.writer,
         missing=np.diff(gaps).sum(),
         size=part.size,
         name=block.name,
         bytes=naming.spans("", places),
     )
+    return lambda severity: report(severity=severity)

@@ -12,7 +12,7 @@ from typing import Any
 
 from npusim.ascendc import native
 from npusim.ascendc.build import HOST, Build
-from npusim.ascendc.host import memory
+from npusim.ascendc.host import memory, outputs
 from npusim.ascendc.host.card import Card, Refused
 from npusim.ascendc.lines import ChainSite, Library
 from npusim.ascendc.program import kernels_of
@@ -64,10 +64,14 @@ def run_program(build: Build, arguments: Sequence[str], **settings: Any) -> int:
         try:
             while card.status is None:
                 address, waiting = REQUEST.unpack(os.read(calls, REQUEST.size))
+                outputs.follow_up(card)
                 _answer(card, address)
                 sys.stdout.flush()
                 runtime.npusim_resume_program(waiting)
+            outputs.follow_up(card)
         finally:
+            for watch in card.watches:
+                watch.close(judged=False)
             memory.release_all(card)
     return card.status
 

@@ -109,7 +109,7 @@ def name_struct(card: Card, name: str) -> None:
 
 def log_error(card: Card, text: str) -> None:
     """Shown if the tiling fails."""
-    _request(card).errors.append(text + "".join(f" ({each.file}:{each.line})" for each in card.site.locations[:1]))
+    _own(card).errors.append(text + "".join(f" ({each.file}:{each.line})" for each in card.site.locations[:1]))
 
 
 def tiled(card: Card, key: int, blocks: int, workspace: int, clears_outputs: int, data: int, size: int) -> None:

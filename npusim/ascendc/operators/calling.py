@@ -23,8 +23,8 @@ class Call:
         if len(args) > len(names) or set(names[: len(args)]) & left.keys():
             raise InputError(f"{definition.name} takes the tensors {', '.join(names)}, each once")
         given = dict(zip(names, args, strict=False)) | {name: left.pop(name) for name in names if name in left}
-        self.tensors = {each.name: _tensor(each, given.get(each.name)) for each in self.declared}
-        """An output with the name of an input is that tensor."""
+        self.tensors = {each.name: _tensors(each, given.get(each.name)) for each in self.declared}
+        """For each name at most one, unless it is DYNAMIC. An output with the name of an input is that tensor."""
         self.types = self._types()
         """NumPy's name for the type of each, those that were left out included."""
         if definition.attributes and (unknown := left.keys() - {each.name for each in definition.attributes}):
@@ -36,7 +36,7 @@ class Call:
         self._attributes = [np.frombuffer(_packed(each, left.get(each.name)), np.uint8) for each in attributes]
 
     def _types(self) -> dict[str, str]:
-        given = {name: tensor.dtype.name for name, tensor in self.tensors.items() if tensor}
+        given = {name: tensors[0].dtype.name for name, tensors in self.tensors.items() if tensors}
         listed = [each for each in self.declared if each.types]
         rows = range(max((len(each.types) for each in listed), default=1))
         for row in (
@@ -52,20 +52,28 @@ class Call:
         """They point into this object."""
         words: list[int] = []
         for is_output in (False, True):
-            tensors = [self.tensors[each.name] for each in self.declared if each.is_output == is_output]
-            words.append(len(tensors))
-            for tensor in tensors:
-                data = tensor.array.ctypes.data if tensor and tensor.array is not None else 0
-                words += [TYPES[tensor.dtype.name][0], data, tensor.ndim, *tensor.shape] if tensor else [-1]
+            lists = [self.tensors[each.name] for each in self.declared if each.is_output == is_output]
+            words.append(len(lists))
+            for tensors in lists:
+                words.append(len(tensors))
+                for tensor in tensors:
+                    data = tensor.array.ctypes.data if tensor.array is not None else 0
+                    words += [TYPES[tensor.dtype.name][0], data, tensor.ndim, *tensor.shape]
         return np.array([*words, len(self._attributes), *(value.ctypes.data for value in self._attributes)], np.int64)
 
 
-def _tensor(declared: TensorDefinition, value: Any) -> Argument | None:
+def _tensors(declared: TensorDefinition, value: Any) -> list[Argument]:
+    if value is None and declared.option in (OPTIONAL, DYNAMIC):
+        return []
+    is_list = declared.option == DYNAMIC and isinstance(value, list | tuple)
+    tensors = [_tensor(declared, each) for each in (value if is_list else [value])]
+    if len({tensor.dtype for tensor in tensors}) > 1:
+        raise InputError(f"the tensors of the list `{declared.name}` must have one type")
+    return tensors
+
+
+def _tensor(declared: TensorDefinition, value: Any) -> Argument:
     name = declared.name
-    if declared.option == DYNAMIC:
-        raise InputError(f"`{name}` is a list of tensors (DYNAMIC), which load_operator does not support")
-    if value is None and declared.option == OPTIONAL:
-        return None
     if not is_tensor(value):
         role = "the output" if declared.is_output else "the input"
         raise InputError(f"{role} `{name}` needs a tensor" + f", not {type(value).__name__}" * (value is not None))

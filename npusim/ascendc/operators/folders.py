@@ -11,7 +11,7 @@ import numpy as np
 
 from npusim.ascendc import structs
 from npusim.ascendc.build import NATIVE, Sources, build
-from npusim.ascendc.definitions import Request
+from npusim.ascendc.definitions import DYNAMIC, Request
 from npusim.ascendc.host.serving import run_program
 from npusim.ascendc.launching import launch_kernel
 from npusim.ascendc.module import BUILDERS, PathLike, sources_of
@@ -85,12 +85,13 @@ class Operator:
         with refusing():
             entries, tensors = self._kernel(call, key), dict(call.tensors)
             for each in call.declared:
-                if each.is_output and (each.initial is not None or clears_outputs) and (given := tensors[each.name]):
-                    tensors[each.name] = _filled(given, each.initial or 0)
+                if each.is_output and (each.initial is not None or clears_outputs):
+                    tensors[each.name] = [_filled(given, each.initial or 0) for given in tensors[each.name]]
+            lists = {each.name for each in call.declared if each.option == DYNAMIC}
             scratch = Allocation(lazy_zeros(size, np.uint8), blank=True).array(np.uint8, (size,), (1,), 0)
             last = workspace(scratch) if size else bytes(8), as_argument(np.frombuffer(bytearray(data), np.uint8))
-            arguments = [*(tensor or bytes(8) for tensor in tensors.values()), *last]
-            return launch_kernel(entries, blocks, arguments, host_site(), self._auto_sync)
+            arguments = (given if name in lists else next(iter(given), bytes(8)) for name, given in tensors.items())
+            return launch_kernel(entries, blocks, [*arguments, *last], host_site(), self._auto_sync)
 
     def _tile(self, call: Call) -> tuple[Request, tuple[int, int, int, bool, bytes]]:
         run_program(self._host, [self._definition.name], request=(request := Request(call.words())))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from npusim.isa.machine import BLOCK, REPEAT, Pipe
-from npusim.lowering import masks, moves, scratch, vector
+from npusim.lowering import masks, scratch, spills, vector
 from npusim.lowering.core import Core
 from npusim.lowering.dtypes import B16_B32, FLOATS, float16, int8, int16, int32, uint8, uint32
 from npusim.lowering.fills import fill
@@ -20,7 +20,7 @@ from npusim.lowering.library.temporaries import (
     stack_of,
     working,
 )
-from npusim.lowering.library.unit import MOST_REPEATS, Grid, Unit, aligned, per_block, pieces
+from npusim.lowering.library.unit import MOST_REPEATS, Grid, aligned, per_block, pieces
 from npusim.lowering.numbers import Number
 from npusim.lowering.tensors import Tensor
 
@@ -147,7 +147,7 @@ def arange(core: Core, dst: Tensor, first: Number, step: Number, count: int) -> 
         core.flags.order(Pipe.V, Pipe.S)
 
 
-def fill_global(core: Core, dst: Tensor, count: int, value: Number) -> None:
+def init_global_memory(core: Core, dst: Tensor, count: int, value: Number) -> None:
     """By way of the UB that the TPipe has not given out yet, so later buffers must wait for its stores."""
     if not vector.is_here(core):
         return
@@ -156,8 +156,5 @@ def fill_global(core: Core, dst: Tensor, count: int, value: Number) -> None:
     start, room = stack_of(core), Work(core, "fill", None, BLOCK).room
     if (step := min(room, MOST_FILLED) // dtype.sizeof()) and count:
         staged = scratch.unnamed(core, "the free UB", start, start + step * dtype.sizeof(), dtype)
-        Unit(core).do("fill", step, staged, value)
-        core.flags.order(Pipe.V, Pipe.MTE3)
-        for first, length in pieces(count, step):
-            moves.emit_copy(core, Pipe.MTE3, dst[first:], staged, 1, length * dtype.sizeof(), (0, 0))
+        spills.fill_global(core, dst, count, value, staged, step)
         core.flags.barrier(Pipe.MTE3)

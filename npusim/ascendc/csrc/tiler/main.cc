@@ -6,21 +6,21 @@
 
 namespace {
 
-// Its type, or -1 if it is absent; its data; its rank; and its dimensions.
-const gert::Tensor* ReadTensor(const int64_t*& word)
+// Their count; then of each, its type, its data, its rank and its dimensions.
+size_t ReadTensors(const int64_t*& word, std::vector<const gert::Tensor*>& all)
 {
     static std::deque<gert::Tensor> tensors;
-    const int64_t type = *word++;
-    if (type < 0) {
-        return nullptr;
+    const auto count = static_cast<size_t>(*word++);
+    for (size_t i = 0; i < count; ++i) {
+        gert::Tensor& tensor = tensors.emplace_back();
+        tensor.type = static_cast<ge::DataType>(*word++);
+        tensor.data = reinterpret_cast<const void*>(*word++);
+        for (int64_t left = *word++; left > 0; --left) {
+            tensor.shape.shape.AppendDim(*word++);
+        }
+        all.push_back(&tensor);
     }
-    gert::Tensor& tensor = tensors.emplace_back();
-    tensor.type = static_cast<ge::DataType>(type);
-    tensor.data = reinterpret_cast<const void*>(*word++);
-    for (int64_t left = *word++; left > 0; --left) {
-        tensor.shape.shape.AppendDim(*word++);
-    }
-    return &tensor;
+    return count;
 }
 
 } // namespace
@@ -34,12 +34,13 @@ int main(int, char** arguments)
     gert::TilingContext context;
     context.name = arguments[0];
     for (int64_t left = *word++; left > 0; --left) {
-        if (context.declared.emplace_back(ReadTensor(word)) != nullptr) {
-            context.inputs.push_back(context.declared.back());
-        }
+        const size_t start = context.inputs.size();
+        context.declared.push_back({start, ReadTensors(word, context.inputs)});
     }
     for (int64_t left = *word++; left > 0; --left) {
-        context.outputs.push_back(ReadTensor(word));
+        if (ReadTensors(word, context.outputs) == 0) {
+            context.outputs.push_back(nullptr);
+        }
     }
     for (int64_t left = *word++; left > 0; --left) {
         context.attributes.values.push_back(reinterpret_cast<const void*>(*word++));

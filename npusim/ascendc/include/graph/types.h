@@ -28,7 +28,7 @@ constexpr int kDataTypeSizeBitOffset = 1000; // the size of a type below a byte 
     X(DT_FLOAT8_E4M3FN, 36, 1) X(DT_FLOAT8_E8M0, 37, 1) X(DT_FLOAT4_E2M1, 40, 1004) X(DT_FLOAT4_E1M2, 41, 1004) \
     X(DT_MAX, 42, -1)
 #define NPUSIM_FORMATS(X) \
-    X(NCHW, 0) X(NHWC, 1) X(ND, 2) X(NC1HWC0, 3) X(FRACTAL_Z, 4) X(HWCN, 16) X(NDHWC, 27) X(FRACTAL_ZZ, 28) \
+    X(NCHW, 0) X(NHWC, 1) X(ND, 2) X(NC1HWC0, 3) X(FRACTAL_Z, 4) X(NC1HWC0_C04, 12) X(HWCN, 16) X(NDHWC, 27) X(FRACTAL_ZZ, 28) \
     X(FRACTAL_NZ, 29) X(NCDHW, 30) X(NDC1HWC0, 32) X(FRACTAL_Z_3D, 33) X(RESERVED, 40) X(ALL, 41) X(NULL, 42) \
     X(NCL, 47) X(MAX, 255)
 // clang-format on
@@ -54,7 +54,20 @@ inline int GetSizeByDataType(DataType type)
 
 inline int32_t GetPrimaryFormat(int32_t format) { return format & 0xFF; }
 
+class AscendString {
+public:
+    AscendString(const char* text = "") : text_(text) {}
+    const char* GetString() const { return text_.c_str(); }
+    size_t GetLength() const { return text_.size(); }
+
+private:
+    std::string text_;
+};
+
 struct TypeUtils {
+    static AscendString DataTypeToAscendString(DataType type) { return DataTypeToSerialString(type).c_str(); }
+    static AscendString FormatToAscendString(Format format) { return FormatToSerialString(format).c_str(); }
+
     static std::string DataTypeToSerialString(DataType type)
     {
 #define NPUSIM_CASE(name, number, size) \

@@ -38,6 +38,11 @@ inline std::string ToString(const gert::Shape& shape)
     }
     return text + "]";
 }
+template <class Context>
+uint32_t GetUbBlockSize(Context*)
+{
+    return 32;
+}
 inline bool IsUnknownRank(const gert::Shape& shape) { return shape == gert::Shape{ge::UNKNOWN_DIM_NUM}; }
 
 } // namespace Ops::Base
@@ -48,6 +53,10 @@ inline bool IsUnknownRank(const gert::Shape& shape) { return shape == gert::Shap
 #define OP_EVENT(...) ((void)0)
 #define REPORT_INNER_ERR_MSG(...) ((void)0)
 #define OP_LOGE(name, ...) ::npusim::LogError(__VA_ARGS__)
+#define ASC_CPU_LOG_DEBUG OP_LOGD
+#define ASC_CPU_LOG_INFO OP_LOGI
+#define ASC_CPU_LOG_WARNING OP_LOGW
+#define ASC_CPU_LOG_ERROR ::npusim::LogError
 #define OP_LOGE_WITHOUT_REPORT OP_LOGE
 #define OpLogSub(module, level, name, ...) ((level) >= DLOG_ERROR ? OP_LOGE(name, __VA_ARGS__) : (void)0)
 

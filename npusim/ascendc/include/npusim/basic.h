@@ -11,6 +11,7 @@
 #include "npusim/fixpipe.h"
 #include "npusim/gathers.h"
 #include "npusim/helpers.h"
+#include "npusim/internals.h"
 #include "npusim/loads.h"
 #include "npusim/mmad.h"
 #include "npusim/operators.h"

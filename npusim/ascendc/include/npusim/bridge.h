@@ -27,6 +27,7 @@ enum class Kind : uint8_t {
 };
 
 constexpr int kAnswerWords = 8;
+constexpr size_t kArgumentAlignment = 64; // of each argument of a kernel, in the bytes that it is given
 
 // No real memory lies at a device address. Each on-chip memory has a window of 4 GiB, in the order of Hardware, and
 // the allocations of GM follow. npusim/ascendc/addresses.py has the same figures.

@@ -15,7 +15,7 @@ constexpr int32_t TOTAL_VEC_LOCAL_SIZE = TMP_UB_OFFSET;
 constexpr uint32_t TOTAL_L1_SIZE = 512 * 1024 - 128;
 constexpr uint32_t TOTAL_L0A_SIZE = ASC_L0A_SIZE, TOTAL_L0B_SIZE = ASC_L0B_SIZE, TOTAL_L0C_SIZE = ASC_L0C_SIZE;
 constexpr uint32_t CACHE_LINE_SIZE = 64;
-constexpr size_t RESERVED_WORKSPACE = 16 << 20;
+constexpr size_t RESERVED_WORKSPACE = NPUSIM_SYSTEM_WORKSPACE;
 
 // Elements.
 constexpr int32_t ONE_BYTE_BIT_SIZE = 8;

@@ -29,6 +29,17 @@ public:
     {
         Platform().GetCoreMemSize(static_cast<platform_ascendc::CoreMemType>(memory), size);
     }
+    // Of the toolkit's file for the chip, only the name is known. Any other key gives false.
+    bool GetPlatformRes(const std::string& label, const std::string& key, std::string& value)
+    {
+        const bool isKnown = label == "version" && key == "Short_SoC_version";
+        value = isKnown ? "Ascend910B" : value;
+        return isKnown;
+    }
+    bool GetPlatformResWithLock(const std::string& label, const std::string& key, std::string& value)
+    {
+        return GetPlatformRes(label, key, value);
+    }
 
 private:
     platform_ascendc::PlatformAscendC Platform() { return platform_ascendc::PlatformAscendC(this); }
@@ -66,12 +77,15 @@ struct TilingData {
     size_t size = 0;
 };
 
+// Of one declared input: where its tensors start among all, and how many were given.
 struct AnchorInstanceInfo {
+    size_t GetInstanceStart() const { return start; }
     size_t GetInstanceNum() const { return count; }
-    size_t count;
+    size_t start, count;
 };
 
-// An index of an input counts only those that were given; that of an optional or a required input counts all.
+// An index of an input counts only those that were given; that of an optional, a required or a dynamic input
+// counts the declared ones.
 struct NodeContext {
     const char* GetNodeName() const { return name; }
     const char* GetNodeType() const { return name; }
@@ -81,22 +95,33 @@ struct NodeContext {
     size_t GetComputeNodeInputNum() const { return inputs.size(); }
     size_t GetComputeNodeOutputNum() const { return outputs.size(); }
     const RuntimeAttrs* GetAttrs() const { return &attributes; }
+    size_t GetIrInputsNum() const { return declared.size(); }
     const AnchorInstanceInfo* GetIrInputInstanceInfo(size_t index) const
     {
-        static constexpr AnchorInstanceInfo kCounts[] = {{0}, {1}};
-        return index < declared.size() ? &kCounts[declared[index] != nullptr] : nullptr;
+        return index < declared.size() ? &declared[index] : nullptr;
     }
+    const AnchorInstanceInfo* GetInputInstanceInfo(size_t index) const { return GetIrInputInstanceInfo(index); }
 
+    const Tensor* GetDynamicInputTensor(size_t index, size_t within) const
+    {
+        return index < declared.size() && within < declared[index].count ? inputs[declared[index].start + within]
+                                                                         : nullptr;
+    }
+    const CompileTimeTensorDesc* GetDynamicInputDesc(size_t index, size_t within) const
+    {
+        return GetDynamicInputTensor(index, within);
+    }
     const Tensor* GetInputTensor(size_t index) const { return At(inputs, index); }
-    const Tensor* GetOptionalInputTensor(size_t index) const { return At(declared, index); }
-    const Tensor* GetRequiredInputTensor(size_t index) const { return At(declared, index); }
+    const Tensor* GetOptionalInputTensor(size_t index) const { return GetDynamicInputTensor(index, 0); }
+    const Tensor* GetRequiredInputTensor(size_t index) const { return GetDynamicInputTensor(index, 0); }
     const CompileTimeTensorDesc* GetInputDesc(size_t index) const { return At(inputs, index); }
-    const CompileTimeTensorDesc* GetOptionalInputDesc(size_t index) const { return At(declared, index); }
-    const CompileTimeTensorDesc* GetRequiredInputDesc(size_t index) const { return At(declared, index); }
+    const CompileTimeTensorDesc* GetOptionalInputDesc(size_t index) const { return GetDynamicInputTensor(index, 0); }
+    const CompileTimeTensorDesc* GetRequiredInputDesc(size_t index) const { return GetDynamicInputTensor(index, 0); }
     const CompileTimeTensorDesc* GetOutputDesc(size_t index) const { return At(outputs, index); }
 
     const char* name = "";
-    std::vector<const Tensor*> declared, inputs, outputs;
+    std::vector<AnchorInstanceInfo> declared;
+    std::vector<const Tensor*> inputs, outputs;
     RuntimeAttrs attributes;
 
 protected:
@@ -124,8 +149,12 @@ struct TilingParseContext : NodeContext {
 
 struct TilingContext : TilingParseContext {
     const StorageShape* GetInputShape(size_t index) const { return ShapeOf(At(inputs, index)); }
-    const StorageShape* GetOptionalInputShape(size_t index) const { return ShapeOf(At(declared, index)); }
-    const StorageShape* GetRequiredInputShape(size_t index) const { return ShapeOf(At(declared, index)); }
+    const StorageShape* GetOptionalInputShape(size_t index) const { return ShapeOf(GetDynamicInputTensor(index, 0)); }
+    const StorageShape* GetRequiredInputShape(size_t index) const { return ShapeOf(GetDynamicInputTensor(index, 0)); }
+    const StorageShape* GetDynamicInputShape(size_t index, size_t within) const
+    {
+        return ShapeOf(GetDynamicInputTensor(index, within));
+    }
     const StorageShape* GetOutputShape(size_t index) const { return ShapeOf(At(outputs, index)); }
     template <class T = void>
     const T* GetCompileInfo() const
@@ -138,7 +167,8 @@ struct TilingContext : TilingParseContext {
     ge::graphStatus SetBlockDim(uint32_t value) { return blocks = value, ge::GRAPH_SUCCESS; }
     ge::graphStatus SetSimdNumBlocks(uint32_t value) { return SetBlockDim(value); }
     ge::graphStatus SetNeedAtomic(bool value) { return clearsOutputs = value, ge::GRAPH_SUCCESS; }
-    ge::graphStatus SetScheduleMode(uint32_t) { return ge::GRAPH_SUCCESS; } // no other kernel shares the card
+    ge::graphStatus SetScheduleMode(uint32_t) { return ge::GRAPH_SUCCESS; }    // no other kernel shares the card
+    ge::graphStatus SetLocalMemorySize(uint32_t) { return ge::GRAPH_SUCCESS; } // only later chips share out UB
     uint64_t GetTilingKey() const { return key; }
     uint32_t GetBlockDim() const { return blocks; }
     uint32_t GetSimdNumBlocks() const { return blocks; }
@@ -167,8 +197,12 @@ private:
 // The caller passes the outputs, so an operator's inference is compiled but never run.
 struct InferShapeContext : NodeContext {
     const Shape* GetInputShape(size_t index) const { return ShapeOf(At(inputs, index)); }
-    const Shape* GetOptionalInputShape(size_t index) const { return ShapeOf(At(declared, index)); }
-    const Shape* GetRequiredInputShape(size_t index) const { return ShapeOf(At(declared, index)); }
+    const Shape* GetOptionalInputShape(size_t index) const { return ShapeOf(GetDynamicInputTensor(index, 0)); }
+    const Shape* GetRequiredInputShape(size_t index) const { return ShapeOf(GetDynamicInputTensor(index, 0)); }
+    const Shape* GetDynamicInputShape(size_t index, size_t within) const
+    {
+        return ShapeOf(GetDynamicInputTensor(index, within));
+    }
     Shape* GetOutputShape(size_t index) { return &shapes[index]; }
 
     std::map<size_t, Shape> shapes;
@@ -179,8 +213,12 @@ private:
 
 struct InferDataTypeContext : NodeContext {
     ge::DataType GetInputDataType(size_t index) const { return TypeOf(At(inputs, index)); }
-    ge::DataType GetOptionalInputDataType(size_t index) const { return TypeOf(At(declared, index)); }
-    ge::DataType GetRequiredInputDataType(size_t index) const { return TypeOf(At(declared, index)); }
+    ge::DataType GetOptionalInputDataType(size_t index) const { return TypeOf(GetDynamicInputTensor(index, 0)); }
+    ge::DataType GetRequiredInputDataType(size_t index) const { return TypeOf(GetDynamicInputTensor(index, 0)); }
+    ge::DataType GetDynamicInputDataType(size_t index, size_t within) const
+    {
+        return TypeOf(GetDynamicInputTensor(index, within));
+    }
     ge::DataType GetOutputDataType(size_t index) { return types[index]; }
     ge::graphStatus SetOutputDataType(size_t index, ge::DataType type)
     {

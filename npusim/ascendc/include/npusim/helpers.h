@@ -58,10 +58,4 @@ constexpr bool SupportBytes()
     return ((sizeof(T) == sizes) || ...);
 }
 
-struct AscendCUtils {
-    static constexpr int32_t GetC0Size() { return DEFAULT_C0_SIZE; }
-    static constexpr int32_t GetC0Count(int32_t dtypeSize) { return DEFAULT_C0_SIZE / dtypeSize; }
-    static constexpr int32_t GetBitSize(int32_t byteSize) { return byteSize * ONE_BYTE_BIT_SIZE; }
-};
-
 } // namespace AscendC

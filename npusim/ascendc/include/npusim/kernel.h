@@ -40,8 +40,6 @@ struct Entry {
     uint64_t count;
 };
 
-constexpr size_t kArgumentAlignment = 64;
-
 template <class T>
 constexpr const char* Spelling()
 {

@@ -1,6 +1,7 @@
 // The vector functions of the high-level API.
 #pragma once
 
+#include "npusim/library/absent.h"
 #include "npusim/library/maths.h"
 #include "npusim/library/norms.h"
 #include "npusim/library/quantisation.h"

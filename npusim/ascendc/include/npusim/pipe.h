@@ -224,7 +224,7 @@ bool PopStackBuffer(LocalTensor<T>& popBuffer)
 template <class T>
 void InitOutput(GlobalTensor<T> gmWorkspaceAddr, uint32_t size, T value = 0)
 {
-    npusim::Vector("spills.fill_global", gmWorkspaceAddr, size, value);
+    npusim::Vector("spills.init_output", gmWorkspaceAddr, size, value);
 }
 
 template <TPosition pos, uint32_t bufIDSize = 4>

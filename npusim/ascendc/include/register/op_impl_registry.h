@@ -64,3 +64,5 @@ enum TilingPlacement { TILING_ON_HOST, TILING_ON_AICPU };
     [[maybe_unused]] static auto& NPUSIM_JOIN(npusim_operator_, __COUNTER__) = ::npusim::OperatorCode::Of(#type)
 #define IMPL_OP_OPTILING IMPL_OP
 #define IMPL_OP_INFERSHAPE IMPL_OP
+#define DEVICE_IMPL_OP_OPTILING(type) \
+    IMPL_OP(type##OnDevice) // for the AI CPU; the host's function is the one that runs

@@ -100,7 +100,7 @@ NPUSIM_PROGRESSION(ArithProgression)
 
 #define NPUSIM_FILL_GLOBAL(Name) \
     template <class T> \
-    void Name(const GlobalTensor<T>& dst, uint64_t size, T value) { npusim::Vector("library.shaping.fill_global", dst, size, value); }
+    void Name(const GlobalTensor<T>& dst, uint64_t size, T value) { npusim::Vector("library.shaping.init_global_memory", dst, size, value); }
 NPUSIM_FILL_GLOBAL(Fill)
 NPUSIM_FILL_GLOBAL(InitGlobalMemory)
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "npusim/matmul/constant_tiling.h"
+#include "npusim/matmul/policies.h"
 
 namespace npusim {
 
@@ -195,8 +196,7 @@ public:
     // The lowering's object is made at the first call.
     Handle NpusimTwin()
     {
-        static_assert(std::is_same_v<typename Policy::NpusimSelf, Policy>,
-                      "npusim does not support a MatmulPolicy of the program's own");
+        RequireVendorsModules<Policy>();
         static_assert(!kConfig.intraBlockPartSum && !kConfig.isCO1Shared && !kConfig.enableRelu &&
                           !kConfig.enableL1BankConflictOptimise && kConfig.bmmOutMode == SINGLE_BATCH,
                       "on the 910B, Matmul has no intraBlockPartSum, isCO1Shared, enableRelu, "

@@ -31,7 +31,7 @@ public:
         hasServed = Call("ascendc.matmul.register", (uint64_t)workspace).As<bool>();
     }
     MatmulService(const MatmulService&) = delete;
-    ~MatmulService() { Call("library.matmul.objects.leave"); }
+    ~MatmulService() { Call("library.matmul.registration.leave"); }
 
     bool hasServed;
 

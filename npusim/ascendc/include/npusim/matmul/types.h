@@ -54,29 +54,6 @@ namespace Impl {
 
 constexpr int32_t QUEUE_DEPTH = 1, DB_FACTOR = 2, DB_ON = 2, DB_OFF = 1, L1_SIZE = ASC_L1_SIZE;
 
-namespace Detail {
-
-// `NpusimSelf` tells these from a policy that a program derives from one. The names are those of the lowering's Policy.
-#define NPUSIM_MATMUL_POLICY(Name, name)                  \
-    template <const auto& MM_CFG, class...>               \
-    struct Name {                                         \
-        using NpusimSelf = Name;                          \
-        static constexpr const char* kNpusimName = #name; \
-    };
-NPUSIM_MATMUL_POLICY(MatmulPolicy, DEFAULT)
-NPUSIM_MATMUL_POLICY(TrianUpperMatmulPolicy, UPPER_TRIANGLE)
-NPUSIM_MATMUL_POLICY(TrianLowerMatmulPolicy, LOWER_TRIANGLE)
-NPUSIM_MATMUL_POLICY(NBuffer33MatmulPolicy, N_BUFFER_33)
-#undef NPUSIM_MATMUL_POLICY
-
-template <const auto&, class...>
-struct NPUSIM_UNSUPPORTED("the 910B has no MX formats") MatmulWithScalePolicy;
-template <const auto&, class...>
-struct NPUSIM_UNSUPPORTED("the 910B has no way from L0C to UB") SplitMMatmulPolicy;
-template <const auto&, class...>
-struct NPUSIM_UNSUPPORTED("the 910B has no way from L0C to UB") SplitNMatmulPolicy;
-
-} // namespace Detail
 } // namespace Impl
 
 constexpr bool PhyPosIsGM(TPosition pos) { return GetPhyType(pos) == Hardware::GM; }
@@ -117,8 +94,3 @@ constexpr T AlignDown(T num1, T num2)
 constexpr uint32_t CeilAlign(uint32_t num1, uint32_t num2) { return CeilAlign<uint32_t>(num1, num2); }
 
 } // namespace AscendC
-
-#define MATMUL_POLICY_TEMPLATE_OF(NAME) \
-    template <const auto&, class...>    \
-    class NAME
-#define MATMUL_POLICY_DEFAULT_OF(DEFAULT) MATMUL_POLICY_TEMPLATE_OF(MATMUL_POLICY) = AscendC::Impl::Detail::DEFAULT

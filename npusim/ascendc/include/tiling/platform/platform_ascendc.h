@@ -37,7 +37,7 @@ public:
     uint32_t GetCoreNumVector() const { return 0; }
     SocVersion GetSocVersion() const { return SocVersion::ASCEND910B; }
     NpuArch GetCurNpuArch() const { return NpuArch::DAV_2201; }
-    uint32_t GetLibApiWorkSpaceSize() const { return 16 << 20; }
+    uint32_t GetLibApiWorkSpaceSize() const { return NPUSIM_SYSTEM_WORKSPACE; }
     uint32_t GetResCubeGroupWorkSpaceSize() const { return 1 << 20; }
     uint32_t GetResGroupBarrierWorkSpaceSize() const { return 1 << 20; }
     void ReserveLocalMemory(ReservedSize size) { reserved_ = 8192U << static_cast<int>(size); }

@@ -1,4 +1,4 @@
-// Tiling keys that stand for a kernel's template arguments. The lists go to npusim/ascendc/operators/keys.py as text.
+// Tiling keys that stand for a kernel's template arguments. The lists go to npusim/ascendc/template_keys.py as text.
 #pragma once
 
 #include "npusim/host.h"
@@ -10,6 +10,10 @@
 #define ASCENDC_TPL_MIX_AIC_1_0 5
 #define ASCENDC_TPL_MIX_AIC_1_1 6
 #define ASCENDC_TPL_MIX_AIC_1_2 7
+#define ASCENDC_TPL_AICORE 8
+#define ASCENDC_TPL_VECTORCORE 9
+#define ASCENDC_TPL_MIX_AICORE 10
+#define ASCENDC_TPL_MIX_VECTOR_CORE 11
 #define ASCENDC_TPL_1_BW 1
 #define ASCENDC_TPL_2_BW 2
 #define ASCENDC_TPL_4_BW 4
