@@ -27,7 +27,7 @@ from npusim.runtime import Run, transfers
 from npusim.runtime.allocation import Allocation, lazy_zeros
 from npusim.runtime.arguments import Argument, as_argument, workspace
 
-NOT_FOR_TILING = re.compile(r"infer_?shape|proto|aclnn|fallback|_arch35|_apt$")  # in the names of op_host's files
+NOT_FOR_TILING = re.compile(r"infer_?shape|proto|aclnn|op_api|fallback|arch35|_apt\.|/tests?/")  # in op_host's paths
 SOURCES = (".h", ".hpp", ".cpp")
 NO_AUTO_SYNC = re.compile(r"^[^#\n]*--cce-auto-sync=off", re.M)
 
@@ -38,7 +38,8 @@ class Operator:
     def __init__(self, folder: Path, options: Sources) -> None:
         """`options` has the sources beyond the folder's own."""
         self._folder, self._given = folder, options
-        files = sorted(file for file in (folder / "op_host").glob("*.cpp") if not NOT_FOR_TILING.search(file.stem))
+        found = sorted((folder / "op_host").rglob("*.cpp"))
+        files = [file for file in found if not NOT_FOR_TILING.search(str(file.relative_to(folder)))]
         if not files:
             raise InputError(f"{folder} is no operator's folder: it needs .cpp files in op_host and in op_kernel")
         find_kernel(folder)

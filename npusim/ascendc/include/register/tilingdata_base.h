@@ -40,7 +40,9 @@ bool RegisterTiling(const char* key, const char* name)
             ::npusim::Host("host.tiler.name_struct", kNpusimName);        \
             std::memcpy(buffer, this, std::min(capacity, sizeof(*this))); \
         }
-#define END_TILING_DATA_DEF }
+#define END_TILING_DATA_DEF \
+    }                       \
+    ;
 
 #define NPUSIM_FIELD_NOTE(type, name, count) \
     [[no_unique_address]] ::npusim::FieldNote<NpusimSelf, __COUNTER__> npusim_##name{#type, #name, count};
