@@ -13,11 +13,27 @@ from npusim.kernels.basic.multiplication import matmul
 from npusim.kernels.basic.rowwise import rms_norm, softmax
 from npusim.kernels.basic.transposition import transpose
 from npusim.kernels.masks import bit2int8_copy_in, bool_copy_in, expand_bits
+from npusim.kernels.serving.cache_writes import _npu_reshape_and_cache, npu_scatter_pa_kv_cache
+from npusim.kernels.serving.operators import (
+    _npu_fused_infer_attention_score_get_max_workspace,
+    _npu_fused_infer_attention_score_v2_get_max_workspace,
+    _npu_paged_attention,
+    _npu_paged_attention_get_workspace,
+    npu_fused_infer_attention_score,
+    npu_fused_infer_attention_score_v2,
+    npu_incre_flash_attention,
+    npu_prompt_flash_attention,
+)
 
 __all__ = [
     "AttentionWarning",
     "Block",
     "Tiling",
+    "_npu_fused_infer_attention_score_get_max_workspace",
+    "_npu_fused_infer_attention_score_v2_get_max_workspace",
+    "_npu_paged_attention",
+    "_npu_paged_attention_get_workspace",
+    "_npu_reshape_and_cache",
     "align",
     "bit2int8_copy_in",
     "bool_copy_in",
@@ -30,8 +46,13 @@ __all__ = [
     "flash_attention",
     "flashinfer_attention",
     "matmul",
+    "npu_fused_infer_attention_score",
+    "npu_fused_infer_attention_score_v2",
     "npu_fusion_attention",
     "npu_fusion_attention_v2",
+    "npu_incre_flash_attention",
+    "npu_prompt_flash_attention",
+    "npu_scatter_pa_kv_cache",
     "qd8_attention",
     "rms_norm",
     "softmax",

@@ -22,7 +22,7 @@ from npusim.kernels.attention.params import (
     locate,
     read_view,
 )
-from npusim.kernels.attention.sources import FIELD_LIMIT, load_rows, load_tokens
+from npusim.kernels.attention.sources import FIELD_LIMIT, load_rows, load_scattered, load_tokens
 
 L0_HALF = 32768  # bytes
 L0_EVENT = 3  # the event id of the first half, and the next of the second: a TPipe keeps 0 to 2
@@ -75,10 +75,17 @@ def compute_scores(
             task, tiling, variant,
         )  # fmt: skip
         if variant.rope:
-            at, rope_stride = locate(views, task.sequence, KEY_ROPE, head, task.col + panel)
+            at, rope_stride = locate(views, task.sequence, KEY_ROPE, head, 0)
             rope_width = align(tiling.rope_dim)
             after = keys[tiling.key_panel * width :]
-            load_rows(after, k_rope[at:], rope_stride, 0, tokens, tiling.rope_dim, tokens, span, rope_width)
+            if variant.scattered:
+                load_scattered(
+                    after, k_rope, KEY_ROPE, at, rope_stride, page_table, cache_indir, panel, tokens, tiling.rope_dim,
+                    span, rope_width, task, tiling, variant,
+                )  # fmt: skip
+            else:
+                rows = k_rope[at + rope_stride * (task.col + panel) :]
+                load_rows(after, rows, rope_stride, 0, tokens, tiling.rope_dim, tokens, span, rope_width)
         kv_l1.enque(keys)
         keys = kv_l1.deque(queries.dtype)
 
@@ -112,15 +119,19 @@ def compute_product(
     band = asc.number(16, asc.int32)
     if probs.dtype != asc.float32:
         band = band if stride < FIELD_LIMIT // 16 else tiling.depth
+    if variant.fractal_values:
+        band = tiling.depth
 
     for dim in range(0, tiling.value_dim, tiling.span):
-        n = smaller(tiling.span, tiling.value_dim - dim)
+        n, skipped = smaller(tiling.span, tiling.value_dim - dim), dim
+        if variant.fractal_values:
+            skipped = dim * tiling.page_size
         result = result_l0.alloc_tensor(asc.float32)
         for panel in range(0, task.cols, tiling.value_panel):
             tokens = smaller(tiling.value_panel, task.cols - panel)
             values = kv_l1.alloc_tensor(probs.dtype)
             load_tokens(
-                values, v[dim:], VALUE, origin, stride, page_table, cache_indir, panel, tokens, n, band, align(n),
+                values, v[skipped:], VALUE, origin, stride, page_table, cache_indir, panel, tokens, n, band, align(n),
                 task, tiling, variant,
             )  # fmt: skip
             if dim + panel == 0:

@@ -15,14 +15,15 @@ Each core runs its first stage `ahead` tasks before its second, so that neither 
 No flag says that a slot is free again. With ahead + 1 slots, the flag that a core last waited for already shows that
 the reader has finished with the oldest one.
 
-The variants plug in at three points: sources.py (where K and V come from), scores.py (how scores change) and
-visibility.py (what is hidden).
+The variants plug in at three points: sources.py and decoding.py (where K and V come from), scores.py (how scores
+change) and visibility.py (what is hidden).
 """
 
 from npusim import asc
 from npusim.asc import GlobalAddress, GlobalTensor
 from npusim.asc.runtime.config import KernelType
 from npusim.kernels.attention.cube import L0_EVENT, L0_HALF, compute_product, compute_scores, load_queries
+from npusim.kernels.attention.decoding import decode_cache
 from npusim.kernels.attention.output import accumulate, finish, merge_parts, store_part
 from npusim.kernels.attention.params import (
     CACHE_READY,
@@ -43,7 +44,6 @@ from npusim.kernels.attention.params import (
 )
 from npusim.kernels.attention.rows import RAMP_BYTES, fill_ramp, work_floats
 from npusim.kernels.attention.softmax import softmax
-from npusim.kernels.attention.sources import decode_cache
 from npusim.kernels.attention.visibility import expand_mask
 from npusim.kernels.binding import bind
 
@@ -53,7 +53,8 @@ def flash_attention(
     q: GlobalAddress, k: GlobalAddress, v: GlobalAddress, out: GlobalAddress, softmax_max: GlobalAddress,
     softmax_sum: GlobalAddress, q_rope: GlobalAddress, k_rope: GlobalAddress, page_table: GlobalAddress,
     cache_indir: GlobalAddress, bias: GlobalAddress, slopes: GlobalAddress, mask: GlobalAddress, bits: GlobalAddress,
-    sink: GlobalAddress, scores_workspace: GlobalAddress, probs_workspace: GlobalAddress,
+    sink: GlobalAddress, key_scales: GlobalAddress, key_offsets: GlobalAddress, value_scales: GlobalAddress,
+    value_offsets: GlobalAddress, scores_workspace: GlobalAddress, probs_workspace: GlobalAddress,
     product_workspace: GlobalAddress, cache_workspace: GlobalAddress, mask_workspace: GlobalAddress,
     parts_workspace: GlobalAddress, starts: GlobalAddress, tasks: GlobalAddress, views: GlobalAddress,
     tiling: TilingData, variant: ConstVariant,
@@ -68,9 +69,15 @@ def flash_attention(
             bind(starts), bind(tasks), bind(views), tiling, variant,
         )  # fmt: skip
     else:
+        sinks = bind(sink)
+        scales, offsets = sinks, sinks  # any float32 tensor stands in for those that are not used
+        if variant.cache_scales:  # one vector core decodes K, and the other V
+            scales, offsets = bind(key_scales), bind(key_offsets)
+            if asc.get_sub_block_idx() == 1:
+                scales, offsets = bind(value_scales), bind(value_offsets)
         run_vector(
             pipe, core, bind(k), bind(v), bind(out), bind(softmax_max), bind(softmax_sum), bind(page_table),
-            bind(cache_indir), bind(bias), bind(slopes), bind(mask), bind(bits), bind(sink),
+            bind(cache_indir), bind(bias), bind(slopes), bind(mask), bind(bits), sinks, scales, offsets,
             bind(scores_workspace), bind(probs_workspace), bind(product_workspace), bind(cache_workspace),
             bind(mask_workspace), bind(parts_workspace), bind(starts), bind(tasks), bind(views), tiling, variant,
         )  # fmt: skip
@@ -146,10 +153,10 @@ def run_cube(
 def run_vector(
     pipe: asc.TPipe, core: int, k: GlobalTensor, v: GlobalTensor, out: GlobalTensor, softmax_max: GlobalTensor,
     softmax_sum: GlobalTensor, page_table: GlobalTensor, cache_indir: GlobalTensor, bias: GlobalTensor,
-    slopes: GlobalTensor, mask: GlobalTensor, bits: GlobalTensor, sink: GlobalTensor, scores_gm: GlobalTensor,
-    probs_gm: GlobalTensor, product_gm: GlobalTensor, cache_gm: GlobalTensor, expanded: GlobalTensor,
-    parts_gm: GlobalTensor, starts: GlobalTensor, tasks: GlobalTensor, views: GlobalTensor, tiling: TilingData,
-    variant: ConstVariant,
+    slopes: GlobalTensor, mask: GlobalTensor, bits: GlobalTensor, sink: GlobalTensor, scales: GlobalTensor,
+    offsets: GlobalTensor, scores_gm: GlobalTensor, probs_gm: GlobalTensor, product_gm: GlobalTensor,
+    cache_gm: GlobalTensor, expanded: GlobalTensor, parts_gm: GlobalTensor, starts: GlobalTensor, tasks: GlobalTensor,
+    views: GlobalTensor, tiling: TilingData, variant: ConstVariant,
 ) -> None:  # fmt: skip
     scores_in = asc.TQue(asc.TPosition.VECIN, 1)  # slices of S, and of P V
     results_out = asc.TQue(asc.TPosition.VECOUT, 1)  # slices of P, and of the output
@@ -194,13 +201,13 @@ def run_vector(
                 decoded = cache_gm[cache_slot(core, step + lead, side, tiling) :]
                 if side == 0:
                     decode_cache(
-                        decoded, k, KEY, page_table, cache_indir, extras_in, results_out, scratch,
-                        views, task, tiling, variant,
+                        decoded, k, scales, offsets, KEY, page_table, cache_indir, scores_in, extras_in, results_out,
+                        scratch, views, task, tiling, variant,
                     )  # fmt: skip
                 else:
                     decode_cache(
-                        decoded, v, VALUE, page_table, cache_indir, extras_in, results_out, scratch,
-                        views, task, tiling, variant,
+                        decoded, v, scales, offsets, VALUE, page_table, cache_indir, scores_in, extras_in, results_out,
+                        scratch, views, task, tiling, variant,
                     )  # fmt: skip
                 asc.cross_core_set_flag(CACHE_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE3)
 

@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from npusim.errors import InputError
 from npusim.kernels.arithmetic import align
 from npusim.kernels.attention import kernel, params
 from npusim.kernels.attention.advice import add_findings, report_advice
 from npusim.kernels.attention.params import Cache, Mask, TilingData
 from npusim.kernels.attention.problem import UNLIMITED, Problem
-from npusim.kernels.attention.schedule import schedule
-from npusim.kernels.attention.tiling import Tile, Tiling
+from npusim.kernels.attention.schedule import MOST_PARTS, schedule
+from npusim.kernels.attention.tiling import USUAL_HEIGHTS, USUAL_ROW, Tile, Tiling
 from npusim.runtime import current_device
-from npusim.runtime.arguments import as_argument, is_tensor, workspace
+from npusim.runtime.arguments import Argument, as_argument, is_tensor, workspace
 from npusim.runtime.transfers import packed
 
+LINE = 512  # bytes in a line of L2
 _OPERAND_NAMES = {
     params.QUERY: "q",
     params.KEY: "k",
@@ -28,9 +30,12 @@ _OPERAND_NAMES = {
     params.BIAS: "bias",
     params.SLOPES: "slopes",
     params.MASK: "mask",
+    params.KEY_SCALES: "key_scales",
+    params.VALUE_SCALES: "value_scales",
 }
 _CONSTANTS = {
     **{"run": UNLIMITED, "page_size": 0, "max_pages": 0, "history": 0, "page_stride": 0, "bit_count": 0},
+    **{"page_lists": 1, "value_page_stride": 0, "rope_page_stride": 0, "scale_page_stride": 0, "empty_lse": 0.0},
     **{"bias_scale": 1.0, "slope_scale": 1.0, "distance_shift": 0, "cap": 0.0, "cap_scale": 0.0, "out_scale": 1.0},
 }
 
@@ -38,7 +43,7 @@ _CONSTANTS = {
 def launch(problem: Problem, tile: Tile) -> None:
     tiling = Tiling.of(tile)
     findings = report_advice(problem)
-    if problem.q_lens.any():
+    if problem.q_lens.any() or problem.padded_rows:
         cores, arguments = plan(problem, tiling)
         add_findings(kernel.flash_attention[cores](*arguments), findings)
 
@@ -84,7 +89,7 @@ def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
         "mask_workspace": (expanded, np.uint8),
         "parts_workspace": (work.parts * sizes.rows * (2 + value_pitch), np.float32),
     }
-    given |= {name: workspace(np.empty(size, dtype)) for name, (size, dtype) in workspaces.items()}
+    given |= _scratch(workspaces, problem.workspace)
     given |= {"starts": work.starts, "tasks": work.tasks, "views": _views(problem)}
     given |= {"tiling": tiling_data, "variant": variant}
 
@@ -92,6 +97,31 @@ def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
     names = inspect.signature(kernel.flash_attention.fn).parameters
     arguments = [given.get(name, np.empty(0, types.get(name, np.float32))) for name in names]
     return work.cores, [packed(as_argument(value)) if is_tensor(value) else value for value in arguments]
+
+
+def _scratch(sizes: dict[str, tuple[int, Any]], lent: Argument | None) -> dict[str, Argument]:
+    """Fresh workspaces, or pieces of the caller's bytes."""
+    if lent is not None:
+        spans = [size * np.dtype(dtype).itemsize for size, dtype in sizes.values()]
+        starts = np.cumsum([0, *(align(span, LINE) for span in spans)])
+        if lent.size < starts[-1]:
+            needs = f"workspace has {lent.size:,} bytes, but this call needs {starts[-1]:,}"
+            raise InputError(f"{needs}: take it from the operator's workspace query")
+        if lent.array is not None:
+            pieces = zip(sizes.items(), starts, spans, strict=False)
+            return {name: workspace(lent.array[at : at + span].view(dtype)) for (name, (_, dtype)), at, span in pieces}
+    return {name: workspace(np.empty(size, dtype)) for name, (size, dtype) in sizes.items()}
+
+
+def largest_workspace(problem: Problem, queries: int) -> int:
+    """Bytes that serve the default tiling for any lengths, where no sequence has over `queries` queries."""
+    cores, ahead, size = current_device().chip.cube_cores, Tiling.ahead, problem.dtype.itemsize
+    rows = min(align(max(queries, 1) * problem.heads // problem.kv_heads), USUAL_HEIGHTS[0])
+    cols, value_pitch = 2 * USUAL_ROW // size, align(problem.value_dim)
+    in_flight = (ahead + 1) * rows * (cols * (4 + size) + 4 * value_pitch)
+    decoded = (2 * ahead + 1) * 2 * cols * align(problem.head_dim, 32) * size
+    parts = MOST_PARTS * rows * (2 + value_pitch) * 4
+    return cores * (in_flight + decoded * (problem.variant.cache is not Cache.PLAIN) + parts + 6 * LINE)
 
 
 def _views(problem: Problem) -> np.ndarray:

@@ -91,8 +91,15 @@ def finish(
         results_out.free_tensor(result)
 
     if variant.stats:
-        store_statistic(softmax_max, row_max, results_out, views, task)
-        store_statistic(softmax_sum, row_sum, results_out, views, task)
+        store_statistic(softmax_max, row_max, 8, results_out, views, task)
+        store_statistic(softmax_sum, row_sum, 8, results_out, views, task)
+    if variant.lse:  # the log-sum-exp is a smooth max, and goes where that would
+        seen = spare.reinterpret_cast(asc.uint8)
+        asc.compare_scalar(seen, row_max, -FLT_MAX, asc.CMPMODE.NE, align(count, LANES))
+        asc.ln(row_sum, row_sum, count)
+        asc.add(row_max, row_max, row_sum, count)
+        asc.select(row_max, seen, row_max, tiling.empty_lse, asc.SelMode.VSEL_TENSOR_SCALAR_MODE, count)
+        store_statistic(softmax_max, row_max, 1, results_out, views, task)
 
 
 @asc.jit
@@ -123,14 +130,15 @@ def join_sink(
 
 @asc.jit
 def store_statistic(
-    dst: GlobalTensor, spread_values: LocalTensor, results_out: TQue, views: GlobalTensor, task: Task
+    dst: GlobalTensor, spread_values: LocalTensor, copies: int, results_out: TQue, views: GlobalTensor, task: Task
 ) -> None:
     values = stage_floats(results_out, spread_values, 8 * task.count)
     first_head, end_head = heads_among(task, 0, task.count)
     for head in range(first_head, end_head):
         block, above = block_of(task, head, 0, task.count)
         at, stride = locate(views, task.sequence, STATS, block.head, block.row)
-        asc.data_copy_pad(dst[at:], values[8 * above :], asc.DataCopyExtParams(block.rows, 32, 0, (stride - 8) * 4, 0))
+        shape = asc.DataCopyExtParams(block.rows, 4 * copies, 0, (stride - copies) * 4, 0)
+        asc.data_copy_pad(dst[at:], values[8 * above :], shape)
     results_out.free_tensor(values)
 
 

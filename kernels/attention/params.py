@@ -23,7 +23,8 @@ WITHIN_BLOCK = 2  # the flag mode between a cube core and its two vector cores
 QUERY, KEY, VALUE, OUT, STATS, BIAS, MASK, DROPOUT, SLOPES, QUERY_ROPE, KEY_ROPE = range(11)
 BAND = 11  # no operand, but (left, right, prefix): row i sees left <= j - i <= right, and j < prefix
 SHORT_BIAS = 12  # nor this: (rows missing from the top of the bias, keys, 0)
-VIEWS = 13
+KEY_SCALES, VALUE_SCALES = 13, 14  # of an int8 cache; a row stride of 0 says that they go by channel
+VIEWS = 15
 
 # A row of the task table. The kernel reads it as 64-bit words, since every scalar load stalls its core.
 TASK_ROW = np.dtype(
@@ -71,9 +72,13 @@ class Variant:
     # Where K and V come from.
     cache: Cache = Cache.PLAIN
     paged: bool = False
+    fractal: bool = False  # a page holds strips of 32 bytes, each with all its tokens
     beams: bool = False
     rope: bool = False
+    cache_scales: bool = False
+    cache_offsets: bool = False
     # How scores change.
+    query_scales: bool = False  # `slopes` then holds a factor for each query
     bias: bool = False
     short_bias: bool = False
     distance: Distance = Distance.NONE
@@ -88,6 +93,7 @@ class Variant:
     sink: bool = False
     zero_empty_rows: bool = True
     stats: bool = False
+    lse: bool = False
     split: bool = False
 
     # pyasc refuses `or` between constants, so the kernel asks these.
@@ -96,8 +102,13 @@ class Variant:
         return self.paged or self.beams
 
     @cached_property
+    def fractal_values(self) -> bool:
+        return self.fractal and self.cache is Cache.PLAIN
+
+    @cached_property
     def changes_scores(self) -> bool:
-        return self.bias or self.distance is not Distance.NONE or self.soft_cap or self.score_change is not None
+        adds = self.bias or self.distance is not Distance.NONE
+        return adds or self.query_scales or self.soft_cap or self.score_change is not None
 
     @cached_property
     def hides_scores(self) -> bool:
@@ -121,7 +132,7 @@ class Variant:
 
     @cached_property
     def needs_last_max(self) -> bool:
-        return self.sink or self.stats
+        return self.sink or self.stats or self.lse
 
     @cached_property
     def needs_ramp(self) -> bool:
@@ -168,8 +179,12 @@ class TilingData(Struct):
     run = Field(asc.int32)  # tokens that are sure to lie at one stride in the cache
     page_size = Field(asc.int32)
     max_pages = Field(asc.int32)
+    page_lists = Field(asc.int32)  # for each sequence: 2 if the values have pages of their own, else 1
     history = Field(asc.int32)  # row length of cache_indir
     page_stride = Field(asc.int64)
+    value_page_stride = Field(asc.int64)
+    rope_page_stride = Field(asc.int64)
+    scale_page_stride = Field(asc.int64)  # 0 unless the tokens' scales lie in pages too
     bit_count = Field(asc.int64)
     mask_size = Field(asc.int64)
 
@@ -180,6 +195,7 @@ class TilingData(Struct):
     cap = Field(asc.float32)
     cap_scale = Field(asc.float32)
     out_scale = Field(asc.float32)
+    empty_lse = Field(asc.float32)  # of a row that sees nothing
 
 
 class Task(Struct):

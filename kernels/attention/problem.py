@@ -56,6 +56,10 @@ class Problem:
     """The first key that a full mask covers."""
     bias_rows: int = 0
     """If not 0, the bias holds only so many last rows."""
+    padded_rows: int = 0
+    """Each sequence's output has so many rows, and those past its queries are filled as if they saw nothing."""
+    workspace: Argument | None = None
+    """The caller's bytes, to use in place of fresh ones."""
     faults: list[Fault] = field(default_factory=list)
     """Of the call: warnings, and errors where the card's result would not be ours."""
 

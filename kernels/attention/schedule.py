@@ -19,6 +19,7 @@ from npusim.kernels.attention.tiling import USUAL_ROW, Shortage, Sizes, Tiling, 
 
 LEAST_PART = 128  # keys
 PLENTY = 8  # jobs for each core
+MOST_PARTS = 32  # for each core: under 4 longest jobs of work are cut 4 ways, and a cut at most doubles the count
 MARGIN = 1.12  # a smaller tile makes more instructions, so it must win by more than the estimate errs
 
 
@@ -125,6 +126,9 @@ def _jobs(problem: Problem, tile_rows: int, band: list[list[int]]) -> Iterator[J
                     first = max(row + left, 0) // grain * grain
                     end = min(-(-max(row + rows + right, prefix) // grain) * grain, keys)
                     yield Job(sequence, head, heads, row, rows, first, max(end - first, 0))
+        for row in range(queries, problem.padded_rows, tile_rows):
+            for head in range(problem.heads):
+                yield Job(sequence, head, 1, row, min(tile_rows, problem.padded_rows - row), 0, 0)
 
 
 def _split(whole: list[Job], limit: int) -> tuple[list[Job], list[Job]]:

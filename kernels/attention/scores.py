@@ -22,6 +22,11 @@ def change_scores(
     scores: LocalTensor, bias: GlobalTensor, slopes: GlobalTensor, extras_in: TQue, scratch: LocalTensor,
     ramp: LocalTensor, views: GlobalTensor, block: Block, tiling: TilingData, variant: ConstVariant,
 ) -> None:  # fmt: skip
+    if variant.query_scales:
+        at, stride = locate(views, block.sequence, SLOPES, block.head, block.row)
+        for row in range(block.rows):
+            one_row = scores[row * block.pitch :]
+            asc.muls(one_row, one_row, slopes.get_value(at + stride * row), block.pitch)
     if variant.bias:
         add_bias(scores, bias, extras_in, scratch, views, block, tiling, variant)
     if variant.distance is not Distance.NONE:

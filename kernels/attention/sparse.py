@@ -51,7 +51,7 @@ def set_sparse_mode(
         if mask.array is not None and mask.size:
             _advise_on_full_mask(problem, mode, mask, repairs_rows)
     else:
-        _set_compressed_mask(problem, mode, mask)
+        set_compressed_mask(problem, mode, mask)
 
 
 def _set_band(problem: Problem, layout: str, mode: int, pre: int, following: int) -> None:
@@ -118,8 +118,17 @@ def _set_full_mask(problem: Problem, packed: bool, mask: Argument) -> None:
 
 
 def _advise_on_full_mask(problem: Problem, mode: int, mask: Argument, repairs_rows: bool) -> None:
-    assert mask.array is not None
     advise_on_mask(problem, mask, "atten_mask")
+    shown_outside, unexpected_empty_row = survey_mask(problem, mask)
+    if shown_outside:
+        problem.faults.append(fault("argument.mask-outside-mode", mode=mode))
+    if unexpected_empty_row and not repairs_rows:
+        problem.faults.append(fault("argument.hidden-rows"))
+
+
+def survey_mask(problem: Problem, mask: Argument) -> tuple[bool, bool]:
+    """Whether a full mask shows anything outside the band, and whether it hides a row that the band does not."""
+    assert mask.array is not None
     planes = mask.array.reshape((1,) * (4 - mask.ndim) + mask.shape)
     shown_outside = unexpected_empty_row = False
     sequences = zip(problem.q_lens.tolist(), problem.kv_lens.tolist(), problem.band().tolist(), strict=True)
@@ -131,13 +140,10 @@ def _advise_on_full_mask(problem: Problem, mode: int, mask: Argument, repairs_ro
         allowed = ((j >= i + left) & (j <= i + right)) | (j < prefix)
         shown_outside |= bool((shown & ~allowed).any())
         unexpected_empty_row |= bool((~shown.any(axis=2) & allowed.any(axis=1)).any())
-    if shown_outside:
-        problem.faults.append(fault("argument.mask-outside-mode", mode=mode))
-    if unexpected_empty_row and not repairs_rows:
-        problem.faults.append(fault("argument.hidden-rows"))
+    return shown_outside, unexpected_empty_row
 
 
-def _set_compressed_mask(problem: Problem, mode: int, mask: Argument) -> None:
+def set_compressed_mask(problem: Problem, mode: int, mask: Argument) -> None:
     shape = (COMPRESSED + PREFIX_ROWS * (mode == 6), COMPRESSED)
     recipe = phrase("compressed-mask", side=COMPRESSED, prefix_rows=shape[0] - COMPRESSED)
     if mask.shape != shape:

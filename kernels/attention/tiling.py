@@ -17,6 +17,7 @@ SELECT_SCRATCH = 8192  # the top of UB belongs to the library
 RESERVED = 256  # bytes of UB and of L1, in a mixed kernel
 SLICES = (12288, 8192, 6144, 4096, 2048)  # an instruction has at most 255 repeats
 USUAL_ROW = 1024  # bytes in a row of P
+USUAL_HEIGHTS = (128, 96, 64, 32)
 T = TypeVar("T")
 
 
@@ -117,7 +118,7 @@ def tiles(problem: Problem, tiling: Tiling) -> tuple[list[int], list[int]]:
     """The rows and the columns to choose from, largest first. A tile is never larger than the problem."""
     queries, keys = problem.longest
     needed_rows, needed_cols = align(max(queries * problem.heads // problem.kv_heads, 1)), align(max(keys, 1))
-    heights = {min(rows, needed_rows) for rows in ([tiling.rows] if tiling.rows else (128, 96, 64, 32))}
+    heights = {min(rows, needed_rows) for rows in ([tiling.rows] if tiling.rows else USUAL_HEIGHTS)}
     usual = [size // problem.dtype.itemsize for size in (2 * USUAL_ROW, USUAL_ROW, USUAL_ROW // 2, USUAL_ROW // 4)]
     widths = {min(cols, needed_cols) for cols in ([tiling.cols] if tiling.cols else usual)}
     return sorted(heights, reverse=True), sorted(widths, reverse=True)
@@ -163,7 +164,7 @@ def _vector_choices(problem: Problem, rows: int, cols: int, tiling: Tiling) -> I
     quantised = variant.cache is not Cache.PLAIN
     extra_itemsize = problem.operands[params.BIAS].data.dtype.itemsize if variant.bias else int(variant.reads_bytes)
     scratch_itemsize = 4 if variant.changes_scores or quantised else 3 * variant.reads_bytes
-    selects = variant.band or variant.reads_bytes or variant.stats or variant.score_change is not None
+    selects = variant.band or variant.reads_bytes or variant.stats or variant.lse or variant.score_change is not None
     fixed = 4 * share * (value_pitch + 3 * (tiling.ahead + 1)) + RAMP_BYTES * variant.needs_ramp
     fixed += SELECT_SCRATCH * selects
     enough = SLICES[0] if quantised or variant.expands_bits else align(share * max(pitch, value_pitch), SLICES[-1])

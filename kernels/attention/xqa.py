@@ -62,7 +62,7 @@ def xqa_attention(
         _check_tokens(sequence, length, window, key, pages, beams)
 
     keys, values = (in_layout(_signed_bytes(x), "the cache", "BNSD") for x in (key, value))
-    if keys.strides != values.strides or keys.strides[2] < width:  # one page stride serves both
+    if min(keys.strides[2], values.strides[2]) < width:  # a copy cannot step back
         keys, values = (in_layout(_signed_bytes(_dense(x)), "the cache", "BNSD") for x in (key, value))
     out, result = new_output(query.shape, query.dtype, q)
     operands = {
@@ -77,6 +77,7 @@ def xqa_attention(
     problem.use(cache=_QUANTISED.get(key.dtype, Cache.PLAIN), paged=pages is not None, beams=beams is not None)
     problem.set_scale(real(q_scale, "q_scale") * real(kv_scale, "kv_scale") * width**-0.5)
     problem.constants |= {"out_scale": float(kv_scale), "page_stride": keys.strides[0]}
+    problem.constants |= {"value_page_stride": values.strides[0], "page_lists": 2}
     problem.left = problem.kv_lens - window  # with one query, skipping is all the hiding needed
     if pages is not None:
         problem.tensors["page_table"] = pages.astype(np.int32)

@@ -5,6 +5,7 @@ from npusim.reference.comparison import Comparison, assert_close, compare
 from npusim.reference.fusion import fusion_attention
 from npusim.reference.plain import attention, ck_attention, flashinfer_attention
 from npusim.reference.qd8 import qd8_attention
+from npusim.reference.serving import infer_attention, paged_attention, reshape_and_cache
 from npusim.reference.softmax import Place
 from npusim.reference.verdicts import judge, reference_results
 from npusim.reference.xqa import xqa_attention
@@ -19,9 +20,12 @@ __all__ = [
     "compare",
     "flashinfer_attention",
     "fusion_attention",
+    "infer_attention",
     "judge",
     "load_case",
+    "paged_attention",
     "qd8_attention",
     "reference_results",
+    "reshape_and_cache",
     "xqa_attention",
 ]
