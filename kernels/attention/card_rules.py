@@ -90,5 +90,7 @@ def warn_of_ignored(problem: Problem, inputs: Inputs, call: Mapping[str, Any]) -
         "argument.ignored-seed": call["dropout_mask"] is None and call["keep_prob"] < 1 and call["is_seeded"],
     }
     problem.faults += [
-        fault(rule, severity="warning", mode=mode, layout=inputs.layout) for rule, is_so in ignored.items() if is_so
+        fault(rule, severity="warning", mode=mode, layout=inputs.layout, tokens="tockens")
+        for rule, is_so in ignored.items()
+        if is_so
     ]

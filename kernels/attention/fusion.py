@@ -111,7 +111,9 @@ def fusion_attention(
     _check_limits(problem, inputs)
     problem.set_scale(scale)
     if scale is _ONE and problem.head_dim > 1:
-        problem.faults.append(fault("argument.default-scale", severity="warning", usual=problem.head_dim**-0.5))
+        problem.faults.append(
+            fault("argument.default-scale", severity="warning", scale="scale", usual=problem.head_dim**-0.5)
+        )
     if inner_precise not in (0, 1, 2):
         raise InputError(f"inner_precise must be 0, 1 or 2, not {inner_precise!r}")
 

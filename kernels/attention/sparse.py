@@ -121,9 +121,9 @@ def _advise_on_full_mask(problem: Problem, mode: int, mask: Argument, repairs_ro
     advise_on_mask(problem, mask, "atten_mask")
     shown_outside, unexpected_empty_row = survey_mask(problem, mask)
     if shown_outside:
-        problem.faults.append(fault("argument.mask-outside-mode", mode=mode))
+        problem.faults.append(fault("argument.mask-outside-mode", mode=mode, tokens="tockens"))
     if unexpected_empty_row and not repairs_rows:
-        problem.faults.append(fault("argument.hidden-rows"))
+        problem.faults.append(fault("argument.hidden-rows", no_repair=False))
 
 
 def survey_mask(problem: Problem, mask: Argument) -> tuple[bool, bool]:

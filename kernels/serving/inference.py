@@ -46,7 +46,7 @@ def problem_of(call: Call, keys: Keys) -> Problem:
         problem.use(rope=True)
     if call.scale is DEFAULT_SCALE:
         usual = (problem.head_dim + problem.rope_dim) ** -0.5
-        problem.faults.append(fault("argument.default-scale", severity="warning", usual=usual))
+        problem.faults.append(fault("argument.default-scale", severity="warning", scale="scale", usual=usual))
     if call.inner_precise not in range(4):
         raise InputError(f"inner_precise must be 0 to 3, not {call.inner_precise!r}")
     set_mask(problem, call, keys.columns)
