@@ -122,3 +122,16 @@ def test_only_in_an_operator_may_vector_cores_register_a_matmul_that_no_cube_ser
     assert kernel(workspace, True).findings == []
     with pytest.raises(npusim.KernelError, match="deadlock"):
         kernel(workspace, False)
+
+
+def test_lists_of_tensors():
+    gather, offset = load_operator(FOLDER.with_name("gather")), np.array([100], np.int32)
+    x = [np.arange(rows * 3, dtype=np.int32).reshape(rows, 3) for rows in (1, 4, 2)]
+    y = [np.zeros(8, np.int32) for _ in x]
+    assert gather(x, offset, [npusim.output(each) for each in y]).findings == []
+    assert np.array_equal(y, np.repeat([[105], [123], [111]], 8, axis=1))
+    with pytest.raises(npusim.KernelError, match=r"past `y\[1\]`"):
+        gather(x, offset, [y[0], np.zeros(4, np.int32), y[2]])
+    for bad, words in (([], "no tensors"), ([x[0], X], "must have one type"), ([3], "needs a tensor, not int")):
+        with pytest.raises(npusim.InputError, match=words):
+            gather(bad, offset, y)
