@@ -15,7 +15,7 @@ from npusim.engine.routines import kind_key
 from npusim.isa import records
 from npusim.isa.footprint import access_at, operand_address, operand_view
 from npusim.isa.machine import BLOCK
-from npusim.isa.records import AUX, DST, SRC1, Fill, Function, Op
+from npusim.isa.records import AUX, DST, SRC, SRC1, Fill, Function, Op
 from npusim.isa.tables import memory_at, memory_row, view_at
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import address_of, call, move, pointer, set_bytes, struct_at
@@ -121,6 +121,8 @@ def _prepare(state: Any, address: int) -> None:
         copy.fill, copy.scalar = Fill.VALUE, ONES * np.uint64(copy.fill != Fill.VALUE)
     elif record.op == Op.VECTOR or record.op == Op.COMPARE:
         struct_at(state.copy, VECTOR).scalar = ONES * np.uint64(struct_at(state.copy, VECTOR).origin != 0)
+    elif record.op == Op.SORT or record.op == Op.MERGE:
+        frame[AUX] = pointer(state.frame, np.int64)[SRC]
     elif record.op == Op.LOAD_WINDOW:
         struct_at(state.copy, WINDOW).scalar = 0
     elif record.op == Op.FIXPIPE:

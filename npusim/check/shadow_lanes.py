@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from npusim.engine import arithmetic, reduction, routines, sparse
+from npusim.engine import arithmetic, reduction, routines, sorting, sparse
 from npusim.engine.elements import reader, writer
 from npusim.engine.frame import FRAME
 from npusim.engine.routines import Kind, Routines
 from npusim.isa import records
-from npusim.isa.machine import BITS, BLOCK, FRACTAL, Type
+from npusim.isa.footprint import MERGE, VECTOR, merge_bytes, merge_list
+from npusim.isa.machine import BITS, BLOCK, FRACTAL, REPEAT, Type
 from npusim.isa.records import Function, Initial, Op
 from npusim.isa.traits import READS_DESTINATION
 from npusim.jit.compiling import inline, routine
-from npusim.jit.native import pointer, struct_at
+from npusim.jit.native import pointer, set_bytes, struct_at
 
 MMAD = records.MMAD.dtype
 WORDS = {4: Type.INT4, 8: Type.INT8, 16: Type.INT16, 32: Type.INT32, 64: Type.INT64}
@@ -118,6 +119,34 @@ def _mmad(address: int, frame_address: int) -> int:
     return 0
 
 
+def _sort(address: int, frame_address: int) -> int:
+    """An undefined index goes where its score does. An undefined score spoils all. `aux` has the scores themselves."""
+    record, frame = struct_at(address, VECTOR), struct_at(frame_address, FRAME)
+    if _line_is_undefined(frame.src, BLOCK, 4 * record.repeats * BITS[record.dtype]):
+        set_bytes(frame.dst, 255, record.repeats * REPEAT)
+        return 0
+    sorting.sort_by(record, frame, frame.aux)
+    for entry in range(32 * record.repeats):
+        pointer(frame.dst, np.int32)[2 * entry] = 0
+    return 0
+
+
+def _merge(address: int, frame_address: int) -> int:
+    """As `_sort`."""
+    record, frame = struct_at(address, MERGE), struct_at(frame_address, FRAME)
+    step, found = merge_bytes(record), 0
+    for repeat in range(record.repeats):
+        for number in range(4):
+            start, length = merge_list(record, number)
+            for entry in range(length):
+                found |= pointer(frame.src + repeat * step + start, np.int64)[entry]
+    if found & (1 << BITS[record.dtype]) - 1:
+        set_bytes(frame.dst, 255, record.repeats * step)
+    else:
+        sorting.merge_by(record, frame, frame.aux)
+    return 0
+
+
 def _vector_lanes(function: Function, dtype: Type, source: Type) -> int:
     if function in (Function.MOVE, Function.DUPLICATE, Function.SELECT):
         return arithmetic.elementwise(function, dtype, source)
@@ -128,8 +157,8 @@ def _vector_lanes(function: Function, dtype: Type, source: Type) -> int:
 def _build(kind: Kind) -> Routines:
     """With no driver, all that the record writes is undefined."""
     op, function, dtype, source = kind.op, kind.function, WORDS[BITS[kind.dtype]], WORDS[BITS[kind.source]]
-    if op == Op.MMAD:
-        return Routines(routine(_mmad))
+    if own := {Op.MMAD: _mmad, Op.SORT: _sort, Op.MERGE: _merge}.get(op):
+        return Routines(routine(own))
     if op not in (*MOVES, Op.COPY, Op.FIXPIPE, Op.VECTOR, Op.COMPARE, Op.REDUCE):
         return Routines(0)
     driver = routine(routines.DRIVERS[op])

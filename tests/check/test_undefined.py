@@ -23,6 +23,7 @@ from twins import (
     noise,
     order,
     rows,
+    store,
     ub,
     zeros,
 )
@@ -261,3 +262,24 @@ def test_undefined_offsets_of_a_gather():
         asc.gather(out, table, offsets, 0, 64)  # fault
 
     assert_twins(k, "undefined", says="offsets")
+
+
+@pytest.mark.parametrize("dtype", [asc.float32, asc.float16])
+@pytest.mark.parametrize(("padded", "kept", "fails"), [(True, 40, False), (True, 41, True), (False, 1, True)])
+def test_padding_that_sorts_last_needs_scores_but_no_indices(dtype, padded, kept, fails):
+    @kernel
+    def k(x, z, padded: asc.ConstExpr, kept: asc.ConstExpr):
+        scores, indices, out = ub(0, 64, x.dtype), ub(256, 64, asc.int32), ub(1024, 256, x.dtype)
+        if padded:
+            asc.duplicate(scores, -1000.0, 64)
+            order(E.V_MTE2)
+        load(scores, gm(x), 48)
+        asc.create_vec_index(indices, 0, 40)
+        asc.pipe_barrier(asc.PipeID.PIPE_ALL)
+        asc.sort(out, scores, indices.reinterpret_cast(asc.uint32), ub(2048, 256, x.dtype), 2, is_full_sort=True)
+        store(gm(z), out.reinterpret_cast(asc.int32), 2 * kept)
+
+    x = np.append(np.random.default_rng(0).permutation(40), [-500] * 8).astype(dtype.numpy)
+    z = np.zeros((kept, 2), np.int32)
+    assert [f.kind for f in findings(k, x, z, padded, kept) if f.severity == "error"] == ["undefined"] * fails
+    assert fails or np.array_equal(z[:, 1], np.argsort(-x)[:40])

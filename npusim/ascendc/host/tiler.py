@@ -77,9 +77,8 @@ def declare_attribute(card: Card, name: str, kind: str, default: Any = None, cou
 
 
 def declare_field(card: Card, struct: str, type_name: str, name: str, count: int) -> None:
-    """A struct moves behind those that its fields use. `count` is 0 but for an array."""
-    structs = _own(card).definition.structs
-    structs[struct] = structs.pop(struct, {}) | {name: (type_name, count)}
+    """`count` is 0 but for an array."""
+    _own(card).definition.structs.setdefault(struct, {})[name] = type_name, count
 
 
 def register_struct(card: Card, key: str, struct: str, size: int) -> None:

@@ -31,7 +31,7 @@ __global__ __aicore__ void {name}({parameters}) {{
     {task_type}
     AscendC::SetSysWorkspaceForce(workspace);
     npusim::Call("library.matmul.link.greet_early");
-    ::{name}{template}({tensors}, AscendC::GetUserWorkspace(workspace), tiling);
+    ::{name}{template}({tensors}, workspace ? AscendC::GetUserWorkspace(workspace) : nullptr, tiling);
 }}
 }}
 """
@@ -82,10 +82,18 @@ def _parameter(tensor: str) -> str:
 def _own_structs(definition: Definition) -> list[str]:
     """Those registered for this operator, after those that they hold. Shared headers register others."""
     ours = re.compile(rf"{definition.name}(?:_\d+)?")
-    needed = {struct for key, (struct, _) in definition.registered.items() if ours.fullmatch(key)}
-    for struct, fields in reversed(definition.structs.items()):
-        needed |= {kind.rpartition("::")[2] for kind, _ in fields.values() if struct in needed}
-    return [struct for struct in definition.structs if struct in needed]
+    needed: dict[str, None] = {}
+
+    def add(struct: str) -> None:
+        if struct in definition.structs and struct not in needed:
+            for kind, _ in definition.structs[struct].values():
+                add(kind.rpartition("::")[2])
+            needed[struct] = None
+
+    for key, (struct, _) in definition.registered.items():
+        if ours.fullmatch(key):
+            add(struct)
+    return list(needed)
 
 
 def _struct(name: str, fields: dict[str, tuple[str, int]]) -> str:

@@ -2,7 +2,7 @@
 // the request.
 #include <deque>
 
-#include "register/op_impl_registry.h"
+#include "register/tilingdata_base.h"
 
 namespace {
 
@@ -53,6 +53,9 @@ int main(int, char** arguments)
     context.compileInfo = code.makeInfo != nullptr ? code.makeInfo() : nullptr;
     if ((code.parse != nullptr && code.parse(&context) != ge::GRAPH_SUCCESS) || code.tiling(&context) != ge::GRAPH_SUCCESS) {
         return 1;
+    }
+    while (!npusim::BoundTilings().empty()) {
+        npusim::Unbind(npusim::BoundTilings().begin()->first);
     }
     npusim::Host("host.tiler.tiled", context.key, context.blocks, context.workspaces[0], context.clearsOutputs,
                  context.data.GetData(), std::min(context.data.GetDataSize(), context.data.GetCapacity()));

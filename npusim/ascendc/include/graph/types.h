@@ -64,6 +64,18 @@ private:
     std::string text_;
 };
 
+inline const char* GetFormatName(Format format)
+{
+#define NPUSIM_CASE(name, number) \
+    case FORMAT_##name:           \
+        return #name;
+    switch (format) {
+        NPUSIM_FORMATS(NPUSIM_CASE)
+    }
+#undef NPUSIM_CASE
+    return "RESERVED";
+}
+
 struct TypeUtils {
     static AscendString DataTypeToAscendString(DataType type) { return DataTypeToSerialString(type).c_str(); }
     static AscendString FormatToAscendString(Format format) { return FormatToSerialString(format).c_str(); }
@@ -80,17 +92,7 @@ struct TypeUtils {
         return "UNDEFINED";
     }
 
-    static std::string FormatToSerialString(Format format)
-    {
-#define NPUSIM_CASE(name, number) \
-    case FORMAT_##name:           \
-        return #name;
-        switch (format) {
-            NPUSIM_FORMATS(NPUSIM_CASE)
-        }
-#undef NPUSIM_CASE
-        return "RESERVED";
-    }
+    static std::string FormatToSerialString(Format format) { return GetFormatName(format); }
 
     static bool GetDataTypeLength(DataType type, uint32_t& length)
     {

@@ -7,7 +7,16 @@
 #include "register/op_impl_registry.h"
 
 enum { DLOG_DEBUG, DLOG_INFO, DLOG_WARN, DLOG_ERROR };
+enum { DLOG_TYPE_DEBUG, DLOG_TYPE_RUN };
 enum { OP = 63 };
+
+// The build of an operator project defines these.
+#ifndef OPS_UTILS_LOG_SUB_MOD_NAME
+#define OPS_UTILS_LOG_SUB_MOD_NAME "OP_TILING"
+#endif
+#ifndef OPS_UTILS_LOG_PACKAGE_TYPE
+#define OPS_UTILS_LOG_PACKAGE_TYPE ""
+#endif
 
 inline int32_t CheckLogLevel(int32_t, int32_t level) { return level >= DLOG_ERROR ? 1 : 0; }
 inline int32_t AlogCheckDebugLevel(uint32_t, int32_t level) { return level >= DLOG_ERROR ? 1 : 0; }
@@ -52,12 +61,15 @@ inline bool IsUnknownRank(const gert::Shape& shape) { return shape == gert::Shap
 #define OP_LOGW(...) ((void)0)
 #define OP_EVENT(...) ((void)0)
 #define REPORT_INNER_ERR_MSG(...) ((void)0)
+#define REPORT_INNER_ERROR(...) ((void)0)
+#define REPORT_CALL_ERROR(...) ((void)0)
 #define OP_LOGE(name, ...) ::npusim::LogError(__VA_ARGS__)
 #define ASC_CPU_LOG_DEBUG OP_LOGD
 #define ASC_CPU_LOG_INFO OP_LOGI
 #define ASC_CPU_LOG_WARNING OP_LOGW
 #define ASC_CPU_LOG_ERROR ::npusim::LogError
 #define OP_LOGE_WITHOUT_REPORT OP_LOGE
+#define AlogRecord(module, type, level, ...) ((level) >= DLOG_ERROR ? ::npusim::LogError(__VA_ARGS__) : (void)0)
 #define OpLogSub(module, level, name, ...) ((level) >= DLOG_ERROR ? OP_LOGE(name, __VA_ARGS__) : (void)0)
 
 #define OP_CHECK_IF(condition, log, leave) \

@@ -1,6 +1,7 @@
 // The figures and rounding functions that operators use.
 #pragma once
 
+#include "npusim/blocks.h"
 #include "npusim/types.h"
 
 // What a kernel may fill, in bytes.
@@ -25,7 +26,6 @@ constexpr uint32_t F32_INF = 0x7F800000, F32_NEG_INF = 0xFF800000, F32_NAN = 0x7
 constexpr uint16_t UINT12_MAX = 0xFFF, UINT15_MAX = 0x7FFF;
 
 // Blocks.
-constexpr uint16_t ONE_BLK_SIZE = 32;
 constexpr int32_t DEFAULT_C0_SIZE = ONE_BLK_SIZE, MIN_BLOCK_LEN = 1;
 constexpr uint8_t B16_DATA_NUM_PER_BLOCK = 16, B32_DATA_NUM_PER_BLOCK = 8;
 constexpr uint32_t ONE_BLK_HALF_NUM = 16, ONE_BLK_FLOAT_NUM = 8;
@@ -50,7 +50,7 @@ constexpr int32_t FULL_MASK_LEN = 128, HALF_MASK_LEN = 64;
 constexpr uint16_t MAX_HALF_MASK_LEN = 64;
 
 // The cube unit.
-constexpr int32_t BLOCK_CUBE = 16, CUBE_MAX_SIZE = BLOCK_CUBE * BLOCK_CUBE, BYTE_PER_FRACTAL = 512;
+constexpr int32_t BYTE_PER_FRACTAL = 512;
 constexpr uint16_t VALUE_512 = 512;
 constexpr uint32_t MAX_SLICE_SIZE = 6 * 256;
 constexpr uint8_t FIXPIPE_DEQ_TENSOR_SIZE = 16;

@@ -18,6 +18,24 @@ struct FieldNote {
     }
 };
 
+// After SetDataPtr, the vendor's struct writes through to that address. Ours is copied there when it goes, or else
+// when the tiling function returns.
+using TilingBytes = std::pair<const void*, size_t>;
+
+inline auto& BoundTilings()
+{
+    static auto& targets = *new std::map<TilingBytes, std::pair<void*, const char*>>(); // outlives static structs
+    return targets;
+}
+
+inline void Unbind(TilingBytes bytes)
+{
+    if (const auto bound = BoundTilings().extract(bytes)) {
+        Host("host.tiler.name_struct", bound.mapped().second);
+        std::memcpy(bound.mapped().first, bytes.first, bytes.second);
+    }
+}
+
 template <class Struct>
 bool RegisterTiling(const char* key, const char* name)
 {
@@ -30,15 +48,17 @@ bool RegisterTiling(const char* key, const char* name)
 
 } // namespace npusim
 
-#define BEGIN_TILING_DATA_DEF(Name)                                       \
-    struct alignas(8) Name {                                              \
-        using NpusimSelf = Name;                                          \
-        static constexpr const char* kNpusimName = #Name;                 \
-        size_t GetDataSize() const { return sizeof(*this); }              \
-        void SaveToBuffer(void* buffer, size_t capacity) const            \
-        {                                                                 \
-            ::npusim::Host("host.tiler.name_struct", kNpusimName);        \
-            std::memcpy(buffer, this, std::min(capacity, sizeof(*this))); \
+#define BEGIN_TILING_DATA_DEF(Name)                                                                            \
+    struct alignas(8) Name {                                                                                   \
+        using NpusimSelf = Name;                                                                               \
+        static constexpr const char* kNpusimName = #Name;                                                      \
+        size_t GetDataSize() const { return sizeof(*this); }                                                   \
+        void SetDataPtr(void* data) { ::npusim::BoundTilings()[{this, sizeof(*this)}] = {data, kNpusimName}; } \
+        ~Name() { ::npusim::Unbind({this, sizeof(*this)}); }                                                   \
+        void SaveToBuffer(void* buffer, size_t capacity) const                                                 \
+        {                                                                                                      \
+            ::npusim::Host("host.tiler.name_struct", kNpusimName);                                             \
+            std::memcpy(buffer, this, std::min(capacity, sizeof(*this)));                                      \
         }
 #define END_TILING_DATA_DEF \
     }                       \

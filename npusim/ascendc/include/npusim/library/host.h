@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/tensor.h"
+#include "npusim/blocks.h"
 #include "npusim/host.h"
 #include "npusim/library/choices.h"
 #include "npusim/library/tilings.h"

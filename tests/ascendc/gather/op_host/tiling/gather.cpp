@@ -1,7 +1,10 @@
 // Each y[i] gets the last element of x[i], plus its count and the first element of `offset`.
+#include "graph/operator_reg.h"
 #include "log/log.h"
 #include "register/op_def.h"
 #include "register/tilingdata_base.h"
+
+REG_OP(Gather).DYNAMIC_INPUT(x, TensorType({DT_INT32})).OP_END_FACTORY_REG(Gather)
 
 namespace optiling {
 
@@ -13,13 +16,13 @@ REGISTER_TILING_DATA_CLASS(Gather, GatherTiling)
 static ge::graphStatus Tile(gert::TilingContext* context)
 {
     GatherTiling tiling;
+    tiling.SetDataPtr(context->GetRawTilingData()->GetData());
     size_t count = 0;
     for (; context->GetDynamicInputShape(0, count) != nullptr; ++count) {
         tiling.get_counts()[count] = context->GetDynamicInputTensor(0, count)->GetShapeSize();
     }
     OP_CHECK_IF(context->GetInputShape(count) != context->GetRequiredInputShape(1) || count == 0,
                 OP_LOGE(context, "no tensors"), return ge::GRAPH_FAILED);
-    tiling.SaveToBuffer(context->GetRawTilingData()->GetData(), context->GetRawTilingData()->GetCapacity());
     context->GetRawTilingData()->SetDataSize(tiling.GetDataSize());
     return context->SetBlockDim(1);
 }
