@@ -4,6 +4,7 @@ from npusim.kernels.arithmetic import align, ceil_div
 from npusim.kernels.attention.advice import AttentionWarning
 from npusim.kernels.attention.flash import ck_attention, flash_attention, flashinfer_attention
 from npusim.kernels.attention.fusion import dropout_bits, npu_fusion_attention, npu_fusion_attention_v2
+from npusim.kernels.attention.gradients import flash_attention_grad, npu_fusion_attention_grad, npu_fusion_attention_grad_v2
 from npusim.kernels.attention.params import Block
 from npusim.kernels.attention.qd8 import qd8_attention
 from npusim.kernels.attention.tiling import Tiling
@@ -44,11 +45,14 @@ __all__ = [
     "elementwise",
     "expand_bits",
     "flash_attention",
+    "flash_attention_grad",
     "flashinfer_attention",
     "matmul",
     "npu_fused_infer_attention_score",
     "npu_fused_infer_attention_score_v2",
     "npu_fusion_attention",
+    "npu_fusion_attention_grad",
+    "npu_fusion_attention_grad_v2",
     "npu_fusion_attention_v2",
     "npu_incre_flash_attention",
     "npu_prompt_flash_attention",

@@ -1,13 +1,15 @@
-"""torch tensors as NumPy arrays, and back. It imports neither torch nor anything of the simulator."""
+"""torch tensors as NumPy arrays and back, and their gradients. It needs neither torch nor the simulator."""
 
 import functools
 import sys
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
 from npusim.errors import InputError
 
+Backward = Callable[..., dict[str, Any]]
 _NOT_IN_NUMPY = ("bfloat", "float8")  # torch and NumPy hand these to each other only as integers
 
 
@@ -43,29 +45,56 @@ def like(result: np.ndarray, original: Any) -> Any:
     return torch.from_numpy(carrier).view(getattr(torch, name)).to(original.device)
 
 
+def wants_gradient(*inputs: Any) -> bool:
+    """Whether autograd will ask for the gradient of any of these."""
+    return any(is_torch(x) and x.requires_grad for x in inputs) and sys.modules["torch"].is_grad_enabled()
+
+
+def with_gradient(results: Sequence[Any], arguments: dict[str, Any], backward: Backward) -> tuple[Any, ...]:
+    """Tie results to the tensors among `arguments`, for torch's autograd. Without a need, they come back as they are.
+
+    `backward` gets the arguments, which torch has kept and checked for changes, the names of those that want a gradient,
+    and the results' gradients. It returns gradients by name. A result that it needs goes among the arguments too.
+    """
+    if not (wants_gradient(*arguments.values()) and all(map(is_torch, results))):
+        return tuple(results)
+    tensors = {name: value for name, value in arguments.items() if is_torch(value)}
+    others = {name: value for name, value in arguments.items() if name not in tensors}
+    inputs = {name: value for name, value in tensors.items() if value.requires_grad}
+    return _function().apply(lambda: (results, tensors, others, list(inputs), backward), *inputs.values())
+
+
 def without_gradient(result: Any, operation: str, *inputs: Any) -> Any:
     """Tie a result to those inputs that want a gradient, so that `backward` says that there is none."""
-    wanting = [tensor for tensor in inputs if is_torch(tensor) and tensor.requires_grad]
-    if not (wanting and is_torch(result) and result.is_floating_point()):
-        return result
-    return _no_gradient().apply(lambda: result, operation, *wanting)
+
+    def refuse(*ignored: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"npusim's {operation} has no gradient: "
+            "detach its inputs, or call it in a torch.autograd.Function that has a backward"
+        )
+
+    return with_gradient([result], {str(number): x for number, x in enumerate(inputs)}, refuse)[0]
 
 
 @functools.cache
-def _no_gradient() -> Any:
+def _function() -> Any:
     import torch
 
-    class NoGradient(torch.autograd.Function):
+    class Kernel(torch.autograd.Function):
         @staticmethod
-        def forward(context: Any, result: Any, operation: str, *inputs: Any) -> Any:
-            context.operation = operation
-            return result()  # not an input itself, of which torch would return a view that cannot be changed
+        def forward(context: Any, call: Any, *inputs: Any) -> Any:
+            # The results are no inputs themselves, of which torch would return views that cannot be changed.
+            results, tensors, context.others, context.wanting, context.differentiate = call()
+            context.names = list(tensors)
+            context.save_for_backward(*tensors.values())
+            return tuple(results)
 
         @staticmethod
         def backward(context: Any, *gradients: Any) -> Any:
-            raise NotImplementedError(
-                f"npusim's {context.operation} has no gradient: "
-                "detach its inputs, or call it in a torch.autograd.Function that has a backward"
-            )
+            arguments = context.others | dict(zip(context.names, context.saved_tensors, strict=True))
+            with torch.no_grad():
+                found = context.differentiate(arguments, context.wanting, *gradients)
+            sources = *arguments.values(), *gradients  # these matter only for a second derivative
+            return None, *(without_gradient(found[name].detach(), "gradient", *sources) for name in context.wanting)
 
-    return NoGradient
+    return Kernel

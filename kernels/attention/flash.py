@@ -1,12 +1,15 @@
 """Attention in any layout, and two conventions that need little more: Composable Kernel's and FlashInfer's."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from npusim.errors import InputError
 from npusim.kernels.attention import params
 from npusim.kernels.attention.advice import advise_on_mask
+from npusim.kernels.attention.backward.launch import Forward, differentiate
+from npusim.kernels.attention.fusion import set_statistics
 from npusim.kernels.attention.launch import launch
 from npusim.kernels.attention.operands import (
     BYTES,
@@ -25,7 +28,7 @@ from npusim.kernels.attention.problem import UNLIMITED, Inputs, Problem
 from npusim.kernels.attention.tiling import Tile
 from npusim.layouts.lengths import positive, whole_numbers
 from npusim.runtime.arguments import as_argument
-from npusim.tensors import without_gradient
+from npusim.tensors import wants_gradient, with_gradient, without_gradient
 
 Lengths = Sequence[int] | None
 
@@ -61,7 +64,27 @@ def flash_attention(
     dropout_mask: a bit for each score, lowest first; 1 keeps.
     tile: (queries, keys), or a Tiling.
     """
-    problem, out = _ragged(Inputs.of(q, k, v, layout, heads), seq_lens, kv_seq_lens)
+    call = {name: value for name, value in locals().items() if name != "tile"}
+    forward = state_flash(**call, keeps_statistics=wants_gradient(q, k, v, bias))
+    launch(forward.problem, tile)
+
+    def backward(saved: dict[str, Any], wanting: list[str], d_out: Tensor) -> dict[str, Tensor]:
+        names = {"dq": "q", "dk": "k", "dv": "v"} | ({"d_bias": "bias"} if "bias" in wanting else {})
+        return differentiate(state_flash, saved, d_out, tile, names)  # torch sums d_bias over the broadcast axes
+
+    return with_gradient([forward.out], call | forward.results, backward)[0]
+
+
+def state_flash(
+    q: Tensor, k: Tensor, v: Tensor, *, layout: str | int, heads: int | None = None, seq_lens: Lengths = None,
+    kv_seq_lens: Lengths = None, causal: bool = False, mask: Tensor = None, scale: float | None = None,
+    window: int | None = None, bias: Tensor = None, soft_cap: float | None = None,
+    score_change: Callable[..., None] | None = None, dropout_mask: Tensor = None, keep_prob: float = 1.0,
+    keeps_statistics: bool = True,
+) -> Forward:  # fmt: skip
+    """A call of flash_attention, checked and ready to launch. Its gradient needs the statistics."""
+    inputs = Inputs.of(q, k, v, layout, heads)
+    problem, out = _ragged(inputs, seq_lens, kv_seq_lens)
     problem.set_scale(scale)
     _set_band(problem, causal, None if window is None else positive(window, "window") - 1)
     if mask is not None:
@@ -80,8 +103,7 @@ def flash_attention(
         raise InputError("dropout needs both a dropout_mask and a keep_prob above 0 and below 1")
     if dropout_mask is not None:
         problem.set_dropout(dropout_mask, keep_prob)
-    launch(problem, tile)
-    return without_gradient(out, "flash_attention", q, k, v, bias)
+    return Forward(inputs, problem, out, *(set_statistics(problem, inputs) if keeps_statistics else (None, None)))
 
 
 def ck_attention(

@@ -9,6 +9,7 @@ import numpy as np
 from npusim.check.faults import fault
 from npusim.errors import InputError
 from npusim.kernels.attention import params
+from npusim.kernels.attention.backward.launch import Forward, differentiate
 from npusim.kernels.attention.card_rules import refuse_as_the_card, warn_of_ignored
 from npusim.kernels.attention.launch import launch
 from npusim.kernels.attention.operands import (
@@ -29,11 +30,12 @@ from npusim.kernels.attention.sparse import set_sparse_mode
 from npusim.kernels.attention.tiling import Tile
 from npusim.layouts.lengths import whole_numbers
 from npusim.runtime.arguments import Argument, as_argument
-from npusim.tensors import is_torch, without_gradient
+from npusim.tensors import is_torch, with_gradient
 
 NO_LIMIT = 2147483647
 LAYOUTS = ("BSH", "SBH", "BSND", "BNSD", "TND")
 SHORT_BIAS_ROWS = 1024
+GRADIENTS = {"dq": "query", "dk": "key", "dv": "value", "dq_rope": "query_rope", "dk_rope": "key_rope", "d_sink": "sink"}
 Lengths = Sequence[int] | None
 Results = tuple[Tensor, Tensor, Tensor, Tensor, int, int, int]
 
@@ -77,11 +79,7 @@ def npu_fusion_attention_v2(
     dropout_mask: Tensor = None, seed: int = 0, offset: int = 0,
 ) -> Results:  # fmt: skip
     """As npu_fusion_attention, with pse_type, start indices for its slopes, and extra columns of query and key."""
-    if str(input_layout).upper() not in LAYOUTS:
-        hint = "; flash_attention takes NTD_TND" if "NTD" in str(input_layout).upper() else ""
-        raise InputError(f"input_layout must be one of {', '.join(LAYOUTS)}, not {input_layout!r}{hint}")
-    if padding_mask is not None:
-        raise InputError("the operator does not support padding_mask: hide the padding with atten_mask")
+    refuse_unsupported(input_layout, padding_mask)
     return fusion_attention(
         query, key, value, head_num, input_layout, pse=pse, atten_mask=atten_mask, query_rope=query_rope,
         key_rope=key_rope, scale=scale, keep_prob=keep_prob, pre_tokens=pre_tokens, next_tokens=next_tokens,
@@ -91,17 +89,47 @@ def npu_fusion_attention_v2(
     )  # fmt: skip
 
 
+def refuse_unsupported(input_layout: str, padding_mask: Tensor) -> None:
+    """What neither the operator nor its gradient takes."""
+    if str(input_layout).upper() not in LAYOUTS:
+        hint = "; flash_attention takes NTD_TND" if "NTD" in str(input_layout).upper() else ""
+        raise InputError(f"input_layout must be one of {', '.join(LAYOUTS)}, not {input_layout!r}{hint}")
+    if padding_mask is not None:
+        raise InputError("the operator does not support padding_mask: hide the padding with atten_mask")
+
+
 def fusion_attention(
+    query: Tensor, key: Tensor, value: Tensor, head_num: int, input_layout: str, *, tile: Tile = None, **options: Any
+) -> Results:
+    """The operator, with a choice of tile and the NTD_TND layout besides. The options are those of `state_fusion`."""
+    call = {"query": query, "key": key, "value": value, "head_num": head_num, "input_layout": input_layout, **options}
+    forward, seed = state_fusion(**call)
+    launch(forward.problem, tile)
+
+    def backward(saved: dict[str, Any], wanting: list[str], d_out: Tensor) -> dict[str, Tensor]:
+        if "pse" in wanting:
+            raise NotImplementedError("the card's npu_fusion_attention computes no gradient for pse: detach it")
+        return differentiate(lambda **call: state_fusion(**call)[0], saved, d_out, tile, names=GRADIENTS)
+
+    [out] = with_gradient([forward.out], call | {"seed": seed} | forward.results, backward)
+    unused, numels = new_output([0], forward.problem.dtype, query)[1], int(forward.problem.score_counts.sum())
+    return out, forward.softmax_max, forward.softmax_sum, unused, seed, options.get("offset", 0), numels
+
+
+def state_fusion(
     query: Tensor, key: Tensor, value: Tensor, head_num: int, input_layout: str, *,
     pse: Tensor = None, atten_mask: Tensor = None, query_rope: Tensor = None, key_rope: Tensor = None,
     scale: float = _ONE, keep_prob: float = 1.0, pre_tokens: int = NO_LIMIT, next_tokens: int = NO_LIMIT,
     inner_precise: int = 0, prefix: Lengths = None, actual_seq_qlen: Lengths = None, actual_seq_kvlen: Lengths = None,
     sparse_mode: int = 0, pse_type: int = 1, q_start_idx: Any = None, kv_start_idx: Any = None,
     softmax_layout: str = "", sink: Tensor = None, dropout_mask: Tensor = None, seed: int = 0, offset: int = 0,
-    tile: Tile = None, as_card: bool = False,
-) -> Results:  # fmt: skip
-    """The operator, with a choice of tile and the NTD_TND layout besides. `as_card` adds the rules of card_rules."""
-    call = locals() | {"is_seeded": as_card and bool(seed or offset)}
+    as_card: bool = False, is_gradient: bool = False,
+) -> tuple[Forward, int]:  # fmt: skip
+    """The call, checked and ready to launch, and its seed. `as_card` adds the rules of card_rules.
+
+    The gradient is given the forward's seed, and never draws one.
+    """
+    call = locals() | {"is_seeded": as_card and not is_gradient and bool(seed or offset)}
     inputs = Inputs.of(query, key, value, input_layout, whole(head_num, "head_num"))
     if inputs.packed:
         q_lens, kv_lens = _packed_lengths(inputs, actual_seq_qlen, actual_seq_kvlen)
@@ -142,14 +170,11 @@ def fusion_attention(
         refuse_as_the_card(problem, inputs, call)
     warn_of_ignored(problem, inputs, call)
     if keep_prob < 1:
-        if as_card and dropout_mask is None and not (seed or offset):
+        if as_card and dropout_mask is None and not (seed or offset or is_gradient):
             seed = _draw_seed(query)
         bits = dropout_bits(numels, keep_prob, seed, offset) if dropout_mask is None else dropout_mask
         problem.set_dropout(bits, keep_prob)
-    softmax_max, softmax_sum = _set_statistics(problem, inputs, softmax_layout)
-    launch(problem, tile)
-    out = without_gradient(out, "npu_fusion_attention", query, key, value, pse, query_rope, key_rope, sink)
-    return out, softmax_max, softmax_sum, new_output([0], problem.dtype, query)[1], seed, offset, numels
+    return Forward(inputs, problem, out, *set_statistics(problem, inputs, softmax_layout)), seed
 
 
 def _draw_seed(query: Tensor) -> int:
@@ -271,7 +296,8 @@ def _set_rope(problem: Problem, inputs: Inputs, query_rope: Tensor, key_rope: Te
     problem.use(rope=True)
 
 
-def _set_statistics(problem: Problem, inputs: Inputs, softmax_layout: str) -> tuple[Tensor, Tensor]:
+def set_statistics(problem: Problem, inputs: Inputs, softmax_layout: str = "") -> tuple[Tensor, Tensor]:
+    """Have the kernel store each row's max and sum, in the tensors that this returns."""
     if softmax_layout not in ("", "TND") or (softmax_layout and not inputs.packed):
         raise InputError(f'softmax_layout must be "", or "TND" with the TND layout, not {softmax_layout!r}')
     heads, lengths = problem.heads, problem.q_lens

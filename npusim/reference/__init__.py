@@ -3,6 +3,7 @@
 from npusim.reference.cases import Case, load_case
 from npusim.reference.comparison import Comparison, assert_close, compare
 from npusim.reference.fusion import fusion_attention
+from npusim.reference.gradients import Gradients, attention_grad, fusion_attention_grad
 from npusim.reference.plain import attention, ck_attention, flashinfer_attention
 from npusim.reference.qd8 import qd8_attention
 from npusim.reference.serving import infer_attention, paged_attention, reshape_and_cache
@@ -13,14 +14,17 @@ from npusim.reference.xqa import xqa_attention
 __all__ = [
     "Case",
     "Comparison",
+    "Gradients",
     "Place",
     "assert_close",
     "attention",
+    "attention_grad",
     "ck_attention",
     "compare",
     "flashinfer_attention",
     "fusion_attention",
     "infer_attention",
+    "fusion_attention_grad",
     "judge",
     "load_case",
     "paged_attention",

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from npusim.errors import InputError
-from npusim.reference.softmax import Place, attend, dropout
+from npusim.reference.softmax import Observer, Place, attend, dropout
 from npusim.reference.tensors import Batch, Lengths, Tensor, layout_name
 from npusim.tensors import as_array
 
@@ -20,6 +20,7 @@ def fusion_attention(
     inner_precise: int = 0, prefix: Lengths = None, actual_seq_qlen: Lengths = None, actual_seq_kvlen: Lengths = None,
     sparse_mode: int = 0, pse_type: int = 1, q_start_idx: Any = None, kv_start_idx: Any = None,
     softmax_layout: str = "", sink: Tensor = None, dropout_mask: Tensor = None, precision: Any = np.float32,
+    observer: Observer | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
     """(attention_out, softmax_max, softmax_sum) for npu_fusion_attention_v2's arguments, not rounded to their type.
 
@@ -63,7 +64,7 @@ def fusion_attention(
     weights = dropout(batch, as_array(dropout_mask), keep_prob) if keep_prob < 1 else None
     stats = [np.zeros((2, batch.heads, queries, 8), batch.result.dtype) for queries, _ in batch.lengths]
     for at, row_max, row_sum in attend(
-        batch, logits, precision, weights=weights, sink=None if sink is None else as_array(sink)
+        batch, logits, precision, weights=weights, sink=None if sink is None else as_array(sink), observer=observer
     ):
         unseen = row_max == -np.inf
         stats[at.sequence][:, at.head, at.rows] = (

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.reference.softmax import Place, Rule, attend, dropout
+from npusim.reference.softmax import Observer, Place, Rule, attend, dropout
 from npusim.reference.tensors import Batch, Lengths, Tensor
 from npusim.tensors import as_array
 
@@ -28,11 +28,13 @@ def attention(
     dropout_mask: Tensor = None,
     keep_prob: float = 1.0,
     precision: Any = np.float64,
+    observer: Observer | None = None,
 ) -> np.ndarray:
     """What npusim.kernels.flash_attention should give, in float64.
 
     score_change: a function (scores, place) that returns new scores; `place` has sequence, head, i and j.
     precision: the type to compute in. In q's own type, this is the baseline of flash-attention's error ratio.
+    observer: how `attention_grad` sees the probabilities.
     """
     batch = Batch(q, k, v, layout, heads, seq_lens, kv_seq_lens, precision)
     factor = batch.head_dim**-0.5 if scale is None else float(scale)
@@ -55,7 +57,7 @@ def attention(
         return z
 
     weights = None if dropout_mask is None else dropout(batch, as_array(dropout_mask), keep_prob)
-    for _ in attend(batch, logits, precision, weights=weights):
+    for _ in attend(batch, logits, precision, weights=weights, observer=observer):
         pass
     return batch.result
 

@@ -41,6 +41,7 @@ class Place(NamedTuple):
 
 
 Rule = Callable[[np.ndarray, Place], np.ndarray]
+Observer = Callable[[Batch, Place, np.ndarray, np.ndarray, Rule | None], None]
 
 
 def attend(
@@ -51,12 +52,13 @@ def attend(
     weights: Rule | None = None,
     sink: np.ndarray | None = None,
     empty: float = 0.0,
+    observer: Observer | None = None,
 ) -> Iterator[tuple[Place, np.ndarray, np.ndarray]]:
     """Fill batch.out, and yield each block's row maxima and sums.
 
     `logits` turns raw scores into the softmax's argument, -inf where hidden. `weights` changes the probabilities. A row
     with nothing visible gives `empty`. With a 16-bit `precision`, every step is rounded to it, as a plain
-    implementation in that type would.
+    implementation in that type would. An `observer` gets each block's logits and probabilities, and `weights`.
     """
     wide = batch.result.dtype
 
@@ -82,6 +84,8 @@ def attend(
                     p = rounded(p / row_sum)
                     out = rounded((p if weights is None else rounded(weights(p, place))) @ v)
                 batch.out[sequence][head, place.rows] = np.where(row_max == -np.inf, empty, out)
+                if observer is not None:
+                    observer(batch, place, z, np.where(row_max == -np.inf, 0, p), weights)
                 yield place, row_max, row_sum
 
 
