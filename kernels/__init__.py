@@ -4,7 +4,11 @@ from npusim.kernels.arithmetic import align, ceil_div
 from npusim.kernels.attention.advice import AttentionWarning
 from npusim.kernels.attention.flash import ck_attention, flash_attention, flashinfer_attention
 from npusim.kernels.attention.fusion import dropout_bits, npu_fusion_attention, npu_fusion_attention_v2
-from npusim.kernels.attention.gradients import flash_attention_grad, npu_fusion_attention_grad, npu_fusion_attention_grad_v2
+from npusim.kernels.attention.gradients import (
+    flash_attention_grad,
+    npu_fusion_attention_grad,
+    npu_fusion_attention_grad_v2,
+)
 from npusim.kernels.attention.params import Block
 from npusim.kernels.attention.qd8 import qd8_attention
 from npusim.kernels.attention.tiling import Tiling

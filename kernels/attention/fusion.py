@@ -35,7 +35,14 @@ from npusim.tensors import is_torch, with_gradient
 NO_LIMIT = 2147483647
 LAYOUTS = ("BSH", "SBH", "BSND", "BNSD", "TND")
 SHORT_BIAS_ROWS = 1024
-GRADIENTS = {"dq": "query", "dk": "key", "dv": "value", "dq_rope": "query_rope", "dk_rope": "key_rope", "d_sink": "sink"}
+GRADIENTS = {
+    "dq": "query",
+    "dk": "key",
+    "dv": "value",
+    "dq_rope": "query_rope",
+    "dk_rope": "key_rope",
+    "d_sink": "sink",
+}
 Lengths = Sequence[int] | None
 Results = tuple[Tensor, Tensor, Tensor, Tensor, int, int, int]
 

@@ -55,48 +55,47 @@ def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
 
     ahead = int(np.clip(np.diff(work.starts[:-1]).max() - 1, 1, sizes.ahead))  # further slots would stay empty
 
-    given: dict[str, Any] = {
-        name: problem.operands[index].data for index, name in _OPERAND_NAMES.items() if index in problem.operands
-    }
-    given |= problem.tensors
-    constants = _CONSTANTS | problem.constants
-    expanded = constants["bit_count"] + params.LANES if variant.expands_bits else 0
-    mask_size = expanded if variant.mask is Mask.BITS else given["mask"].size if "mask" in given else 0
     tile_pitch, value_pitch = align(sizes.cols, params.LANES), align(problem.value_dim)
     cache_slot = 0 if variant.cache is Cache.PLAIN else sizes.cols * align(problem.head_dim, 32)
-    tiling_data = TilingData(
-        group=problem.heads // problem.kv_heads,
-        head_dim=problem.head_dim,
-        rope_dim=problem.rope_dim,
-        value_dim=problem.value_dim,
-        value_pitch=value_pitch,
-        tile_rows=sizes.rows,
-        tile_pitch=tile_pitch,
-        ahead=ahead,
-        cache_slot=cache_slot,
-        mask_size=mask_size,
-        **vars(sizes.cube),
-        **vars(sizes.vector),
-        **constants,
-    )
-
+    fields = {"tile_rows": sizes.rows, "tile_pitch": tile_pitch, "ahead": ahead, "cache_slot": cache_slot}
     rows_in_flight = work.cores * (ahead + 1) * sizes.rows
     workspaces = {
         "scores_workspace": (rows_in_flight * tile_pitch, np.float32),
         "probs_workspace": (rows_in_flight * tile_pitch, problem.dtype),
         "product_workspace": (rows_in_flight * value_pitch, np.float32),
         "cache_workspace": (work.cores * (2 * ahead + 1) * 2 * cache_slot, problem.dtype),
-        "mask_workspace": (expanded, np.uint8),
         "parts_workspace": (work.parts * sizes.rows * (2 + value_pitch), np.float32),
     }
-    given |= _scratch(workspaces, problem.workspace)
-    given |= {"starts": work.starts, "tasks": work.tasks, "views": _views(problem)}
-    given |= {"tiling": tiling_data, "variant": variant}
+    own = {"starts": work.starts, "tasks": work.tasks, "variant": variant}
+    fields |= vars(sizes.cube) | vars(sizes.vector)
+    return work.cores, arguments_of(kernel.flash_attention, problem, fields, workspaces, own)
 
+
+def arguments_of(
+    function: Any, problem: Problem, fields: dict[str, int], workspaces: dict[str, tuple[int, Any]], own: dict[str, Any]
+) -> list[Any]:
+    """Those of the forward or the gradient kernel: the problem's, its `fields` of TilingData, and its `own`."""
+    given: dict[str, Any] = {
+        name: problem.operands[index].data for index, name in _OPERAND_NAMES.items() if index in problem.operands
+    }
+    given |= problem.tensors | {"views": view_table(problem), "variant": problem.variant} | own
+    constants = _CONSTANTS | problem.constants
+    expanded = constants["bit_count"] + params.LANES if problem.variant.expands_bits else 0
+    given |= _scratch(workspaces | {"mask_workspace": (expanded, np.uint8)}, problem.workspace)
+    given["tiling"] = TilingData(
+        group=problem.heads // problem.kv_heads,
+        head_dim=problem.head_dim,
+        rope_dim=problem.rope_dim,
+        value_dim=problem.value_dim,
+        value_pitch=align(problem.value_dim),
+        mask_size=expanded if problem.variant.mask is Mask.BITS else given["mask"].size if "mask" in given else 0,
+        **fields,
+        **constants,
+    )
     types = {"page_table": np.int32, "cache_indir": np.int32, "mask": np.uint8, "bits": np.uint8}
-    names = inspect.signature(kernel.flash_attention.fn).parameters
+    names = inspect.signature(function.fn).parameters
     arguments = [given.get(name, np.empty(0, types.get(name, np.float32))) for name in names]
-    return work.cores, [packed(as_argument(value)) if is_tensor(value) else value for value in arguments]
+    return [packed(as_argument(value)) if is_tensor(value) else value for value in arguments]
 
 
 def _scratch(sizes: dict[str, tuple[int, Any]], lent: Argument | None) -> dict[str, Argument]:
@@ -124,7 +123,7 @@ def largest_workspace(problem: Problem, queries: int) -> int:
     return cores * (in_flight + decoded * (problem.variant.cache is not Cache.PLAIN) + parts + 6 * LINE)
 
 
-def _views(problem: Problem) -> np.ndarray:
+def view_table(problem: Problem) -> np.ndarray:
     views = np.zeros((problem.batch, params.VIEWS, 3), np.int64)
     for index, operand in problem.operands.items():
         for word, value in enumerate((operand.origin, operand.head_stride, operand.row_stride)):

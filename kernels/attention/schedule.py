@@ -52,7 +52,7 @@ def schedule(problem: Problem, tiling: Tiling, chip: Chip) -> Schedule:
     """What the tiling leaves open is chosen by the estimate."""
     band, cores = problem.band().tolist(), min(tiling.cores or chip.cube_cores, chip.cube_cores)
     sizes, limit = _choose(problem, tiling, chip, band, cores)
-    jobs, merges = _split(list(_jobs(problem, sizes.rows, band)), limit)
+    jobs, merges = _split(list(jobs_of(problem, sizes.rows, band)), limit)
     shares = _balance(_estimate(problem, sizes.cols, min(cores, len(jobs))), jobs)
     mask_from = np.broadcast_to(problem.mask_from, problem.batch).tolist()
     starts, tasks = [0], list[tuple[int, ...]]()
@@ -60,7 +60,7 @@ def schedule(problem: Problem, tiling: Tiling, chip: Chip) -> Schedule:
         for job in share:
             tasks += _tasks(problem, job, sizes.cols, band[job.sequence], mask_from[job.sequence])
         starts.append(len(tasks))
-    tasks += [_row(job, job.col, job.cols, 0) for job in merges]
+    tasks += [table_row(job, job.col, job.cols, 0) for job in merges]
     table = np.array(tasks, TASK_ROW).view(np.int64)
     return Schedule(sizes, np.array([*starts, len(tasks)], np.int32), table, sum(job.cols for job in merges))
 
@@ -75,7 +75,7 @@ def _choose(problem: Problem, tiling: Tiling, chip: Chip, band: list[list[int]],
     ranked = []
     heights, widths = tiles(problem, tiling)
     for rows in heights:
-        whole = Counter((job.heads * job.rows, job.cols) for job in _jobs(problem, rows, band))
+        whole = Counter((job.heads * job.rows, job.cols) for job in jobs_of(problem, rows, band))
         for limit in _limits(whole, cores, tiling.splits):
             jobs, merges = Counter[tuple[int, int]](), Counter[tuple[int, int]]()
             for (stacked, keys), count in whole.items():
@@ -112,7 +112,7 @@ def _cuts(keys: int, limit: int) -> range:
     return range(0, keys, align(ceil_div(keys, ceil_div(keys, limit)))) if keys > limit else range(0, 1, keys + 1)
 
 
-def _jobs(problem: Problem, tile_rows: int, band: list[list[int]]) -> Iterator[Job]:
+def jobs_of(problem: Problem, tile_rows: int, band: list[list[int]]) -> Iterator[Job]:
     group = problem.heads // problem.kv_heads
     grain = 8 if problem.variant.dropout is Dropout.ALIGNED else 1
     for sequence, (queries, keys) in enumerate(zip(problem.q_lens.tolist(), problem.kv_lens.tolist(), strict=True)):
@@ -161,17 +161,22 @@ def _balance(estimate: Estimate, jobs: list[Job]) -> list[list[Job]]:
 
 
 def _tasks(problem: Problem, job: Job, tile_cols: int, band: list[int], mask_from: int) -> Iterator[tuple[int, ...]]:
-    left, right, prefix = band
-    full_mask = problem.variant.mask not in (Mask.NONE, Mask.COMPRESSED)
     end = job.col + job.cols
     border = min(max(mask_from, job.col), end)  # no tile lies half under the mask
     cuts = [*range(job.col, border, tile_cols), *range(border, end, tile_cols)] or [job.col]
     for col, stop in zip(cuts, [*cuts[1:], end], strict=True):
-        on_edge = stop > max(job.row + right + 1, prefix) or col < job.row + job.rows - 1 + left
-        masked = col >= mask_from if full_mask else on_edge
+        masked = is_masked(problem, job._replace(col=col, cols=stop - col), band, mask_from)
         flags = FIRST * (col == job.col) + LAST * (stop == end) + MASKED * masked
-        yield _row(job, col, stop - col, flags)
+        yield table_row(job, col, stop - col, flags)
 
 
-def _row(job: Job, col: int, cols: int, flags: int) -> tuple[int, ...]:
+def is_masked(problem: Problem, tile: Job, band: list[int], mask_from: int = 0) -> bool:
+    """Whether some of its scores may be hidden."""
+    if problem.variant.mask not in (Mask.NONE, Mask.COMPRESSED):
+        return tile.col >= mask_from
+    left, right, prefix = band
+    return tile.col + tile.cols > max(tile.row + right + 1, prefix) or tile.col < tile.row + tile.rows - 1 + left
+
+
+def table_row(job: Job, col: int, cols: int, flags: int) -> tuple[int, ...]:
     return job.sequence, job.head, job.row, col, job.heads, job.rows, cols, flags, job.part

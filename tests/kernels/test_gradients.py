@@ -248,7 +248,9 @@ def test_the_operator_makes_the_forwards_dropout_mask_again_and_padding_gets_zer
         q, k, v, dy, 2, "TND", **call, **saved, seed=seed, offset=offset, numels=numels
     )
     bits = dropout_bits(numels, 0.5, seed, offset)
-    ours = reference.fusion_attention_grad(*(x[:25] for x in (q, k, v, dy)), 2, "TND", scale=0.3, dropout_mask=bits, **call)
+    ours = reference.fusion_attention_grad(
+        *(x[:25] for x in (q, k, v, dy)), 2, "TND", scale=0.3, dropout_mask=bits, **call
+    )
     for name, gradient, tensor in zip(ours, found, leaves, strict=True):
         assert ours.compare(name, gradient[:25]) and not gradient[25:].any()
         np.testing.assert_array_equal(tensor.grad, gradient)

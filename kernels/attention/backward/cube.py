@@ -201,22 +201,25 @@ def copy_into_l0a(dst: LocalTensor, src: LocalTensor, squares: int, rows: int, t
 @asc.jit
 def copy_into_l0b(dst: LocalTensor, src: LocalTensor, squares: int, cols: int, terms: int) -> None:
     size, across = dst.dtype.sizeof(), ceil_div(cols, 16)
-    for row in range(ceil_div(terms * size, 32)):
-        asc.load_data(dst[row * across * 512 // size :], src, asc.LoadData2DParams(row, across, squares * size // 2))
+    shape = asc.LoadData2DParams(0, ceil_div(terms * size, 32), 1, 0, across - 1)
+    for col in range(across):
+        asc.load_data(dst[col * 512 // size :], src[col * squares * SQUARE :], shape)
 
 
 @asc.jit
 def turn_into_l0a(dst: LocalTensor, src: LocalTensor, squares: int, rows: int, terms: int) -> None:
-    deep = ceil_div(terms, 16)
-    for row in range(ceil_div(rows, 16)):
-        if dst.dtype == asc.float32:
-            fractals = ceil_div(terms, 8)
+    deep, down = ceil_div(terms, 16), ceil_div(rows, 16)
+    if dst.dtype == asc.float32:
+        fractals = ceil_div(terms, 8)
+        for row in range(down):
             shape = asc.LoadData2dTransposeParams(row, deep, squares, 1, 0)
             asc.load_data_with_transpose(dst[row * fractals * 128 :], src, shape)
             if fractals % 2 == 1:  # half a square has spilt into the next row, which must overwrite it
                 asc.pipe_barrier(asc.PipeID.PIPE_MTE1)
-        else:
-            asc.load_data(dst[row * deep * SQUARE :], src, asc.LoadData2DParams(row, deep, squares, 0, 0, True))
+    else:
+        turned = asc.LoadData2DParams(0, down, 1, 0, deep - 1, True)
+        for term in range(deep):
+            asc.load_data(dst[term * SQUARE :], src[term * squares * SQUARE :], turned)
 
 
 @asc.jit

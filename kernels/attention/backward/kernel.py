@@ -60,7 +60,7 @@ def flash_attention_grad(
     pipe = asc.TPipe()
     core, cores = this_block(), asc.get_block_num()
     ranges, table, places, d_places = bind(starts), bind(tasks), bind(views), bind(d_views)
-    scores_gm, probs_gm, sums_gm = bind(scores_workspace), bind(probs_workspace), bind(sums_workspace)
+    scores_gm, probs_gm, sums = bind(scores_workspace), bind(probs_workspace), bind(sums_workspace)
     begin, end = ranges.get_value(core), ranges.get_value(core + 1)
 
     if asc.ascend_is_aic():
@@ -82,7 +82,7 @@ def flash_attention_grad(
             behind = step - tiling.ahead
             if behind >= begin:  # C2. It waits for PROBS_READY.
                 add_gradients(
-                    sums_gm, probs_gm[2 * tile_slot(core, behind, tiling) :], bind(q), bind(k), bind(d_out),
+                    sums, probs_gm[2 * tile_slot(core, behind, tiling) :], bind(q), bind(k), bind(d_out),
                     bind(q_rope), bind(k_rope), tiles_l1, rows_l1, l0a, l0b, l0c, places, table, behind,
                     tiling, variant,
                 )  # fmt: skip
@@ -126,12 +126,12 @@ def flash_attention_grad(
             )  # fmt: skip
         asc.cross_core_wait_flag(PRODUCT_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE2)
         asc.sync_all()
-        add_up(bind(dq), QUERY, sums_gm, tiles_in, tiles_out, scratch, d_places, table, strips[0:], tiling)
-        add_up(bind(dk), KEY, sums_gm, tiles_in, tiles_out, scratch, d_places, table, strips[1:], tiling)
-        add_up(bind(dv), VALUE, sums_gm, tiles_in, tiles_out, scratch, d_places, table, strips[2:], tiling)
+        add_up(bind(dq), QUERY, sums, tiles_in, tiles_out, scratch, d_places, table, strips[0:], tiling)
+        add_up(bind(dk), KEY, sums, tiles_in, tiles_out, scratch, d_places, table, strips[1:], tiling)
+        add_up(bind(dv), VALUE, sums, tiles_in, tiles_out, scratch, d_places, table, strips[2:], tiling)
         if variant.rope:
-            add_up(bind(dq_rope), QUERY_ROPE, sums_gm, tiles_in, tiles_out, scratch, d_places, table, strips[3:], tiling)
-            add_up(bind(dk_rope), KEY_ROPE, sums_gm, tiles_in, tiles_out, scratch, d_places, table, strips[4:], tiling)
+            add_up(bind(dq_rope), QUERY_ROPE, sums, tiles_in, tiles_out, scratch, d_places, table, strips[3:], tiling)
+            add_up(bind(dk_rope), KEY_ROPE, sums, tiles_in, tiles_out, scratch, d_places, table, strips[4:], tiling)
 
 
 @asc.jit

@@ -1,6 +1,5 @@
 """From the forward's Problem and results to a launch of the gradient kernel."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,20 +13,23 @@ from npusim.kernels.attention import params
 from npusim.kernels.attention.advice import add_findings, report_advice
 from npusim.kernels.attention.backward import kernel
 from npusim.kernels.attention.backward.schedule import balance, schedule, visible_tiles
-from npusim.kernels.attention.launch import _CONSTANTS, _OPERAND_NAMES, _views
+from npusim.kernels.attention.launch import arguments_of, view_table
 from npusim.kernels.attention.operands import Operand, Tensor, broadcast, in_layout, new_output, tensor
-from npusim.kernels.attention.params import LANES, TilingData
+from npusim.kernels.attention.params import LANES
 from npusim.kernels.attention.problem import Inputs, Problem
-from npusim.kernels.attention.tiling import RESERVED, SELECT_SCRATCH, Shortage, Tile, Tiling
+from npusim.kernels.attention.tiling import RESERVED, SELECT_SCRATCH, CubeSizes, Shortage, Tile, Tiling, VectorSizes
 from npusim.runtime import current_device
-from npusim.runtime.arguments import Argument, as_argument, is_tensor, workspace
+from npusim.runtime.arguments import Argument, as_argument
 from npusim.runtime.transfers import packed
 
-TILES = ((256, 256), (128, 256), (128, 128), (64, 128), (64, 64), (32, 32), (16, 16))
+TILES = ((256, 256), (208, 208), (192, 192), (128, 256), (128, 128), (96, 96), (64, 128), (64, 64), (32, 32), (16, 16))
 SLICES = (6144, 5120, 4096, 3072, 2048)
 ROW_BUFFERS = 3  # of L1: a product's two operands, and the next one's first
 AHEAD = 2
 RESULTS = ("out", "softmax_max", "softmax_sum")
+_UNUSED = dict.fromkeys(
+    [*CubeSizes.__annotations__, *VectorSizes.__annotations__, "cache_slot"], 0
+)  # the forward's sizes
 _GRADIENTS = {
     params.QUERY: "dq",
     params.KEY: "dk",
@@ -91,7 +93,7 @@ def launch_backward(
         tensors["d_sink"], results["d_sink"] = new_output([problem.heads], np.float32, inputs.source)
 
     if problem.q_lens.any() or problem.kv_lens.any():
-        tensors |= {"d_views": _views(replace(problem, operands=operands)), "with_d_bias": with_d_bias}
+        tensors |= {"d_views": view_table(replace(problem, operands=operands)), "with_d_bias": with_d_bias}
         cores, arguments = _plan(problem, tiling, tensors)
         add_findings(kernel.flash_attention_grad[cores](*arguments), findings)
     return results
@@ -107,7 +109,9 @@ def _like(name: str, value: Tensor, result: Tensor) -> Argument:
 def _new_gradient(inputs: Inputs, problem: Problem, index: int) -> tuple[Tensor, Operand]:
     """In the layout of the input. Tokens past the last sequence reach no output, so theirs stays 0."""
     of_queries = index in (params.QUERY, params.QUERY_ROPE)
-    (batch, heads, rows, width), lengths = (inputs.q.shape, problem.q_lens) if of_queries else (inputs.k.shape, problem.kv_lens)
+    (batch, heads, rows, width), lengths = (
+        (inputs.q.shape, problem.q_lens) if of_queries else (inputs.k.shape, problem.kv_lens)
+    )
     width = {params.VALUE: problem.value_dim, params.QUERY: width, params.KEY: width}.get(index, problem.rope_dim)
     sizes = {"B": batch, "T": rows, "S": rows, "N": heads, "D": width, "H": heads * width}
     argument, result = new_output([sizes[axis] for axis in inputs.layout], problem.dtype, inputs.source)
@@ -118,40 +122,21 @@ def _new_gradient(inputs: Inputs, problem: Problem, index: int) -> tuple[Tensor,
 
 def _plan(problem: Problem, tiling: Tiling, tensors: dict[str, Any]) -> tuple[int, list[Any]]:
     """The number of blocks, and the kernel's arguments. The tiling's rows, cols, ahead and cores are upper limits."""
-    chip, variant = current_device().chip, problem.variant
+    chip = current_device().chip
     cores = min(tiling.cores or chip.cube_cores, chip.cube_cores)
     rows, cols = _choose_tile(problem, tiling, chip, cores)
     sizes = _cube_sizes(problem, rows, cols) | _vector_sizes(problem, rows // 2, chip)
     work, ahead = schedule(problem, rows, cols, sizes["slice"], cores), min(tiling.ahead, AHEAD)
 
-    given = {name: problem.operands[index].data for index, name in _OPERAND_NAMES.items() if index in problem.operands}
-    given |= problem.tensors | tensors
-    constants = dict.fromkeys(TilingData.struct_fields, 0) | _CONSTANTS | problem.constants | sizes
-    constants |= {
-        "group": problem.heads // problem.kv_heads,
-        "head_dim": problem.head_dim,
-        "rope_dim": problem.rope_dim,
-        "value_dim": problem.value_dim,
-        "value_pitch": align(problem.value_dim),
-        "tile_rows": rows,
-        "tile_pitch": align(cols, LANES),
-        "ahead": ahead,
-        "mask_size": given["mask"].size if "mask" in given else 0,
-    }
     in_flight = 2 * work.cores * (ahead + 1) * rows * align(cols, LANES)
     workspaces = {
         "scores_workspace": (in_flight, np.float32),
         "probs_workspace": (in_flight, problem.dtype),
         "sums_workspace": (work.sums, np.float32),
-        "mask_workspace": (constants["bit_count"] + LANES if variant.expands_bits else 0, np.uint8),
     }
-    given |= {name: workspace(np.empty(size, dtype)) for name, (size, dtype) in workspaces.items()}
-    given |= {"starts": work.starts, "tasks": work.tasks, "views": _views(problem)}
-    given |= {"tiling": TilingData(**constants), "variant": variant}
-    types = {"mask": np.uint8, "bits": np.uint8}
-    names = inspect.signature(kernel.flash_attention_grad.fn).parameters
-    arguments = [given.get(name, np.empty(0, types.get(name, np.float32))) for name in names]
-    return work.cores, [packed(as_argument(value)) if is_tensor(value) else value for value in arguments]
+    fields = _UNUSED | sizes | {"tile_rows": rows, "tile_pitch": align(cols, LANES), "ahead": ahead}
+    own = tensors | {"starts": work.starts, "tasks": work.tasks}
+    return work.cores, arguments_of(kernel.flash_attention_grad, problem, fields, workspaces, own)
 
 
 def _choose_tile(problem: Problem, tiling: Tiling, chip: Chip, cores: int) -> tuple[int, int]:
@@ -165,7 +150,7 @@ def _choose_tile(problem: Problem, tiling: Tiling, chip: Chip, cores: int) -> tu
         if kernel.TILE_BUFFERS * sizes["probs_bytes"] + ROW_BUFFERS * sizes["kv_bytes"] + RESERVED <= chip.memory["L1"]:
             tiles = visible_tiles(problem, rows, cols)
             cycles[rows, cols] = balance(problem, tiles, cores)[1]
-            if len(tiles) > 8 * cores:  # smaller ones could not be balanced much better
+            if len(tiles) > 32 * cores:  # smaller ones could not be balanced much better
                 break
     if not cycles:
         raise Shortage(f"no tile of the gradient fits L1 with head sizes {problem.head_dim} and {problem.value_dim}")

@@ -15,7 +15,7 @@ from npusim.kernels.arithmetic import align
 from npusim.kernels.attention.backward.sums import NEW_KEYS, UNIT, sums_size
 from npusim.kernels.attention.params import FIRST, KEY, KEY_ROPE, MASKED, QUERY, QUERY_ROPE, TASK_ROW, VALUE
 from npusim.kernels.attention.problem import Problem
-from npusim.kernels.attention.schedule import Job, _jobs as jobs_of, _row as table_row, _tasks
+from npusim.kernels.attention.schedule import Job, is_masked, jobs_of, table_row
 
 # The estimate, in cycles. It only has to balance the cores and rank the tiles.
 TASK, OWN_BYTES, SHARED_BYTES = 1500, 170, 2160
@@ -113,7 +113,7 @@ def schedule(problem: Problem, rows: int, cols: int, floats: int, most_cores: in
     for tile, core, query_band, key_band in zip(tiles, owners, queries, keys, strict=True):
         query_at, key_at = query_sums.of(query_band, core), key_sums.of(key_band, core)
         flags = FIRST * (query_at not in begun) + NEW_KEYS * (key_at not in begun)
-        flags += next(_tasks(problem, tile, cols, bands[tile.sequence], 0))[7] & MASKED
+        flags += MASKED * is_masked(problem, tile, bands[tile.sequence])
         shares[core].append(table_row(tile._replace(part=_word(query_at, key_at)), tile.col, tile.cols, flags))
         begun |= {query_at, key_at}
 

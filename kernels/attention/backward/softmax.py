@@ -131,7 +131,9 @@ def load_statistics(
             loaded = tiles_in.deque(asc.float32)
             asc.data_copy(stats[8 * top :], loaded, 8 * rows)
             asc.duplicate(work, 1.0, 8)
-            asc.div(stats[room + 8 * top :], work, loaded[8 * LANES :], 8, rows, asc.BinaryRepeatParams(1, 1, 1, 1, 0, 1))
+            asc.div(
+                stats[room + 8 * top :], work, loaded[8 * LANES :], 8, rows, asc.BinaryRepeatParams(1, 1, 1, 1, 0, 1)
+            )
             if out.dtype == asc.float32:
                 asc.data_copy(scratch, loaded[16 * LANES :], 2 * count)
             else:
