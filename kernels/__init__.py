@@ -17,6 +17,9 @@ from npusim.kernels.basic.elementwise import cast, elementwise, swiglu
 from npusim.kernels.basic.multiplication import matmul
 from npusim.kernels.basic.rowwise import rms_norm, softmax
 from npusim.kernels.basic.transposition import transpose
+from npusim.kernels.decoder.norms import npu_add_rms_norm, npu_rms_norm, npu_rms_norm_backward
+from npusim.kernels.decoder.rotary import npu_rotary_mul, npu_rotary_mul_backward
+from npusim.kernels.decoder.swiglu import npu_swiglu, npu_swiglu_backward
 from npusim.kernels.masks import bit2int8_copy_in, bool_copy_in, expand_bits
 from npusim.kernels.serving.cache_writes import _npu_reshape_and_cache, npu_scatter_pa_kv_cache
 from npusim.kernels.serving.operators import (
@@ -52,6 +55,7 @@ __all__ = [
     "flash_attention_grad",
     "flashinfer_attention",
     "matmul",
+    "npu_add_rms_norm",
     "npu_fused_infer_attention_score",
     "npu_fused_infer_attention_score_v2",
     "npu_fusion_attention",
@@ -60,7 +64,13 @@ __all__ = [
     "npu_fusion_attention_v2",
     "npu_incre_flash_attention",
     "npu_prompt_flash_attention",
+    "npu_rms_norm",
+    "npu_rms_norm_backward",
+    "npu_rotary_mul",
+    "npu_rotary_mul_backward",
     "npu_scatter_pa_kv_cache",
+    "npu_swiglu",
+    "npu_swiglu_backward",
     "qd8_attention",
     "rms_norm",
     "softmax",

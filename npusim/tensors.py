@@ -50,17 +50,20 @@ def wants_gradient(*inputs: Any) -> bool:
     return any(is_torch(x) and x.requires_grad for x in inputs) and sys.modules["torch"].is_grad_enabled()
 
 
-def with_gradient(results: Sequence[Any], arguments: dict[str, Any], backward: Backward) -> tuple[Any, ...]:
+def with_gradient(
+    results: Sequence[Any], arguments: dict[str, Any], backward: Backward, unsaved: dict[str, Any] | None = None
+) -> tuple[Any, ...]:
     """Tie results to the tensors among `arguments`, for torch's autograd. Without a need, they come back as they are.
 
-    `backward` gets the arguments, which torch has kept and checked for changes, the names of those that want a gradient,
-    and the results' gradients. It returns gradients by name. A result that it needs goes among the arguments too.
+    `backward` gets the arguments, which torch has kept and checked for changes; the names that want a gradient; and
+    the results' gradients. It returns gradients by name. A result that it needs goes among the arguments too, and an
+    input that it does not need in `unsaved`.
     """
-    if not (wants_gradient(*arguments.values()) and all(map(is_torch, results))):
+    inputs = {name: value for name, value in (arguments | (unsaved or {})).items() if wants_gradient(value)}
+    if not (inputs and all(map(is_torch, results))):
         return tuple(results)
     tensors = {name: value for name, value in arguments.items() if is_torch(value)}
     others = {name: value for name, value in arguments.items() if name not in tensors}
-    inputs = {name: value for name, value in tensors.items() if value.requires_grad}
     return _function().apply(lambda: (results, tensors, others, list(inputs), backward), *inputs.values())
 
 
@@ -73,7 +76,7 @@ def without_gradient(result: Any, operation: str, *inputs: Any) -> Any:
             "detach its inputs, or call it in a torch.autograd.Function that has a backward"
         )
 
-    return with_gradient([result], {str(number): x for number, x in enumerate(inputs)}, refuse)[0]
+    return with_gradient([result], {}, refuse, unsaved={str(number): x for number, x in enumerate(inputs)})[0]
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """Host tensors as the kernel addresses them: flat memory, with an origin and two strides for each sequence."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,6 +62,14 @@ def tensor(value: Tensor, name: str, dtypes: Sequence[np.dtype], ranks: Sequence
     if ranks and argument.ndim not in ranks:
         raise InputError(f"{name} must have {' or '.join(map(str, ranks))} axes, but its shape is {argument.shape}")
     return argument
+
+
+def refuse_two_devices(tensors: Mapping[str, Any]) -> None:
+    """Of these arguments, the torch tensors must all be on the card or all on the host."""
+    places = {value.device.type: name for name, value in reversed(list(tensors.items())) if is_torch(value)}
+    if len(places) > 1 and "npu" in places:
+        card, host = places.pop("npu"), places.popitem()[1]
+        raise InputError(f"{card} is on the card but {host} is not: move it there with .npu()")
 
 
 def numbers(value: Any, name: str) -> np.ndarray:

@@ -199,9 +199,14 @@ def swiglu(x: Tensor, *, cores: int | None = None) -> Tensor:
     if not source.ndim or source.shape[-1] % 2:
         raise InputError(f"swiglu halves the last axis, which must be even, but the shape is {source.shape}")
     half = source.shape[-1] // 2
-    out, result = new_output((*source.shape[:-1], half), source.dtype, x)
-    _launch(formulas.swiglu, asc.float32, source, source, out, Second.MATRIX, half, cores, y_start=half)
-    return without_gradient(result, "swiglu", x)
+    return without_gradient(launch_swiglu(source, (*source.shape[:-1], half), half, x, cores), "swiglu", x)
+
+
+def launch_swiglu(x: Argument, shape: tuple[int, ...], half: int, source: Tensor, cores: int | None = None) -> Tensor:
+    """x holds runs of `half` elements, of a and of b in turn. The result has `shape`, and the kind of `source`."""
+    out, result = new_output(shape, x.dtype, source)
+    _launch(formulas.swiglu, asc.float32, x, x, out, Second.MATRIX, half, cores, y_start=half)
+    return result
 
 
 def _on_chip(dtype: np.dtype) -> asc.DataType:

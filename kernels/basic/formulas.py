@@ -15,8 +15,8 @@ LARGEST_SQUARE = 36.0
 
 @asc.jit
 def over_one_plus_exp(z: LocalTensor, numerator: LocalTensor, count: int) -> None:
-    """z = numerator / (1 + exp(z))."""
-    asc.exp(z, z, count)
+    """z = numerator / (1 + exp(z)). Where exp overflows, the 0 that this gives is right."""
+    asc.exp(z, z, count)  # npusim: ignore[non-finite]
     asc.adds(z, z, 1.0, count)
     asc.div(z, numerator, z, count)
 

@@ -103,5 +103,7 @@ class Staging:
         convert(staged, src, tile.count)
         self.outputs.enque(staged)
         staged = self.outputs.deque(dst.dtype)
-        store_rows(dst[start:], staged, tile.rows, tile.columns, gm_pitch if tile.rows > 1 else tile.columns, tile.pitch)
+        store_rows(
+            dst[start:], staged, tile.rows, tile.columns, gm_pitch if tile.rows > 1 else tile.columns, tile.pitch
+        )
         self.outputs.free_tensor(staged)

@@ -12,7 +12,7 @@ from npusim import asc
 from npusim.asc import GlobalAddress, LocalTensor
 from npusim.errors import InputError
 from npusim.kernels.arithmetic import align, ceil_div
-from npusim.kernels.attention.operands import Tensor, new_output, on_one_device, real
+from npusim.kernels.attention.operands import Tensor, new_output, real, refuse_two_devices
 from npusim.kernels.basic.rowwise import LANES, apply_to_rows, reduce_rows
 from npusim.kernels.basic.staging import ROW_VALUES, Grid, Staging, Tile, my_share
 from npusim.kernels.basic.tiles import block_count
@@ -150,7 +150,7 @@ def rms_norm_grad_kernel(
 
 def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """Returns (y, rstd), over the last axes, which are those of gamma. gamma has x's type, or float32."""
-    on_one_device(self=self, gamma=gamma)
+    refuse_two_devices(locals())
     x = floats(self, "self", may_be_empty=True)
     y, rstd, _ = _launch(self, x, None, _weights(gamma, x, FLOAT32), epsilon)
 
@@ -162,7 +162,7 @@ def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Te
 
 def npu_add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor, Tensor]:
     """Returns (y, rstd, x) for x = x1 + x2. All three tensors have one type."""
-    on_one_device(x1=x1, x2=x2, gamma=gamma)
+    refuse_two_devices(locals())
     first = floats(x1, "x1")
     second = shaped(x2, "x2, like x1,", first.shape, [first.dtype])
     y, rstd, x = _launch(x1, first, second, _weights(gamma, first), epsilon)
@@ -177,7 +177,7 @@ def npu_add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-
 
 def npu_rms_norm_backward(dy: Tensor, self: Tensor, gamma: Tensor, rstd: Tensor) -> tuple[Tensor, Tensor]:
     """Returns (dx, dgamma). dgamma is float32."""
-    on_one_device(dy=dy, self=self, gamma=gamma, rstd=rstd)
+    refuse_two_devices(locals())
     dx, d_gamma = _launch_gradient(dy, self, gamma, rstd, None)
     return without_gradient(dx, "npu_rms_norm_backward", dy, self, gamma), d_gamma
 
@@ -210,7 +210,10 @@ def _launch_gradient(dy: Tensor, source: Tensor, gamma: Tensor, rstd: Tensor, d_
     weights, slope = _weights(gamma, x, FLOAT32), shaped(dy, "dy, like self,", x.shape, [x.dtype])
     factors = shaped(rstd, "rstd", _rstd_shape(x, weights), [FLOAT32])
     extra = slope if d_total is None else floats(d_total, "the sum's gradient")
-    (dx_out, dx), (gamma_out, d_gamma) = new_output(x.shape, x.dtype, source), new_output(weights.shape, FLOAT32, source)
+    (dx_out, dx), (gamma_out, d_gamma) = (
+        new_output(x.shape, x.dtype, source),
+        new_output(weights.shape, FLOAT32, source),
+    )
     if x.size:
         rows, columns, cores = x.size // weights.size, weights.size, block_count(None, x.size)
         grid = Grid.of(rows, columns, GRAD_BUFFERS, cores)

@@ -13,7 +13,7 @@ import numpy as np
 from npusim import asc
 from npusim.asc import GlobalAddress
 from npusim.errors import InputError
-from npusim.kernels.attention.operands import FLOATS, Tensor, new_output, on_one_device, tensor
+from npusim.kernels.attention.operands import FLOATS, Tensor, new_output, refuse_two_devices, tensor
 from npusim.kernels.basic.elementwise import cast
 from npusim.kernels.basic.multiplication import matmul
 from npusim.kernels.basic.staging import Grid, Staging, my_share
@@ -66,7 +66,7 @@ def rotary_kernel(
     x: GlobalAddress, cos: GlobalAddress, sin: GlobalAddress, other: GlobalAddress, partners: GlobalAddress,
     signs: GlobalAddress, y: GlobalAddress, d_cos: GlobalAddress, d_sin: GlobalAddress, plan: asc.ConstExpr[Plan],
 ) -> None:  # fmt: skip
-    """Forward, `other` is rotate(x) if that is given. Backward, x is dy, y is dx, and `other` is the forward's input."""
+    """Forward, `other` is rotate(x) if that is given. Backward, x is dy, y is dx, and `other` the forward's input."""
     grid, (_, x_pitch, table_pitch), sums_tables = plan.grid, plan.along, plan.backward and plan.reads_other
     staging = Staging(asc.TPipe(), BUFFERS, grid)
     index, sign, cosines, sines, values, swapped, spare, cos_sum, sin_sum = staging.buffers
@@ -119,7 +119,7 @@ def npu_rotary_mul(input: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "ha
     rotary_mode: "half" pairs column i with i + D / 2, and "interleave" pairs neighbours.
     rotate: a [D, D] matrix to multiply by instead. With it there is no gradient.
     """
-    on_one_device(input=input, r1=r1, r2=r2, rotate=rotate)
+    refuse_two_devices(locals())
     x, cos, sin = _checked(input, r1, r2, rotary_mode)
     if rotate is not None:
         matrix = shaped(rotate, "rotate, like input,", x.shape[-1:] * 2, [x.dtype])
@@ -143,7 +143,7 @@ def npu_rotary_mul_backward(
 
     Unless a torch r1 or r2 requires a gradient, the card leaves anything in the last two, and we leave NaN.
     """
-    on_one_device(grad=grad, input=input, r1=r1, r2=r2)
+    refuse_two_devices(locals())
     of_tables = any(not is_torch(table) or table.requires_grad for table in (r1, r2))
     dx, d_cos, d_sin = _gradients(grad, input, r1, r2, rotary_mode, of_tables)
     return without_gradient(dx, "npu_rotary_mul_backward", grad, r1, r2), d_cos, d_sin
@@ -171,7 +171,9 @@ def _checked(input: Tensor, r1: Tensor, r2: Tensor, mode: str) -> tuple[Argument
     ]
     if cos.shape not in shapes:
         choices = " or ".join(map(str, dict.fromkeys(shapes)))
-        raise InputError(f"in {mode} mode with an input of shape {x.shape}, r1 and r2 must be {choices}, not {cos.shape}")
+        raise InputError(
+            f"in {mode} mode with an input of shape {x.shape}, r1 and r2 must be {choices}, not {cos.shape}"
+        )
     sharers = [length for length, own in zip(x.shape, cos.shape, strict=True) if own != length]
     if (count := math.prod(sharers) if mode == "interleave" else max(sharers, default=1)) > MOST_SHARERS:
         axes = "B * N" if mode == "interleave" else "B and N"

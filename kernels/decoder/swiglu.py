@@ -7,7 +7,7 @@ from npusim import asc
 from npusim.asc import GlobalAddress
 from npusim.errors import InputError
 from npusim.kernels.arithmetic import align, ceil_div
-from npusim.kernels.attention.operands import Tensor, new_output, on_one_device, whole
+from npusim.kernels.attention.operands import Tensor, new_output, refuse_two_devices, whole
 from npusim.kernels.basic.elementwise import GRAIN, launch_swiglu
 from npusim.kernels.basic.formulas import sigmoid
 from npusim.kernels.basic.staging import Grid, Staging, my_share
@@ -58,7 +58,7 @@ def npu_swiglu(input: Tensor, dim: int = -1) -> Tensor:
 
 def npu_swiglu_backward(grad_output: Tensor, input: Tensor, dim: int = -1) -> Tensor:
     """The gradient of npu_swiglu's input."""
-    on_one_device(grad_output=grad_output, input=input)
+    refuse_two_devices(locals())
     x = floats(input, "input")
     shape, half = _halved(x, dim)
     dy = shaped(grad_output, "grad_output", shape, [x.dtype])

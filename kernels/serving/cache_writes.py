@@ -8,10 +8,10 @@ from npusim import asc
 from npusim.asc import GlobalAddress, GlobalTensor, TQue
 from npusim.errors import InputError
 from npusim.kernels.arithmetic import align, ceil_div, smaller
-from npusim.kernels.attention.operands import FLOATS, Tensor, tensor
+from npusim.kernels.attention.operands import FLOATS, Tensor, refuse_two_devices, tensor
 from npusim.kernels.basic.tiles import block_count
 from npusim.kernels.binding import bind
-from npusim.kernels.serving.call import INT8, refuse_two_devices, refuse_unsimulated
+from npusim.kernels.serving.call import INT8, refuse_unsimulated
 from npusim.layouts.formats import BLOCK_BYTES
 from npusim.runtime.arguments import Argument
 from npusim.runtime.transfers import packed

@@ -13,7 +13,6 @@ from npusim.kernels.attention.fusion import NO_LIMIT
 from npusim.kernels.attention.operands import FLOATS, Strided, Tensor, in_layout, tensor, whole
 from npusim.layouts.formats import PACKED
 from npusim.layouts.lengths import positive, whole_numbers
-from npusim.tensors import is_torch
 
 INT8 = np.dtype(np.int8)
 # Before the underscore stands the layout of the inputs, and after it that of the output.
@@ -156,11 +155,3 @@ def refuse_unsimulated(arguments: Mapping[str, Any], reasons: Mapping[str, str])
     for name, reason in reasons.items():
         if arguments.get(name) is not None:
             raise InputError(f"npusim does not simulate {name}: {reason}")
-
-
-def refuse_two_devices(tensors: Mapping[str, Any]) -> None:
-    """Of these arguments, the torch tensors must all be on the card or all on the host."""
-    places = {value.device.type: name for name, value in reversed(list(tensors.items())) if is_torch(value)}
-    if len(places) > 1 and "npu" in places:
-        card, host = places.pop("npu"), places.popitem()[1]
-        raise InputError(f"{card} is on the card but {host} is not: move it there with .npu()")

@@ -11,9 +11,9 @@ from typing import Any
 from npusim.errors import InputError
 from npusim.kernels.attention.fusion import _ONE as DEFAULT_SCALE
 from npusim.kernels.attention.fusion import NO_LIMIT
-from npusim.kernels.attention.operands import FLOATS, Tensor, tensor
+from npusim.kernels.attention.operands import FLOATS, Tensor, refuse_two_devices, tensor
 from npusim.kernels.attention.problem import Problem
-from npusim.kernels.serving.call import Call, Lengths, refuse_two_devices, refuse_unsimulated
+from npusim.kernels.serving.call import Call, Lengths, refuse_unsimulated
 from npusim.kernels.serving.card_rules import MOST_HEADS, refuse_as_the_card, refuse_sizes
 from npusim.kernels.serving.inference import new_workspace, problem_of, run
 from npusim.kernels.serving.keys import Keys

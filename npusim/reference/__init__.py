@@ -2,6 +2,15 @@
 
 from npusim.reference.cases import Case, load_case
 from npusim.reference.comparison import Comparison, assert_close, compare
+from npusim.reference.decoder import (
+    add_rms_norm,
+    rms_norm,
+    rms_norm_grad,
+    rotary_mul,
+    rotary_mul_grad,
+    swiglu,
+    swiglu_grad,
+)
 from npusim.reference.fusion import fusion_attention
 from npusim.reference.gradients import Gradients, attention_grad, fusion_attention_grad
 from npusim.reference.plain import attention, ck_attention, flashinfer_attention
@@ -16,6 +25,7 @@ __all__ = [
     "Comparison",
     "Gradients",
     "Place",
+    "add_rms_norm",
     "assert_close",
     "attention",
     "attention_grad",
@@ -31,5 +41,11 @@ __all__ = [
     "qd8_attention",
     "reference_results",
     "reshape_and_cache",
+    "rms_norm",
+    "rms_norm_grad",
+    "rotary_mul",
+    "rotary_mul_grad",
+    "swiglu",
+    "swiglu_grad",
     "xqa_attention",
 ]

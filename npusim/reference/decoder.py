@@ -45,7 +45,9 @@ def rotary_mul(x: Tensor, cos: Tensor, sin: Tensor, rotary_mode: str = "half") -
     return x * cos + _rotated(x, rotary_mode) * sin
 
 
-def rotary_mul_grad(dy: Tensor, x: Tensor, cos: Tensor, sin: Tensor, rotary_mode: str = "half") -> tuple[np.ndarray, ...]:
+def rotary_mul_grad(
+    dy: Tensor, x: Tensor, cos: Tensor, sin: Tensor, rotary_mode: str = "half"
+) -> tuple[np.ndarray, ...]:
     """(dx, dcos, dsin). A quarter turn's transpose is its negative."""
     dy, x, cos, sin = _wide(dy, x, cos, sin)
     dx = dy * cos - _rotated(dy * sin, rotary_mode)

@@ -27,9 +27,7 @@ SLICES = (6144, 5120, 4096, 3072, 2048)
 ROW_BUFFERS = 3  # of L1: a product's two operands, and the next one's first
 AHEAD = 2
 RESULTS = ("out", "softmax_max", "softmax_sum")
-_UNUSED = dict.fromkeys(
-    [*CubeSizes.__annotations__, *VectorSizes.__annotations__, "cache_slot"], 0
-)  # the forward's sizes
+_FORWARD_SIZES = [*CubeSizes.__annotations__, *VectorSizes.__annotations__, "cache_slot"]
 _GRADIENTS = {
     params.QUERY: "dq",
     params.KEY: "dk",
@@ -109,9 +107,8 @@ def _like(name: str, value: Tensor, result: Tensor) -> Argument:
 def _new_gradient(inputs: Inputs, problem: Problem, index: int) -> tuple[Tensor, Operand]:
     """In the layout of the input. Tokens past the last sequence reach no output, so theirs stays 0."""
     of_queries = index in (params.QUERY, params.QUERY_ROPE)
-    (batch, heads, rows, width), lengths = (
-        (inputs.q.shape, problem.q_lens) if of_queries else (inputs.k.shape, problem.kv_lens)
-    )
+    x, lengths = (inputs.q, problem.q_lens) if of_queries else (inputs.k, problem.kv_lens)
+    batch, heads, rows, width = x.shape
     width = {params.VALUE: problem.value_dim, params.QUERY: width, params.KEY: width}.get(index, problem.rope_dim)
     sizes = {"B": batch, "T": rows, "S": rows, "N": heads, "D": width, "H": heads * width}
     argument, result = new_output([sizes[axis] for axis in inputs.layout], problem.dtype, inputs.source)
@@ -134,7 +131,8 @@ def _plan(problem: Problem, tiling: Tiling, tensors: dict[str, Any]) -> tuple[in
         "probs_workspace": (in_flight, problem.dtype),
         "sums_workspace": (work.sums, np.float32),
     }
-    fields = _UNUSED | sizes | {"tile_rows": rows, "tile_pitch": align(cols, LANES), "ahead": ahead}
+    fields = dict.fromkeys(_FORWARD_SIZES, 0) | sizes
+    fields |= {"tile_rows": rows, "tile_pitch": align(cols, LANES), "ahead": ahead}
     own = tensors | {"starts": work.starts, "tasks": work.tasks}
     return work.cores, arguments_of(kernel.flash_attention_grad, problem, fields, workspaces, own)
 
