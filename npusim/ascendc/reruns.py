@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from npusim.lowering.numbers import Word, decode
 from npusim.lowering.tensors import Tensor
 from npusim.runtime.faults import Effect
 
-MOST_PLACES = 64  # on one core; each costs a few more runs of its C++
+MOST_PLACES = 64  # on one core; if any matters, each costs a few more runs of its C++
 
 
 class Doubt(NamedTuple):
@@ -39,13 +40,22 @@ class Doubts:
         core, dtype = self._core, tensor.dtype
         mask = (dtype.is_int() and self._undefined_bits(tensor, offset)) or (1 << dtype.bitwidth) - 1
         known = int(word.value) & ~mask if dtype.is_int() else 0
-        first, *others = (decode(known | bits & mask, dtype) for bits in _patterns(dtype.bitwidth))
-        self._add(exchange, "undefined.scalar-read", word.origin, [*others, word.value])
+        first, *others = (decode(known | bits & mask, dtype) for bits in self._patterns(dtype.bitwidth))
+        self._add(exchange, "undefined.scalar-read", word.origin, others)
         return first if core.site in self._places else word.value
 
-    def quotient(self, exchange: int, dividend: int, bits: int) -> None:
+    def quotient(self, exchange: int, bits: int) -> None:
         """Of a division by zero. The runtime makes the remainder from it too."""
-        self._add(exchange, "undefined.division", 0, [*(p for p in _patterns(min(bits, 64)) if p), dividend])
+        self._add(exchange, "undefined.division", 0, [1, *self._patterns(min(bits, 64))[2:]])
+
+    def _patterns(self, bits: int) -> list[int]:
+        """As integers or floats: small, -1 or NaN, large with either sign, and noise, so that no two reads cancel."""
+        repeated = (int.from_bytes(bytes([byte]) * 8, "little") >> 64 - bits for byte in (0xFF, 0x7B, 0xF0))
+        return [1, 0, 2, *repeated, self._noise.getrandbits(bits)]
+
+    @functools.cached_property
+    def _noise(self) -> random.Random:
+        return random.Random(self._core.id)
 
     def _undefined_bits(self, tensor: Tensor, offset: int) -> int:
         core, size = self._core, tensor.dtype.sizeof()
@@ -73,8 +83,3 @@ class Doubts:
             mentions = mention(site), *causes, *(mention(each, "depends-on-it") for each in uses)
             found = fault(rule, *mentions, severity=severity, used=bool(use.depth))
             core.launch.reporter.report_unrecorded(found, Effect.NONE, core.name, position)
-
-
-def _patterns(bits: int) -> list[int]:
-    """Small, -1 or NaN, and large with either sign, whether they are taken for integers or for floats."""
-    return [1, 0, 2, *(int.from_bytes(bytes([byte]) * 8, "little") >> 64 - bits for byte in (0xFF, 0x7B, 0xF0))]

@@ -33,6 +33,18 @@ __global__ __vector__ void one_of_two(__gm__ int* z)
     const int spare = Tile().GetValue(0);
     z[0] = Tile().GetValue(1);
 }
+__global__ __vector__ void difference(__gm__ int* z)
+{
+    int read[2];
+    for (int i = 0; i < 2; ++i) { read[i] = Tile().GetValue(i); }
+    z[0] = read[0] - read[1];
+}
+__global__ __vector__ void both(__gm__ int* z)
+{
+    const int a = Tile().GetValue(0);
+    const int b = Tile().GetValue(1);
+    z[0] = a == 0 && b == 0;
+}
 __global__ __vector__ void stopped(__gm__ int* z, int used)
 {
     const int u = Tile().GetValue(0);
@@ -80,6 +92,11 @@ def test_only_the_undefined_bits_of_an_integer_vary():
 
 def test_each_place_is_judged_alone():
     assert [finding.severity for finding in launched("one_of_two")[1]] == ["warning", "error"]
+
+
+@pytest.mark.parametrize(("name", "places"), [("difference", 1), ("both", 2)])
+def test_values_that_matter_only_together(name, places):
+    assert [finding.severity for finding in launched(name)[1]] == ["error"] * places
 
 
 @pytest.mark.parametrize(("used", "severity"), [(0, "warning"), (1, "error")])

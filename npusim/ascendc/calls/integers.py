@@ -23,12 +23,12 @@ def overflowed(core: CppCore, sign: int, left: int, right: int, bits: int) -> No
 
 
 @needs(Needs.NOTHING)
-def divided_by_zero(core: CppCore, dividend: int, bits: int) -> None:
+def divided_by_zero(core: CppCore, bits: int) -> None:
     """Kernels often leave the result unused. Only a CPU that traps lets us try others in its place."""
     if platform.machine() != "x86_64":
         core.error("undefined.division", used=None)
     elif core.launch.device.check:
-        core.doubts.quotient(core.asking, dividend, bits)
+        core.doubts.quotient(core.asking, bits)
 
 
 @needs(Needs.NOTHING)

@@ -50,7 +50,7 @@ void Overflowed(const OneType* check, char sign, uint64_t left, uint64_t right)
 {
     const IntegerType& type = *check->type;
     if (sign == '/' && right == 0) {
-        current->quotient = Tell(*current, "ascendc.integers.divided_by_zero", type.Read(left), type.Bits());
+        current->quotient = Tell(*current, "ascendc.integers.divided_by_zero", type.Bits());
     } else if (sign == '/' || IsWorthTelling(check)) {
         Tell(*current, "ascendc.integers.overflowed", sign, type.Read(left), type.Read(right), type.Bits());
     }

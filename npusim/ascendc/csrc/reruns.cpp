@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -47,7 +48,8 @@ struct Log {
     int ending = kReturned;
     Snapshot start, home;
     // Of the rerun under way.
-    Chain* use = nullptr;
+    Chain* use = nullptr; // that of the place whose value changes, or `ofAll`
+    Chain ofAll;
     size_t value = 0, next = 0;
     uint64_t ticksLeft = 0;
 };
@@ -117,13 +119,29 @@ void AnswerFromLog(Context& context)
     const size_t end = log.next < log.steps.size() ? log.steps[log.next].answer : log.answers.size();
     std::fill_n(context.exchange.answer, kAnswerWords, 0);
     std::copy(log.answers.begin() + log.steps[step].answer, log.answers.begin() + end, context.exchange.answer);
-    if (const auto doubt = log.doubts.find(step); doubt != log.doubts.end() && doubt->second.use == log.use) {
+    if (const auto doubt = log.doubts.find(step);
+        doubt != log.doubts.end() && (doubt->second.use == log.use || log.use == &log.ofAll)) {
         context.exchange.answer[0] = doubt->second.values[log.value];
     }
     context.exchange.count = context.exchange.mark;
     if (log.next == log.steps.size() && log.ending == kLeft) { // nobody knows what would have come next
         EndRerun(context, false);
     }
+}
+
+bool Matters(Context& context, Chain& use)
+{
+    Log& log = *context.log;
+    log.use = &use;
+    for (log.value = 0; log.value < kOtherValues && use.depth == 0; ++log.value) {
+        log.next = 0;
+        log.ticksLeft = log.ticks + kSpareTicks;
+        if (sigsetjmp(log.home.registers, 0) == 0) {
+            Save(context, log.home);
+            Resume(context, log.start);
+        }
+    }
+    return use.depth != 0;
 }
 
 } // namespace
@@ -180,21 +198,14 @@ void Rerun(Context& context, int ending)
         EndRerun(context, ending != log.ending || log.next != log.steps.size());
     }
     log.ending = ending;
-    std::vector<Chain*> uses;
-    for (const auto& [step, doubt] : log.doubts) {
-        if (std::find(uses.begin(), uses.end(), doubt.use) == uses.end() && !log.start.stack.empty()) {
-            uses.push_back(doubt.use);
+    if (!log.start.stack.empty() && Matters(context, log.ofAll)) {
+        std::set<Chain*> uses;
+        for (const auto& [step, doubt] : log.doubts) {
+            uses.insert(doubt.use);
         }
-    }
-    for (Chain* use : uses) {
-        for (log.value = 0; log.value < kOtherValues && use->depth == 0; ++log.value) {
-            log.use = use;
-            log.next = 0;
-            log.ticksLeft = log.ticks + kSpareTicks;
-            if (sigsetjmp(log.home.registers, 0) == 0) {
-                Save(context, log.home);
-                Resume(context, log.start);
-            }
+        const auto matters = [&](Chain* use) { return uses.size() > 1 && Matters(context, *use); };
+        if (std::count_if(uses.begin(), uses.end(), matters) == 0) { // only together
+            std::for_each(uses.begin(), uses.end(), [&](Chain* use) { *use = log.ofAll; });
         }
     }
     delete context.log;
