@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 # Cycles.
 TASK, OUTPUT_ROW, SCORE, CORE_START = 290, 14, 0.063, 62
-LAUNCH, MERGE, PART, PART_ROW = 5300, 970, 920, 11
+LAUNCH, BARRIER, MERGE, PART, PART_ROW = 5300, 970, 1900, 200, 8
 OWN_BYTES, SHARED_BYTES = 86, 5200  # a cycle: into one cube core, and through L2
 FILL = 1.3  # of the first tile's time: its four stages come one after another
 UNHIDDEN = 0.13  # of the stages beside the slowest
@@ -42,6 +42,7 @@ class Estimate(NamedTuple):
             for _ in range(rest):
                 heapq.heapreplace(loads, loads[0] + cost)
         if merges:
-            each = max(parts * (PART + PART_ROW * rows * self.value_dim / 128) for rows, parts in merges)
-            cycles += MERGE + -(-merges.total() // self.cores) * each
+            sharers = max(self.cores // merges.total(), 1)
+            each = max(parts * (PART + PART_ROW * rows / sharers * self.value_dim / 128) for rows, parts in merges)
+            cycles += BARRIER + -(-merges.total() // self.cores) * (MERGE + each)
         return cycles + max(loads)

@@ -24,7 +24,7 @@ from npusim.asc import GlobalAddress, GlobalTensor
 from npusim.asc.runtime.config import KernelType
 from npusim.kernels.attention.cube import L0_EVENT, L0_HALF, compute_product, compute_scores, load_queries
 from npusim.kernels.attention.decoding import decode_cache
-from npusim.kernels.attention.output import accumulate, finish, merge_parts, store_part
+from npusim.kernels.attention.output import accumulate, finish
 from npusim.kernels.attention.params import (
     CACHE_READY,
     FIRST,
@@ -42,6 +42,7 @@ from npusim.kernels.attention.params import (
     read_part,
     read_task,
 )
+from npusim.kernels.attention.parts import merge_parts, read_merge, store_part
 from npusim.kernels.attention.rows import RAMP_BYTES, fill_ramp, work_floats
 from npusim.kernels.attention.softmax import softmax
 from npusim.kernels.attention.visibility import expand_mask
@@ -90,6 +91,8 @@ def run_cube(
     probs_gm: GlobalTensor, product_gm: GlobalTensor, cache_gm: GlobalTensor, starts: GlobalTensor, tasks: GlobalTensor,
     views: GlobalTensor, tiling: TilingData, variant: ConstVariant,
 ) -> None:  # fmt: skip
+    if variant.values_are_keys:
+        v = k
     query_l1 = asc.TBuf(asc.TPosition.A1)  # stays while its queries meet all their keys
     probs_l1 = asc.TQue(asc.TPosition.A1, 1)
     kv_l1 = asc.TQue(asc.TPosition.B1, 1)
@@ -244,7 +247,7 @@ def run_vector(
         asc.sync_all()
         cores = asc.get_block_num()
         for index in range(starts.get_value(cores) + core, starts.get_value(cores + 1), cores):
-            task = read_task(tasks, index, side, 2)
+            task = read_merge(tasks, index, side)
             if task.count > 0:
                 merge_parts(acc, stats, parts_gm, read_part(tasks, index) * 2 + side, scores_in, work, task, tiling)
                 finish(

@@ -1,4 +1,4 @@
-"""Stage V2: add each tile's P V to the accumulator; after the last, divide and store. Also joins split keys."""
+"""Stage V2: add each tile's P V to the accumulator; after the last, divide and store."""
 
 from npusim import asc
 from npusim.asc import GlobalTensor, LocalTensor, TQue
@@ -140,67 +140,6 @@ def store_statistic(
         shape = asc.DataCopyExtParams(block.rows, 4 * copies, 0, (stride - copies) * 4, 0)
         asc.data_copy_pad(dst[at:], values[8 * above :], shape)
     results_out.free_tensor(values)
-
-
-@asc.jit
-def store_part(
-    parts_gm: GlobalTensor,
-    index: int,
-    acc: LocalTensor,
-    stats: LocalTensor,
-    results_out: TQue,
-    task: Task,
-    tiling: TilingData,
-) -> None:
-    """Save the max, the sum and the undivided output over some of the keys."""
-    part = parts_gm[part_offset(index, tiling) :]
-    staged = stage_floats(results_out, stats, 2 * tiling.share)
-    asc.data_copy(part, staged, 2 * tiling.share)
-    results_out.free_tensor(staged)
-    size = task.count * tiling.value_pitch
-    for at in range(0, size, tiling.slice // 2):
-        count = smaller(tiling.slice // 2, size - at)
-        piece = stage_floats(results_out, acc[at:], count)
-        asc.data_copy(part[2 * tiling.share + at :], piece, count)
-        results_out.free_tensor(piece)
-
-
-@asc.jit
-def merge_parts(
-    acc: LocalTensor, stats: LocalTensor, parts_gm: GlobalTensor, first: int, scores_in: TQue, work: LocalTensor,
-    task: Task, tiling: TilingData,
-) -> None:  # fmt: skip
-    """Join task.cols parts, which lie at every other index from `first`, into `acc` and `stats`."""
-    row_max, row_sum, weight, spread_weight = stats, stats[tiling.share :], work, work[tiling.share :]
-    rows, pitch = task.count, tiling.value_pitch
-    asc.duplicate(row_max, -FLT_MAX, rows)
-    asc.duplicate(row_sum, 0.0, rows)
-    asc.duplicate(acc, 0.0, rows * pitch)
-    for index in range(first, first + 2 * task.cols, 2):
-        part_max = load_floats(scores_in, parts_gm[part_offset(index, tiling) :], tiling.share)
-        asc.max(row_max, row_max, part_max, rows)
-        scores_in.free_tensor(part_max)
-
-    step = tiling.slice // pitch
-    for index in range(first, first + 2 * task.cols, 2):
-        part = parts_gm[part_offset(index, tiling) :]
-        part_stats = load_floats(scores_in, part, 2 * tiling.share)
-        asc.sub(weight, part_stats, row_max, rows)
-        asc.exp(weight, weight, rows)
-        asc.mul_add_dst(row_sum, weight, part_stats[tiling.share :], rows)
-        scores_in.free_tensor(part_stats)
-        spread(spread_weight, weight, rows)
-        for top in range(0, rows, step):
-            height = smaller(step, rows - top)
-            addend = load_floats(scores_in, part[2 * tiling.share + top * pitch :], height * pitch)
-            scale_rows(addend, spread_weight[8 * top :], height, pitch)
-            asc.add(acc[top * pitch :], acc[top * pitch :], addend, height * pitch)
-            scores_in.free_tensor(addend)
-
-
-@asc.jit
-def part_offset(index: int, tiling: TilingData) -> int:
-    return asc.number(index, asc.int64) * (tiling.share * (2 + tiling.value_pitch))
 
 
 @asc.jit

@@ -75,6 +75,7 @@ class Variant:
     fractal: bool = False  # a page holds strips of 32 bytes, each with all its tokens
     beams: bool = False
     rope: bool = False
+    values_are_keys: bool = False  # as in MLA, whose second product then finds them in L2
     cache_scales: bool = False
     cache_offsets: bool = False
     # How scores change.

@@ -56,11 +56,15 @@ def schedule(problem: Problem, tiling: Tiling, chip: Chip) -> Schedule:
     shares = _balance(_estimate(problem, sizes.cols, min(cores, len(jobs))), jobs)
     mask_from = np.broadcast_to(problem.mask_from, problem.batch).tolist()
     starts, tasks = [0], list[tuple[int, ...]]()
-    for share in shares:
-        for job in share:
+    for own in shares:
+        for job in own:
             tasks += _tasks(problem, job, sizes.cols, band[job.sequence], mask_from[job.sequence])
         starts.append(len(tasks))
-    tasks += [table_row(job, job.col, job.cols, 0) for job in merges]
+    tallest = (sizes.vector.slice - 16) // (2 + align(problem.value_dim))  # one part's rows fit a slice
+    for job in merges:
+        share = ceil_div(job.heads * job.rows, 2)
+        height = min(ceil_div(share, max(len(shares) // len(merges), 1)), tallest)
+        tasks += [table_row(job, top, job.cols, height) for top in range(0, share, height)]
     table = np.array(tasks, TASK_ROW).view(np.int64)
     return Schedule(sizes, np.array([*starts, len(tasks)], np.int32), table, sum(job.cols for job in merges))
 

@@ -34,6 +34,7 @@ def problem_of(call: Call, keys: Keys) -> Problem:
     sizes = call.num_heads, call.kv_heads, call.q.shape[3], keys.width(params.VALUE)
     problem = Problem(call.q_lens, keys.lengths, *sizes, call.dtype, {params.QUERY: _like_query(call, call.q)})
     keys.add_to(problem, call.packed)
+    problem.use(values_are_keys=call.value is call.key)
     problem.padded_rows = 0 if call.packed or not problem.batch else call.q.shape[2]
     problem.set_scale(call.scale)
     if call.query_rope is not None:
