@@ -10,6 +10,7 @@ from npusim.kernels.attention.operands import Tensor
 from npusim.kernels.attention.qd8 import qd8_attention
 from npusim.kernels.attention.tiling import Tile, Tiling
 from npusim.kernels.attention.xqa import xqa_attention
+from npusim.kernels.serving.inference import infer_attention
 
 _KERNELS: dict[str, Callable[..., Any]] = {
     "flash": flash_attention,
@@ -23,6 +24,8 @@ def run_family(family: str, arguments: dict[str, Any], tile: Tile = None) -> dic
     """Run a kernel on the arguments of its reference. The results are by name: "out", and fusion's statistics."""
     if family == "fusion":
         return dict(zip(("out", "softmax_max", "softmax_sum"), fusion_attention(**arguments, tile=tile), strict=False))
+    if family == "infer":
+        return {"out": infer_attention(**arguments, tile=tile)[0]}
     if family == "xqa":  # the chip has no fp8, so probabilities stay in q's type and need no scale
         arguments = {name: value for name, value in arguments.items() if name not in ("p_dtype", "x_scale")}
         tiling, tile_size = Tiling.of(tile), arguments.pop("tile_size", None)

@@ -12,7 +12,8 @@ from npusim.kernels.attention import kernel, params
 from npusim.kernels.attention.advice import add_findings, report_advice
 from npusim.kernels.attention.params import Cache, Mask, TilingData
 from npusim.kernels.attention.problem import UNLIMITED, Problem
-from npusim.kernels.attention.schedule import MOST_PARTS, schedule
+from npusim.kernels.attention.schedule import MOST_PARTS, Schedule, schedule
+from npusim.kernels.attention.summary import SUMMARIES, Summary
 from npusim.kernels.attention.tiling import USUAL_HEIGHTS, USUAL_ROW, Tile, Tiling
 from npusim.runtime import current_device
 from npusim.runtime.arguments import Argument, as_argument, is_tensor, workspace
@@ -44,13 +45,14 @@ def launch(problem: Problem, tile: Tile) -> None:
     tiling = Tiling.of(tile)
     findings = report_advice(problem)
     if problem.q_lens.any() or problem.padded_rows:
-        cores, arguments = plan(problem, tiling)
-        add_findings(kernel.flash_attention[cores](*arguments), findings)
+        work = schedule(problem, tiling, current_device().chip)
+        run = kernel.flash_attention[work.cores](*_arguments(problem, work))
+        chosen = replace(tiling, rows=work.sizes.rows, cols=work.sizes.cols, splits=work.splits, cores=work.cores)
+        SUMMARIES[run] = Summary.of(problem, chosen)
+        add_findings(run, findings)
 
 
-def plan(problem: Problem, tiling: Tiling) -> tuple[int, list[Any]]:
-    """The number of blocks, and the kernel's arguments."""
-    work = schedule(problem, tiling, current_device().chip)
+def _arguments(problem: Problem, work: Schedule) -> list[Any]:
     sizes, variant = work.sizes, replace(problem.variant, split=work.parts > 0)
 
     ahead = int(np.clip(np.diff(work.starts[:-1]).max() - 1, 1, sizes.ahead))  # further slots would stay empty

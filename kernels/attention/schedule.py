@@ -42,6 +42,8 @@ class Schedule(NamedTuple):
     """Where each core's tasks begin, then where the merges begin and end."""
     tasks: np.ndarray
     parts: int
+    splits: int
+    """The most parts of one job."""
 
     @property
     def cores(self) -> int:
@@ -66,7 +68,8 @@ def schedule(problem: Problem, tiling: Tiling, chip: Chip) -> Schedule:
         height = min(ceil_div(share, max(len(shares) // len(merges), 1)), tallest)
         tasks += [table_row(job, top, job.cols, height) for top in range(0, share, height)]
     table = np.array(tasks, TASK_ROW).view(np.int64)
-    return Schedule(sizes, np.array([*starts, len(tasks)], np.int32), table, sum(job.cols for job in merges))
+    parts = [job.cols for job in merges]
+    return Schedule(sizes, np.array([*starts, len(tasks)], np.int32), table, sum(parts), max(parts, default=1))
 
 
 def _estimate(problem: Problem, cols: int, cores: int) -> Estimate:

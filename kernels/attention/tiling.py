@@ -49,6 +49,11 @@ class Tiling:
                 raise InputError(f"a tiling's {name} must be {allowed[0]} to {allowed[-1]}{steps}, not {value!r}")
             object.__setattr__(self, name, value and int(value))
 
+    def __str__(self) -> str:
+        """As `tile=` and `--tile` take it."""
+        text = ",".join(f"{name}={value}" for name, value in vars(self).items() if value is not None)
+        return re.sub(r"^rows=(\d+),cols=", r"\1x", text)
+
     @classmethod
     def of(cls, tile: "Tile") -> "Tiling":
         """From any form that `tile=` takes, such as "128x512" or "rows=128,cols=512". None leaves all open."""

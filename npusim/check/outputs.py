@@ -76,7 +76,7 @@ class Contents:
         elements = np.stack([gaps[:, 0] - buffer.start, gaps[:, 1] - buffer.start + self.size - 1], 1) // self.size
         mentions, gap = [], int(gaps[0, 0])
         if self.start < self.end:
-            beside = gap - 1 if gap > self.start else self.start
+            beside = gap - 1 if gap > self.start else int(gaps[0, 1])
             link = last_writer(self.stream, self.view, 0, min(beside, self.end - 1))
             mentions = [mention(link.record["site"], "writes-beside-gap")] if link else []
         # A kernel that indexes by data, or writes little of the argument, most likely means to.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option, Typer
 
-from npusim.cli.session import Options, simulating, with_options
+from npusim.cli.session import Options, Session, simulating, with_options
 from npusim.cli.workload import Workload, with_workload
 from npusim.errors import InputError
 from npusim.files import check_outputs, replacing
@@ -44,6 +44,7 @@ def attention(
     tiling, case = Tiling.of(tile), make_case(workload, values=not options.timing_only)
     with simulating(options, [*workload.files, output]) as session:
         results = run_family(case.family, case.arguments, tiling)
+        _add_figures(session)
         if output is not None:
             _save(output, results)
         if not options.timing_only:
@@ -51,6 +52,19 @@ def attention(
             session.comparison = _to_json(comparisons)
             session.remarks += _remarks(comparisons, results, session.runs)
     raise Exit(session.status)
+
+
+def _add_figures(session: Session) -> None:
+    """The tiling and the rate of the launch that did the attention."""
+    from npusim.kernels.attention.summary import SUMMARIES
+
+    for run in session.runs:
+        if (summary := SUMMARIES.get(run)) is not None:
+            session.entries["attention"] = figures = summary.figures(run)
+            session.remarks.append(f"tiling {summary.tiling}")
+            if figures["tflops"] is not None:
+                peak = f"{figures['share_of_peak']:.1%} of the chip's peak of {figures['peak_tflops']:.0f}"
+                session.remarks.append(f"{figures['tflops']:.3g} TFLOPS simulated, {peak}")
 
 
 def _save(path: Path, results: dict[str, Any]) -> None:

@@ -47,9 +47,10 @@ def with_shape(workload: Workload, tiling: Tiling, **shape: Any) -> Callable[[],
 
 def tilings(workload: Workload, chip: str | None) -> Space:
     """The values worth trying for a shape: large tiles, and smaller ones and splits if those leave cores idle."""
+    workload = workload.expanded
     q_lens, kv_lens = numbers(workload.seq_lens, "--seq-lens"), numbers(workload.kv_seq_lens, "--kv-seq-lens")
-    heads, queries = workload.heads or 4, max(q_lens or [workload.seq or 512])
-    keys, kv_heads = max(kv_lens or [workload.kv_seq or queries]), workload.kv_heads or heads
+    heads, queries = workload.heads or 4, max(q_lens or [workload.seq or (1 if workload.page_size else 512)])
+    keys, kv_heads = max(kv_lens or [workload.kv_seq or (queries if queries > 1 else 512)]), workload.kv_heads or heads
     rows, cores = queries * heads // kv_heads, Device(chip).chip.cube_cores
     passes = (workload.batch or len(q_lens or kv_lens or [0])) * kv_heads * -(-rows // 128)
 

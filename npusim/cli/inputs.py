@@ -27,22 +27,25 @@ _SHARED = {"family", "batch", "heads", "seq", "head_dim", "seed"}
 _QKV = {"kv_heads", "kv_seq", "dtype", "q", "k", "v"}
 _RAGGED = {"value_dim", "layout", "scale", "seq_lens", "kv_seq_lens", "causal", "mask"}
 _SPARSE = {"sparse_mode", "pre_tokens", "next_tokens", "prefix"}
+_SERVING = {"window", "page_size", "cache_dtype", "sink", "rope_dim", "mla"}
 # The flags that each family takes, besides the shared ones.
 _FLAGS = {
     "flash": _QKV | _RAGGED | {"window", "bias", "soft_cap", "keep_prob"},
     "fusion": _QKV | _RAGGED | _SPARSE | {"bias", "keep_prob", "pse_type", "sink"},
     "xqa": _QKV | {"kv_seq_lens", "window", "mask", "page_size", "beams", "cache_dtype", "kv_scale"},
+    "infer": _QKV - {"q", "k", "v"} | _RAGGED - {"mask"} | _SERVING,
     "ck": _QKV | {"value_dim", "layout", "scale", "bias"},
     "flashinfer": _QKV | _RAGGED | {"window", "soft_cap", "alibi"},
     "xnnpack": {"features"},
 }
-_SIZES = ("batch", "heads", "kv_heads", "seq", "kv_seq", "head_dim", "value_dim", "features", "page_size")
+_SIZES = ("batch", "heads", "kv_heads", "seq", "kv_seq", "head_dim", "value_dim", "rope_dim", "features", "page_size")
 # Flags that would say again what the first one says.
 _SUPERSEDED = {
     "seq_lens": ("seq",),
     "kv_seq_lens": ("kv_seq",),
     "q": ("batch", "kv_heads", "seq", "kv_seq", "head_dim", "value_dim", "page_size"),
     "sparse_mode": ("causal",),
+    "mla": ("value_dim",),
 }
 
 
@@ -58,7 +61,7 @@ def make_case(workload: Workload, values: bool = True) -> Case:
     if workload.case is not None:
         return load_case(workload.case)
     family = _family(workload)
-    call = _Call(workload, family, values)
+    call = _Call(workload.expanded, family, values)
     return Case(family, {name: value for name, value in getattr(call, family)().items() if value is not None})
 
 
@@ -71,9 +74,15 @@ def _check_table(name: str, *shape: int) -> None:
         raise InputError(f"the {name} would have the shape {shape}, and the limit is {MOST_TABLE:,} entries")
 
 
+def _is_int8(name: str) -> bool:
+    return bool(parse_dtype(name) == np.int8)
+
+
 def _family(workload: Workload) -> str:
     special = [name for name in workload.given if name not in _SHARED]
     closest = max(_FLAGS, key=lambda family: len(_FLAGS[family].intersection(special)))
+    if workload.page_size and _FLAGS["infer"].issuperset(special) and _is_int8(workload.cache_dtype or "int8"):
+        closest = "infer"
     family = (workload.family or closest).strip().lower()
     if family not in _FLAGS:
         raise InputError(f"unknown family {family!r}: choose from {', '.join(_FLAGS)}")
@@ -95,12 +104,16 @@ class _Call:
         if self.heads > MOST_HEADS:
             raise InputError(f"a call has up to {MOST_HEADS:,} heads, not {self.heads:,}")
         q_lens, kv_lens = numbers(flags.seq_lens, "--seq-lens"), numbers(flags.kv_seq_lens, "--kv-seq-lens")
-        ragged = family == "flashinfer" or ((q_lens or kv_lens) and family != "xqa")
-        self.layout = spelling(flags.layout or ("TND" if ragged else "BNSD"))
+        ragged = family == "flashinfer" or ((q_lens or kv_lens) and family not in ("xqa", "infer"))
+        packs = ragged or (family == "infer" and (q_lens or flags.window))
+        self.layout = spelling(flags.layout or ("TND" if packs else "BNSD"))
         if ragged and self.layout not in (("TND",) if family == "flashinfer" else PACKED):
             raise InputError(f"ragged sequences lie end to end: use the TND layout, not {self.layout}")
 
         queries, keys = flags.seq or (1 if family == "xqa" else 512), flags.kv_seq or (512 if family == "xqa" else 0)
+        if family == "infer":
+            queries = flags.seq or 1
+            keys = flags.kv_seq or (512 if queries == 1 and not q_lens else 0)
         self.batch, self.files = flags.batch or len(q_lens or kv_lens or [0]), {}
         if flags.q or flags.k or flags.v:
             self.files = {name: self._load(name) for name in "qkv"}
@@ -232,6 +245,53 @@ class _Call:
             shape = self.batch, 1, *self.scores
             return self._tensor(shape, bool, lambda _: layouts.dense_mask(5, self.q_lens, self.kv_lens, prefix=prefix))
         return self._mask() if mode < 2 else layouts.compressed_mask("prefix" if mode == 6 else "causal")
+
+    def infer(self) -> dict[str, Any]:
+        flags, packed, size = self.flags, self.layout in PACKED, self.flags.page_size or 0
+        if flags.cache_dtype and not _is_int8(flags.cache_dtype):
+            raise InputError(f"the infer family has caches of int8, not of {flags.cache_dtype}; xqa takes fp8")
+        count = -(-self.scores[1] // size) if size else 0
+        _check_table("page table", self.batch, count)
+
+        def shape(heads: int, lengths: list[int], width: int) -> list[int]:
+            sizes = {"B": self.batch, "S": max(lengths), "T": sum(lengths), "N": heads, "D": width, "H": heads * width}
+            return [sizes[axis] for axis in self.layout]
+
+        def cache(width: int, draw: Callable[[Sequence[int]], Any]) -> Any:
+            return draw(
+                [self.batch * count, self.kv_heads, size, width] if size else shape(self.kv_heads, self.kv_lens, width)
+            )
+
+        draw, rope = self._codes if flags.cache_dtype else self._normal, flags.rope_dim or 0
+        key, totals = cache(self.head_dim, draw), accumulate if packed else iter
+        arguments = {
+            **{"query": self._normal(shape(self.heads, self.q_lens, self.head_dim)), "key": key},
+            "value": key if flags.mla else cache(flags.value_dim or self.head_dim, draw),
+            "query_rope": self._normal(shape(self.heads, self.q_lens, rope)) if rope else None,
+            "key_rope": cache(rope, self._normal) if rope else None,
+            **{"num_heads": self.heads, "num_key_value_heads": self.kv_heads, "block_size": size},
+            "input_layout": self.layout.replace("NTD", "NTD_TND"),
+            "scale": (self.head_dim + rope) ** -0.5 if flags.scale is None else flags.scale,
+            "actual_seq_lengths": list(totals(self.q_lens)),
+            "actual_seq_lengths_kv": self.kv_lens if size else list(totals(self.kv_lens)),
+            "learnable_sink": self.random.standard_normal(self.heads, np.float32) if flags.sink else None,
+        }
+        if size:
+            arguments["block_table"] = (
+                self.random.permutation(self.batch * count).astype(np.int32).reshape(self.batch, count)
+            )
+        if flags.causal or flags.window is not None:
+            arguments |= {"sparse_mode": 3, "atten_mask": layouts.compressed_mask("causal")}
+        if flags.window is not None:
+            reach = {
+                "pre_tokens": positive(flags.window, "--window") - 1,
+                "next_tokens": 0 if flags.causal else NO_LIMIT,
+            }
+            arguments |= {"sparse_mode": 4, **reach}
+        for side in ("key", "value") if flags.cache_dtype else ():
+            scales = self.random.uniform(1 / 128, 1 / 64, (self.kv_heads, self.head_dim))
+            arguments[f"{side}_antiquant_scale"] = scales.astype(self.dtype)
+        return arguments
 
     def xqa(self) -> dict[str, Any]:
         flags, (queries, capacity) = self.flags, self.scores

@@ -74,6 +74,8 @@ class Session:
     """The command's comparison with a reference. A false "passed" fails the session."""
     remarks: list[str] = field(default_factory=list)
     """The command's own lines, printed between the figures and the verdict."""
+    entries: dict[str, Any] = field(default_factory=dict)
+    """The command's own entries in the JSON."""
 
     @property
     def runs(self) -> list["Run"]:
@@ -203,7 +205,7 @@ def _draw(run: "Run", options: Options, verdict: "Verdict") -> None:
 
 def _write_json(session: Session, path: Path) -> None:
     with replacing(path) as scratch:
-        text = json_text(session.verdict, session.runs, session.comparison, session.log.findings)
+        text = json_text(session.verdict, session.runs, session.comparison, session.log.findings, **session.entries)
         scratch.write_text(text, encoding="utf-8")
 
 
@@ -212,6 +214,7 @@ def json_text(
     runs: Sequence["Run"] = (),
     comparison: dict[str, Any] | None = None,
     findings: Sequence["Finding"] = (),
+    **entries: Any,
 ) -> str:
     """What --json writes. `findings` are those that belong to no launch."""
     document = {
@@ -219,6 +222,7 @@ def json_text(
         "verdict": verdict.to_json(),
         "launches": [run.to_json() for run in runs],
         "comparison": comparison,
+        **entries,
     } | ({"findings": [finding.to_json() for finding in findings]} if findings else {})
     document = json.loads(json.dumps(document), parse_constant=lambda name: None)  # JSON has no NaN or infinity
     return json.dumps(document, indent=2) + "\n"

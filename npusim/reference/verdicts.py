@@ -13,6 +13,7 @@ from npusim.reference.comparison import Comparison, compare
 from npusim.reference.fusion import fusion_attention, plain_lengths
 from npusim.reference.plain import attention, ck_attention, flashinfer_attention
 from npusim.reference.qd8 import qd8_attention
+from npusim.reference.serving import infer_attention
 from npusim.reference.tensors import Tensor, layout_name
 from npusim.reference.xqa import xqa_attention
 from npusim.tensors import as_array
@@ -20,6 +21,7 @@ from npusim.tensors import as_array
 _REFERENCES: dict[str, Callable[..., Any]] = {
     "flash": attention,
     "fusion": fusion_attention,
+    "infer": lambda **arguments: infer_attention(**arguments)[0],
     "xqa": xqa_attention,
     "ck": ck_attention,
     "flashinfer": flashinfer_attention,
@@ -87,7 +89,7 @@ def _bounds(case: Case, name: str, expected: np.ndarray) -> dict[str, Any]:
 
 def _terms(case: Case) -> np.ndarray | None:
     """How large the output is with other signs in V, if a head is too narrow to show that: it may cancel by chance."""
-    name = "value" if case.family == "fusion" else "v"
+    name = "value" if case.family in ("fusion", "infer") else "v"
     if name not in case.arguments:
         return None
     v, axes = as_array(case.arguments[name]), _axes(case)
@@ -105,5 +107,8 @@ def _axes(case: Case) -> dict[str, Any]:
     if case.family == "fusion":
         lengths = plain_lengths(given.get("actual_seq_qlen"))
         return {"layout": given["input_layout"], "heads": given["head_num"], "seq_lens": lengths}
+    if case.family == "infer":
+        lengths = plain_lengths(given["actual_seq_lengths"]) if "T" in given["input_layout"] else None
+        return {"layout": given["input_layout"], "heads": given["num_heads"], "seq_lens": lengths}
     layout = {"flashinfer": "TND", "xnnpack": "BSH"}.get(case.family, given.get("layout", "BNSD"))
     return {"layout": layout, "heads": given.get("heads"), "seq_lens": given.get("seq_lens")}

@@ -21,6 +21,16 @@ def __getattr__(name: str) -> Any:
     return getattr(kernels, name)
 
 
+class _Operators(torch._ops._OpNamespace):
+    """`torch.ops.npu`, where torch_npu's operators live beside any that the script defines."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return __getattr__(name)
+        except AttributeError:
+            return super().__getattr__(name)
+
+
 def require_backend(*ignored: Any, **options: Any) -> None:
     """Older versions of torch take no device that is written in Python."""
     if not HAS_HOOKS:
@@ -42,6 +52,7 @@ def _register() -> list[torch.library.Library]:
     torch.autograd.set_multithreading_enabled(False)  # so that a kernel in a backward pass runs on the caller's Device
     host_empty.install()
     torch.npu.amp = sys.modules["torch.npu.amp"] = amp
+    torch.ops.npu = _Operators("npu")
     return [*operators.register(), *amp.register()]
 
 

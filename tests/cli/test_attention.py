@@ -1,5 +1,6 @@
 """`npusim attention`, on case files, flags and tensor files."""
 
+import csv
 import json
 
 import numpy as np
@@ -59,6 +60,10 @@ def test_conformance(capsys, name):
         f"{SMALL} --sparse-mode 6 --prefix 9 --layout TND",
         "--batch 2 --head-dim 16 --kv-seq 40 --page-size 16 --cache-dtype fp8 --beams --window 30",
         "--family xqa --head-dim 16 --seq 4 --kv-seq-lens 40,9 --cache-dtype int8 --mask",
+        "--head-dim 16 --kv-heads 2 --page-size 16 --seq-lens 1,20,0 --kv-seq-lens 40,20,3 --causal --window 9 --sink",
+        "--head-dim 32 --page-size 32 --kv-seq-lens 40,0 --cache-dtype int8 --layout BSH",
+        "--mla --heads 4 --kv-seq 150",
+        f"{SMALL} --rope-dim 16 --layout NTD_TND --causal",
         f"{SMALL} --family ck --bias --value-dim 40",
         f"{SMALL} --alibi --soft-cap 2 --window 9 --mask",
         f"{SMALL} --features 50",
@@ -70,6 +75,32 @@ def test_each_family_by_flags(capsys, flags):
     _, timed = attention(capsys, f"{flags} --timing-only")
     assert timed["comparison"] is None
     assert [launch["time_us"] for launch in timed["launches"]] == [launch["time_us"] for launch in document["launches"]]
+
+
+def test_the_tiling_and_the_rate_are_printed_and_the_tiling_can_be_given_back(capsys):
+    flags = "--heads 3 --seq 100 --kv-seq 700 --head-dim 64 --value-dim 32 --causal --timing-only"
+    printed, document = attention(capsys, flags)
+    figures, time_us = document["attention"], document["launches"][0]["time_us"]
+    assert figures["flops"] == 2 * 3 * sum(range(601, 701)) * (64 + 32)
+    assert figures["tflops"] == pytest.approx(figures["flops"] / time_us / 1e6)
+    assert figures["share_of_peak"] == pytest.approx(figures["tflops"] / (24 * 8192 * 1850e-6))
+    assert f"{figures['tflops']:.3g} TFLOPS" in printed
+    [tile] = [line.split()[1] for line in printed.splitlines() if line.startswith("tiling ")]
+    assert tile.startswith("{rows}x{cols},".format(**figures["tiling"]))
+    assert attention(capsys, f"{flags} --tile {tile}")[1]["attention"] == figures
+
+
+@pytest.mark.parametrize(
+    ("shape", "loading"),
+    [("--heads 8", 0.8), ("--heads 32 --kv-heads 8", 0.8), ("--mla", 0.8), ("--heads 8 --kv-heads 1", 0.5)],
+)
+def test_decoding_one_long_sequence_keeps_the_cores_busy(capsys, shape, loading):
+    """One head of keys is loaded in so short a time that the launch and the joining take a third of it."""
+    attention(capsys, f"{shape} --kv-seq 32768 --page-size 128 --timing-only --no-check --csv cores.csv")
+    with open("cores.csv", newline="") as file, open("run.json") as run:
+        times = [float(row["aic_mte2_time(us)"]) for row in csv.DictReader(file) if row["sub_block_id"] == "cube0"]
+        assert sum(times) >= loading * 24 * json.load(run)["launches"][0]["time_us"]
+    assert sum(time > max(times) / 2 for time in times) >= 0.8 * 24
 
 
 @pytest.mark.parametrize("files", ["--q q.npy --k k.npy --v v.npy", "--q t.safetensors --k k.npy --v t.safetensors"])

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from attention_calls import normal, qkv
 from pyasc import pyasc_python
+from serving_calls import call as serving_call
 
 from npusim import export, layouts
 from npusim.kernels import Tiling, flash_attention, flashinfer_attention, xqa_attention
 from npusim.kernels.attention.fusion import fusion_attention
+from npusim.kernels.serving.inference import infer_attention
 
 RANDOM = np.random.default_rng(0)
 Q, K, V = qkv(RANDOM, "BNSD", [24], [40])
@@ -30,13 +32,21 @@ def xqa():
     xqa_attention(Q[:, :, :1], pool, pool, kv_lens=[37], page_table=pages, tile=Tiling(splits=2))
 
 
+def serving():
+    scales = {
+        f"{side}_antiquant_{kind}": np.float16([0.5]) for side in ("key", "value") for kind in ("scale", "offset")
+    }
+    arguments = serving_call("BNSD", [1], [70], cache=np.int8, page_size=32, axes=5, rope=16, **scales)
+    infer_attention(**arguments, softmax_lse_flag=True, tile=Tiling(splits=2))
+
+
 def flashinfer():
     q, k, v = (x[0].swapaxes(0, 1) for x in (Q, K, V))
     shown = np.full(120, 255, np.uint8)
     flashinfer_attention(q, k, v, custom_mask=shown, window_left=9, logits_soft_cap=3.0, alibi_slopes=[0.5, 0.1])
 
 
-@pytest.mark.parametrize("call", [plain, fusion, xqa, flashinfer])
+@pytest.mark.parametrize("call", [plain, fusion, xqa, serving, flashinfer])
 def test_float16_attention_becomes_a_mixed_kernel_in_ascend_c(call):
     python = pyasc_python()
     with export.recording() as launches:
