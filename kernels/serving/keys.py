@@ -6,11 +6,11 @@ import numpy as np
 
 from npusim.errors import InputError
 from npusim.kernels.attention import params
-from npusim.kernels.attention.operands import Operand, Strided, Tensor, in_layout, tensor, whole
+from npusim.kernels.attention.operands import Operand, Strided, in_layout, tensor, whole
 from npusim.kernels.attention.problem import Problem
 from npusim.kernels.serving.call import INT8, Call, for_batch, from_totals
 from npusim.layouts.formats import BLOCK_BYTES
-from npusim.runtime.arguments import Argument
+from npusim.runtime.arguments import Argument, as_argument, is_tensor
 from npusim.runtime.transfers import packed
 
 _PAGE_STRIDES = {params.KEY: "page_stride", params.VALUE: "value_page_stride", params.KEY_ROPE: "rope_page_stride"}
@@ -26,6 +26,8 @@ class Keys:
 
     @classmethod
     def of(cls, call: Call) -> "Keys":
+        if is_tensor(call.key) and as_argument(call.key).dtype == np.int32:
+            raise InputError("npusim does not simulate an int4 cache, as a key of int32 is: use int8")
         key = tensor(call.key, "key", [call.dtype, INT8])
         value = tensor(call.value, "value, like key,", [key.dtype])
         given = {params.KEY: ("key", key), params.VALUE: ("value", value)}
@@ -116,7 +118,7 @@ def _paged_lengths(call: Call, table: Argument, pages: int) -> np.ndarray:
         raise InputError(f"actual_seq_lengths_kv has {len(given)} entries, but actual_seq_lengths has {batch}")
     holder = f"a row of block_table, with {table.shape[1]} pages of {size},"
     lengths = for_batch(given, "actual_seq_lengths_kv", batch, table.shape[1] * size, holder)
-    entries: Tensor = table.array[:batch]
+    entries = table.array[:batch]
     used = np.arange(table.shape[1]) * size < (lengths * (call.q_lens > 0))[:, None]
     if (outside := np.argwhere(used & ((entries < 0) | (entries >= pages)))).size:
         sequence, place = outside[0]

@@ -40,7 +40,7 @@ def _set_cache_scales(problem: Problem, call: Call, keys: Keys, given: list[str]
             raise InputError(f"key_antiquant_{kind} and value_antiquant_{kind} go together")
     separate = "key_antiquant_scale" in given  # these take precedence, as on the card
     if not separate and ("antiquant_scale" not in given or "key_antiquant_offset" in given):
-        raise InputError("an int8 cache needs its scales: key_antiquant_scale and value_antiquant_scale")
+        raise InputError("an int8 cache needs its scales, and its offsets in the same form")
     modes = (call.key_antiquant_mode, call.value_antiquant_mode) if separate else (call.antiquant_mode,) * 2
     if modes not in [(CHANNEL, TOKEN), *((mode, mode) for mode in range(6 if separate else 2))]:
         names = "key_antiquant_mode and value_antiquant_mode must be 0 and 1, or equal and 0 to 5"
@@ -116,7 +116,7 @@ def _set_int8_query(problem: Problem, call: Call, keys: Keys, given: list[str]) 
         *[problem.heads] * (call.layout == "BSH"),
     )
     if scales.shape != shape:
-        raise InputError(f"dequant_scale_query needs a scale for each token and head, {shape}, not {scales.shape}")
+        raise InputError(f"dequant_scale_query needs one number for each token and head, {shape}, not {scales.shape}")
     column = placeholder(shape if call.layout == "BSH" else (*shape, 1), FLOAT32)
     by_head = replace(in_layout(column, names[2], call.layout, problem.heads), data=scales)
     problem.operands[params.SLOPES] = (

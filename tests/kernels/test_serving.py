@@ -93,6 +93,13 @@ def test_keys_that_are_split_between_cores_are_joined_again(more):
     check(arguments, infer_attention, tile=Tiling(splits=5))
 
 
+@pytest.mark.parametrize(("batch", "queries", "keys"), [(2, 3, 0), (2, 1, 0), (2, 0, 5), (0, 3, 5)])
+def test_empty_tensors_give_zeros(batch, queries, keys):
+    q, k = np.ones((batch, queries, 32), np.float16), np.ones((batch, keys, 32), np.float16)
+    out, _ = clean(kernels.npu_fused_infer_attention_score, q, k, k, num_heads=2, scale=0.2)
+    assert out.shape == q.shape and not out.any()
+
+
 def test_a_sink_joins_the_softmax():
     arguments = call("TND", *MIXED, page_size=16, dtype=BF16, learnable_sink=normal(RANDOM, 4, BF16), **WINDOW)
     agree(clean(kernels.npu_fused_infer_attention_score_v2, **as_v2(arguments)), arguments)
