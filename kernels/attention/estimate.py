@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 # Cycles.
 TASK, OUTPUT_ROW, SCORE, CORE_START = 290, 14, 0.063, 62
-LAUNCH, BARRIER, MERGE, PART, PART_ROW = 5300, 970, 1900, 200, 8
+LAUNCH, BARRIER, MERGE, PART, PART_ROW = 5300, 970, 2600, 200, 8
 OWN_BYTES, SHARED_BYTES = 86, 5200  # a cycle: into one cube core, and through L2
 FILL = 1.3  # of the first tile's time: its four stages come one after another
 UNHIDDEN = 0.13  # of the stages beside the slowest

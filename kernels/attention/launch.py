@@ -70,7 +70,7 @@ def _arguments(problem: Problem, work: Schedule) -> list[Any]:
     }
     own = {"starts": work.starts, "tasks": work.tasks, "variant": variant}
     fields |= vars(sizes.cube) | vars(sizes.vector)
-    return work.cores, arguments_of(kernel.flash_attention, problem, fields, workspaces, own)
+    return arguments_of(kernel.flash_attention, problem, fields, workspaces, own)
 
 
 def arguments_of(

@@ -37,8 +37,8 @@ def attention(
         if options.timing_only:
             raise InputError("--timing-only computes no values, so there is nothing for --output")
     from npusim.cli.inputs import make_case
-    from npusim.kernels.attention.families import run_family
     from npusim.kernels.attention.tiling import Tiling
+    from npusim.kernels.families import run_family
 
     gc.freeze()  # all those modules stay, and searching them for garbage takes a sixth of a short run
     tiling, case = Tiling.of(tile), make_case(workload, values=not options.timing_only)

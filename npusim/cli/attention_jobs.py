@@ -10,7 +10,7 @@ from npusim.cli.lists import numbers
 from npusim.cli.workload import Workload
 from npusim.errors import InputError
 from npusim.kernels import Tiling, align
-from npusim.kernels.attention.families import run_family
+from npusim.kernels.families import run_family
 from npusim.reference import Case, Comparison, judge
 from npusim.runtime import Device, current_device
 

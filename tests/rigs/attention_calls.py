@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import npusim
 from npusim import reference
 from npusim.kernels import Tiling
-from npusim.kernels.attention.families import run_family
+from npusim.kernels.families import run_family
 
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32]
 LAYOUTS = ["BSH", "SBH", "BSND", "BNSD", "TND", "NTD_TND"]

@@ -1,4 +1,4 @@
-"""The kernels by the names that case files give their families."""
+"""The attention kernels by the names that case files give their families."""
 
 from collections.abc import Callable
 from dataclasses import replace
