@@ -73,7 +73,7 @@ def flash_attention_grad(
 
 
 def forward_and_backward(forward: Forward, d_out: Tensor, tile: Tile) -> dict[str, Tensor]:
-    """Launch a call and then its gradient, and return the results of both by name."""
+    """Launch a call and then its gradient, and return the gradients by name."""
     launch(forward.problem, tile)
     forward.problem.faults.clear()
-    return forward.results | launch_backward(forward, forward.results | {"d_out": d_out}, tile)
+    return launch_backward(forward, forward.results | {"d_out": d_out}, tile)

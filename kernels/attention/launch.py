@@ -82,7 +82,7 @@ def arguments_of(
     }
     given |= problem.tensors | {"views": view_table(problem), "variant": problem.variant} | own
     constants = _CONSTANTS | problem.constants
-    expanded = constants["bit_count"] + params.LANES if problem.variant.expands_bits else 0
+    expanded = int(constants["bit_count"]) + params.LANES if problem.variant.expands_bits else 0
     given |= _scratch(workspaces | {"mask_workspace": (expanded, np.uint8)}, problem.workspace)
     given["tiling"] = TilingData(
         group=problem.heads // problem.kv_heads,

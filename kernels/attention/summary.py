@@ -30,7 +30,7 @@ class Summary:
 
     @property
     def flops(self) -> int:
-        """Of the two products, for the scores inside the band. What a full mask hides is counted."""
+        """Of the products, for the scores inside the band. What a full mask hides is counted."""
         scores = 0
         for (queries, keys, left, right, prefix), count in self.sequences.items():
             rows = np.arange(queries)

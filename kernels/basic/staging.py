@@ -8,9 +8,10 @@ from npusim import asc
 from npusim.asc import GlobalTensor, LocalTensor
 from npusim.kernels.arithmetic import align, ceil_div
 from npusim.kernels.basic.rowwise import LANES, LONGEST_STRIDE, MOST_ROWS, ROW_FLOATS
-from npusim.kernels.basic.tiles import convert, load_rows, store_rows
+from npusim.kernels.basic.tiles import block_count, convert, load_rows, store_rows
 from npusim.runtime import current_device
 
+LEAST_WORK = 2048  # elements
 QUEUED = 4  # buffers: two on the way in, and two on the way out
 ROW_VALUES = ROW_FLOATS + 2  # floats for each row: those of rowwise.py, and two values more
 
@@ -67,6 +68,11 @@ class Grid:
         """Those at the edges are smaller."""
         row, column = band * self.height, index * self.pitch
         return Tile(row, column, min(self.height, self.rows - row), min(self.pitch, self.columns - column), self.pitch)
+
+
+def cores_for(elements: int) -> int:
+    """A core takes time to start, so it needs some work to be worth it."""
+    return block_count(None, ceil_div(elements, LEAST_WORK))
 
 
 def my_share(jobs: int) -> Iterator[int]:

@@ -14,7 +14,7 @@ from npusim.errors import InputError
 from npusim.kernels.arithmetic import align, ceil_div
 from npusim.kernels.attention.operands import Tensor, new_output, real, refuse_two_devices
 from npusim.kernels.basic.rowwise import LANES, apply_to_rows, reduce_rows
-from npusim.kernels.basic.staging import ROW_VALUES, Grid, Staging, Tile, my_share
+from npusim.kernels.basic.staging import ROW_VALUES, Grid, Staging, Tile, cores_for, my_share
 from npusim.kernels.basic.tiles import block_count
 from npusim.kernels.binding import bind
 from npusim.kernels.decoder.calls import floats, shaped
@@ -200,7 +200,7 @@ def _launch(source: Tensor, x1: Argument, x2: Argument | None, gamma: Argument, 
         raise InputError(f"epsilon must not be negative, not {epsilon}")
     if x1.size:
         rows = x1.size // gamma.size
-        grid = Grid.of(rows, gamma.size, BUFFERS, block_count(None, rows))
+        grid = Grid.of(rows, gamma.size, BUFFERS, cores_for(x1.size))
         rms_norm_kernel[block_count(None, grid.down)](x1, x2 or x1, gamma, *outputs, Plan(grid, bool(x2), epsilon))
     return list(results)
 
@@ -215,7 +215,7 @@ def _launch_gradient(dy: Tensor, source: Tensor, gamma: Tensor, rstd: Tensor, d_
         new_output(weights.shape, FLOAT32, source),
     )
     if x.size:
-        rows, columns, cores = x.size // weights.size, weights.size, block_count(None, x.size)
+        rows, columns, cores = x.size // weights.size, weights.size, cores_for(x.size)
         grid = Grid.of(rows, columns, GRAD_BUFFERS, cores)
         strips = Grid.of(rows, columns, GRAD_BUFFERS, widest=min(align(ceil_div(columns, cores)), grid.pitch))
         rms_norm_grad_kernel[min(cores, max(grid.down, strips.across))](

@@ -16,8 +16,7 @@ from npusim.errors import InputError
 from npusim.kernels.attention.operands import FLOATS, Tensor, new_output, refuse_two_devices, tensor
 from npusim.kernels.basic.elementwise import cast
 from npusim.kernels.basic.multiplication import matmul
-from npusim.kernels.basic.staging import Grid, Staging, my_share
-from npusim.kernels.basic.tiles import block_count
+from npusim.kernels.basic.staging import Grid, Staging, cores_for, my_share
 from npusim.kernels.binding import bind
 from npusim.kernels.decoder.calls import floats, shaped
 from npusim.runtime.arguments import Argument, as_argument
@@ -197,12 +196,12 @@ def _launch(
     if x.size:
         plan = _plan(x.shape, cos.shape, backward, other is not None)
         tables = _tables(plan.grid, mode)
-        rotary_kernel[block_count(None, plan.jobs)](x, cos, sin, other or x, *tables, *outputs, plan)
+        rotary_kernel[min(cores_for(x.size), plan.jobs)](x, cos, sin, other or x, *tables, *outputs, plan)
     return list(results)
 
 
 def _plan(shape: tuple[int, ...], table: tuple[int, ...], backward: bool, reads_other: bool) -> Plan:
-    sums_tables, cores = backward and reads_other, block_count(None, math.prod(shape[:-1]))
+    sums_tables, cores = backward and reads_other, cores_for(math.prod(shape))
     axes: list[Axis] = [
         (length, math.prod(shape[at + 1 :]), math.prod(table[at + 1 :]) if table[at] == length else 0)
         for at, length in enumerate(shape[:-1])

@@ -8,10 +8,9 @@ from npusim.asc import GlobalAddress
 from npusim.errors import InputError
 from npusim.kernels.arithmetic import align, ceil_div
 from npusim.kernels.attention.operands import Tensor, new_output, refuse_two_devices, whole
-from npusim.kernels.basic.elementwise import GRAIN, launch_swiglu
+from npusim.kernels.basic.elementwise import launch_swiglu
 from npusim.kernels.basic.formulas import sigmoid
-from npusim.kernels.basic.staging import Grid, Staging, my_share
-from npusim.kernels.basic.tiles import block_count
+from npusim.kernels.basic.staging import Grid, Staging, cores_for, my_share
 from npusim.kernels.binding import bind
 from npusim.kernels.decoder.calls import floats, shaped
 from npusim.runtime.arguments import Argument, as_argument
@@ -63,7 +62,7 @@ def npu_swiglu_backward(grad_output: Tensor, input: Tensor, dim: int = -1) -> Te
     shape, half = _halved(x, dim)
     dy = shaped(grad_output, "grad_output", shape, [x.dtype])
     out, dx = new_output(x.shape, x.dtype, input)
-    rows, cores = dy.size // half, block_count(None, ceil_div(dy.size, GRAIN))
+    rows, cores = dy.size // half, cores_for(dy.size)
     grid = Grid.of(rows, half, BUFFERS, cores, widest=align(ceil_div(half, ceil_div(cores, rows))))
     swiglu_grad_kernel[min(cores, grid.down * grid.across)](dy, x, out, grid)
     return without_gradient(dx, "npu_swiglu_backward", grad_output, input)

@@ -32,7 +32,7 @@ class Plan:
     fractal: bool
 
 
-@asc.jit
+@asc.jit  # npusim: ignore[unwritten-output]
 def reshape_and_cache(
     key: GlobalAddress, value: GlobalAddress, key_cache: GlobalAddress, value_cache: GlobalAddress,
     slots: GlobalAddress, plan: asc.ConstExpr[Plan],

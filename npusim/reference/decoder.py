@@ -28,7 +28,7 @@ def add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6) -
 
 def swiglu(x: Tensor, dim: int = -1) -> np.ndarray:
     """silu(a) * b, where a and b are the halves of x along `dim`."""
-    a, b = np.split(*_wide(x), 2, axis=dim)
+    a, b = np.split(_wide(x)[0], 2, axis=dim)
     return a * _sigmoid(a) * b
 
 

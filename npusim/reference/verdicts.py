@@ -11,6 +11,7 @@ from npusim.reference import tolerance
 from npusim.reference.cases import Case
 from npusim.reference.comparison import Comparison, compare
 from npusim.reference.fusion import fusion_attention, plain_lengths
+from npusim.reference.gradients import attention_grad, fusion_attention_grad
 from npusim.reference.plain import attention, ck_attention, flashinfer_attention
 from npusim.reference.qd8 import qd8_attention
 from npusim.reference.serving import infer_attention
@@ -77,6 +78,15 @@ def judge(case: Case, results: dict[str, Tensor], tile_rows: int | None = None) 
                 scaled["rtol"] = FLOAT8_RTOL
             comparisons[name, "expected"] = compare(result, expected, **options, **(stated or scaled))
     return comparisons
+
+
+def judge_gradients(case: Case, d_out: Tensor, results: dict[str, Tensor]) -> dict[tuple[str, str], Comparison]:
+    """As `judge`, for the gradients of a flash or fusion case."""
+    if case.family == "fusion":
+        ours = fusion_attention_grad(**case.arguments, dy=d_out)
+    else:
+        ours = attention_grad(**case.arguments, d_out=d_out)
+    return {(name, "reference"): ours.compare(name, results[name], as_array(d_out).dtype) for name in ours}
 
 
 def _bounds(case: Case, name: str, expected: np.ndarray) -> dict[str, Any]:

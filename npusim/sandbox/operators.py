@@ -118,7 +118,28 @@ def _parameters(operator: OpOverload) -> list[str]:
     return [parameter.name for parameter in operator._schema.arguments]
 
 
+@functools.cache
+def _strict_tensors(operator: OpOverload) -> list[int]:
+    """The positions of the parameters that take a tensor, but from Python no number."""
+    if torch._C._should_allow_numbers_as_tensors(operator.overloadpacket.__name__):
+        return []
+    return [at for at, each in enumerate(operator._schema.arguments) if isinstance(each.type, torch.TensorType)]
+
+
+def _with_tensors(operator: OpOverload, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """torch wraps the 2 of `x % 2` in a tensor, but hands it to us as a number again."""
+    numbers = [at for at in _strict_tensors(operator) if at < len(args) and isinstance(args[at], int | float | complex)]
+    if not numbers:
+        return args
+    peer = next(value for value in args if isinstance(value, torch.Tensor))
+    return tuple(
+        torch.scalar_tensor(value, dtype=torch.result_type(peer, value), device=HOST) if at in numbers else value
+        for at, value in enumerate(args)
+    )
+
+
 def _run(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+    args = _with_tensors(operator, args)
     given = dict(zip(_parameters(operator), args, strict=False)) | kwargs
     _check_devices(operator, given)
     written, read = undefined.roles(operator, given)

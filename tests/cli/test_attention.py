@@ -191,3 +191,25 @@ def test_the_tolerance_of_a_case_lets_no_wrong_result_pass(name):
             results = {"out": case.expected["out"].astype(dtype)}
             results[result] = (right * 1.03).astype(dtype if result == "out" else np.float32)
         assert not reference.judge(case, results)[result, "reference"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [
+        (f"{SMALL} --kv-heads 1 --causal --layout SBH --keep-prob 0.8", {"dq", "dk", "dv"}),
+        ("--heads 2 --head-dim 16 --layout TND --seq-lens 5,0,30 --sparse-mode 3 --sink", {"dq", "dk", "dv", "d_sink"}),
+    ],
+)
+def test_backward(capsys, flags, names):
+    printed = run_npusim(capsys, f"attention {flags} --backward --output out.npz --json run.json")
+    assert all(f"{name} matches the reference" in printed for name in names)
+    assert names | {"out", "d_out"} <= set(np.load("out.npz"))
+    with open("run.json") as file:
+        document = json.load(file)
+    assert document["backward"]["flops"] == 2.5 * document["attention"]["flops"]
+    assert 1 < document["backward"]["over_forward"] < 3
+
+
+def test_backward_only_times_on_request_and_needs_a_family_with_a_gradient(capsys):
+    assert "times the forward" in run_npusim(capsys, f"attention {SMALL} --backward --timing-only")
+    assert "xqa has no gradient" in run_npusim(capsys, "attention --family xqa --backward", status=2)

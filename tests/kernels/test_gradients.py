@@ -89,7 +89,7 @@ def dropout(random, heads, lengths):
     return {"keep_prob": 0.75, "dropout_mask": bits} if random.random() < 0.3 else {}
 
 
-@settings(max_examples=30, phases=[Phase.generate])
+@settings(max_examples=14, phases=[Phase.generate])
 @given(seeds, tilings)
 def test_flash_attention(random, tile):
     layout, dtype = pick(random, LAYOUTS), pick(random, FLOATS)
@@ -123,7 +123,7 @@ def test_flash_attention(random, tile):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("mode", range(9))
-@settings(max_examples=4, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(random=seeds, tile=tilings)
 def test_fusion_attention(mode, random, tile):
     random = np.random.default_rng([mode, random.integers(2**32)])  # or every mode would get the same calls

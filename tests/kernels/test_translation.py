@@ -7,7 +7,7 @@ from pyasc import pyasc_python
 from serving_calls import call as serving_call
 
 from npusim import export, layouts
-from npusim.kernels import Tiling, flash_attention, flashinfer_attention, xqa_attention
+from npusim.kernels import Tiling, flash_attention, flash_attention_grad, flashinfer_attention, xqa_attention
 from npusim.kernels.attention.fusion import fusion_attention
 from npusim.kernels.serving.inference import infer_attention
 
@@ -57,3 +57,13 @@ def test_float16_attention_becomes_a_mixed_kernel_in_ascend_c(call):
     assert translation.kernel_type == "MIX_AIC_1_2"
     for instruction in ("LoadData", "Mmad", "Fixpipe", "Exp", "DataCopyPad", "CrossCoreSetFlag", "CrossCoreWaitFlag"):
         assert f"AscendC::{instruction}" in translation.source
+
+
+def test_the_gradient_becomes_a_mixed_kernel_too():
+    python = pyasc_python()
+    with export.recording() as launches:
+        flash_attention_grad(Q, K, V, Q, layout="BNSD", causal=True, soft_cap=3.0)
+    [translation] = export.translate(launches[1:], python)
+    assert [str(finding) for finding in launches[1].run.findings] == []
+    assert (translation.refusal, translation.kernel_type) == ("", "MIX_AIC_1_2")
+    assert "AscendC::SetAtomicAdd" in translation.source

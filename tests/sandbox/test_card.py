@@ -193,3 +193,10 @@ print(torch.cuda.is_available(), y.device, y.dtype)
 """)
     done = subprocess.run([sys.executable, "-m", "npusim", "run", script], capture_output=True, text=True)
     assert "True npu:0 torch.float16" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.float16])
+def test_operators_that_take_a_number_only_as_a_tensor(dtype):
+    x = torch.arange(1, 6).to(dtype)
+    for formula in (lambda x: x % 2, lambda x: x % 2.5, lambda x: x.copysign(-1), lambda x: torch.xlogy(2, x)):
+        torch.testing.assert_close(formula(x.npu()).cpu(), formula(x), rtol=0, atol=0)

@@ -1,5 +1,6 @@
 """`npusim run` on the examples and on scripts written for the card, and the pytest plugin."""
 
+import importlib.util
 import json
 import signal
 import subprocess
@@ -215,3 +216,11 @@ def test_a_kernel_in_an_ipython_cell():
     done = subprocess.run([sys.executable, "-c", driver], input=cell, capture_output=True, text=True, timeout=600)
     assert "error[race]" in done.stdout
     assert "MTE3 reads tile[0:8]" in done.stdout
+
+
+def test_a_hugging_face_llama_agrees_with_its_eager_run_forward_and_backward():
+    if not importlib.util.find_spec("transformers"):
+        pytest.skip("it needs transformers")
+    printed, findings = findings_of(Path(__file__).with_name("llama.py"), 0)
+    assert "4 x flash_attention_grad" in printed and "lengths [37, 20]" in printed
+    assert findings == []

@@ -17,8 +17,9 @@ from npusim.kernels.attention.launch import arguments_of, view_table
 from npusim.kernels.attention.operands import Operand, Tensor, broadcast, in_layout, new_output, tensor
 from npusim.kernels.attention.params import LANES
 from npusim.kernels.attention.problem import Inputs, Problem
+from npusim.kernels.attention.summary import SUMMARIES, Summary
 from npusim.kernels.attention.tiling import RESERVED, SELECT_SCRATCH, CubeSizes, Shortage, Tile, Tiling, VectorSizes
-from npusim.runtime import current_device
+from npusim.runtime import Run, current_device
 from npusim.runtime.arguments import Argument, as_argument
 from npusim.runtime.transfers import packed
 
@@ -92,8 +93,7 @@ def launch_backward(
 
     if problem.q_lens.any() or problem.kv_lens.any():
         tensors |= {"d_views": view_table(replace(problem, operands=operands)), "with_d_bias": with_d_bias}
-        cores, arguments = _plan(problem, tiling, tensors)
-        add_findings(kernel.flash_attention_grad[cores](*arguments), findings)
+        add_findings(_launch(problem, tiling, tensors), findings)
     return results
 
 
@@ -117,8 +117,8 @@ def _new_gradient(inputs: Inputs, problem: Problem, index: int) -> tuple[Tensor,
     return result, inputs.operand(in_layout(argument, "a gradient", inputs.layout, heads), lengths)
 
 
-def _plan(problem: Problem, tiling: Tiling, tensors: dict[str, Any]) -> tuple[int, list[Any]]:
-    """The number of blocks, and the kernel's arguments. The tiling's rows, cols, ahead and cores are upper limits."""
+def _launch(problem: Problem, tiling: Tiling, tensors: dict[str, Any]) -> Run:
+    """The tiling's rows, cols, ahead and cores are upper limits, and its other settings are the forward's alone."""
     chip = current_device().chip
     cores = min(tiling.cores or chip.cube_cores, chip.cube_cores)
     rows, cols = _choose_tile(problem, tiling, chip, cores)
@@ -134,7 +134,12 @@ def _plan(problem: Problem, tiling: Tiling, tensors: dict[str, Any]) -> tuple[in
     fields = dict.fromkeys(_FORWARD_SIZES, 0) | sizes
     fields |= {"tile_rows": rows, "tile_pitch": align(cols, LANES), "ahead": ahead}
     own = tensors | {"starts": work.starts, "tasks": work.tasks}
-    return work.cores, arguments_of(kernel.flash_attention_grad, problem, fields, workspaces, own)
+    arguments = arguments_of(kernel.flash_attention_grad, problem, fields, workspaces, own)
+    run = kernel.flash_attention_grad[work.cores](*arguments)
+    summary = Summary.of(problem, Tiling(rows, cols, ahead, ROW_BUFFERS, splits=1, cores=work.cores))
+    terms = 3 * (problem.head_dim + problem.rope_dim) + 2 * problem.value_dim  # of the five products
+    SUMMARIES[run] = replace(summary, flops_per_score=2 * problem.heads * terms)
+    return run
 
 
 def _choose_tile(problem: Problem, tiling: Tiling, chip: Chip, cores: int) -> tuple[int, int]:
