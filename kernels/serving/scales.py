@@ -6,13 +6,13 @@ import numpy as np
 
 from npusim.errors import InputError
 from npusim.kernels.attention import params
-from npusim.kernels.attention.operands import Operand, Tensor, in_layout, numbers, tensor
+from npusim.kernels.attention.operands import Operand, in_layout, tensor
 from npusim.kernels.attention.problem import Problem
 from npusim.kernels.basic.elementwise import cast
 from npusim.kernels.serving.call import INT8, Call
 from npusim.kernels.serving.keys import Keys
 from npusim.runtime.arguments import Argument, as_argument, placeholder
-from npusim.runtime.transfers import packed
+from npusim.runtime.transfers import copy, packed
 
 FLOAT32 = np.dtype(np.float32)
 CHANNEL, TOKEN, HEAD, HEAD_TOKEN, PAGED_TOKEN, PAGED_HEAD_TOKEN = range(6)
@@ -46,6 +46,7 @@ def _set_cache_scales(problem: Problem, call: Call, keys: Keys, given: list[str]
         names = "key_antiquant_mode and value_antiquant_mode must be 0 and 1, or equal and 0 to 5"
         raise InputError(f"{names}, not {modes}" if separate else f"antiquant_mode must be 0 or 1, not {modes[0]}")
 
+    factors = []
     for half, ((side, index), mode) in enumerate(zip(_SIDES.items(), modes, strict=True)):
         dtype, shape = problem.dtype if mode in (CHANNEL, HEAD) else FLOAT32, None
         for kind in ("scale", "offset"):
@@ -59,7 +60,18 @@ def _set_cache_scales(problem: Problem, call: Call, keys: Keys, given: list[str]
             lay_out = _by_channel if mode in (CHANNEL, HEAD) else _by_token
             problem.operands[index] = operand = lay_out(problem, keys, table, name, mode)
             problem.tensors[f"{side}_{kind}s"] = operand.data
-    problem.use(cache_scales=True, cache_offsets="key_offsets" in problem.tensors)
+            if mode == CHANNEL and table.size == 1:
+                factors.append(_one_number(table, name))
+    offsets = "key_offsets" in problem.tensors
+    if len(factors) == 2 and not offsets:
+        _scale_whole_tensors(problem, *factors)
+    else:
+        problem.use(cache_scales=True, cache_offsets=offsets)
+
+
+def _scale_whole_tensors(problem: Problem, key_scale: float, value_scale: float) -> None:
+    """One scale for each joins those of the scores and of the output, so the codes need no rounding."""
+    problem.constants |= {"scale": problem.constants["scale"] * key_scale, "out_scale": value_scale}
 
 
 def _half(both: Argument, name: str, half: int) -> Argument:
@@ -80,7 +92,7 @@ def _by_channel(problem: Problem, keys: Keys, table: Argument, name: str, mode: 
         )
     if table.array is None:
         return Operand(placeholder((heads, width), FLOAT32), 0, width, 0)
-    values = numbers(table, name).reshape(min(table.size, heads), -1)
+    values = _on_host(table).reshape(min(table.size, heads), -1)
     return Operand(as_argument(np.ascontiguousarray(np.broadcast_to(values, (heads, width)))), 0, width, 0)
 
 
@@ -108,9 +120,8 @@ def _set_int8_query(problem: Problem, call: Call, keys: Keys, given: list[str]) 
             f"an int8 query needs an int8 cache, {', '.join(names)} and no offsets, query_quant_mode=3 and the other "
             "modes 0; only the _v2 operator takes these"
         )
-    key_scale, value_scale = (_one_number(getattr(call, name), name) for name in names[:2])
-    problem.constants |= {"scale": problem.constants["scale"] * key_scale, "out_scale": value_scale}
-    scales = packed(tensor(call.dequant_scale_query, names[2], [FLOAT32]))
+    key_scale, value_scale, scales = (packed(tensor(getattr(call, name), name, [FLOAT32])) for name in names)
+    _scale_whole_tensors(problem, _one_number(key_scale, names[0]), _one_number(value_scale, names[1]))
     shape = (
         *as_argument(call.query).shape[: 2 if call.layout == "BSH" else -1],
         *[problem.heads] * (call.layout == "BSH"),
@@ -131,8 +142,15 @@ def widen_query(problem: Problem) -> None:
     problem.operands[params.QUERY] = replace(codes, data=as_argument(cast(cast(codes.data, np.float16), problem.dtype)))
 
 
-def _one_number(given: Tensor, name: str) -> float:
-    scale = tensor(given, f"with an int8 query, {name}", [FLOAT32])
+def _one_number(scale: Argument, name: str) -> float:
     if scale.size != 1:
-        raise InputError(f"with an int8 query, {name} is one number, not of shape {scale.shape}")
-    return 1.0 if scale.array is None else float(numbers(given, name).item())
+        raise InputError(f"{name} must be one number here, not of shape {scale.shape}")
+    return 1.0 if scale.array is None else float(_on_host(scale).item())
+
+
+def _on_host(table: Argument) -> np.ndarray:
+    """As float32. It is an error if some of it is undefined."""
+    assert table.array is not None
+    values = np.empty(table.shape, table.dtype)
+    copy(values, table.array)
+    return values.astype(np.float32)

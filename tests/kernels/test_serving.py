@@ -129,6 +129,11 @@ def test_an_int8_cache_in_each_mode(mode, shape, pages):
     check(call("BNSD", [1] * 3, [150, 0, 41], width=96, cache=np.int8, **pages, **tables, **modes), lse_bound=2e-3)
 
 
+def test_one_scale_for_each_tensor_rounds_nothing():
+    arguments = call("BSH", [1, 1], [150, 41], dtype=BF16, cache=np.int8)
+    check(arguments | {"antiquant_scale": np.array([0.11, 0.03], BF16)})
+
+
 @pytest.mark.parametrize(("queries", "width", "mask"), [(1, 128, {}), (3, 160, CAUSAL)])
 def test_an_int8_cache_in_the_nz_format(queries, width, mask):
     more = {"dtype": BF16, "cache": np.int8, "page_size": 128, "axes": 5, **scales((2, 1, width), BF16, False), **mask}
