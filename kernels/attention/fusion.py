@@ -51,12 +51,12 @@ class _Omitted(float):
     """The default scale, which can be told from an explicit 1."""
 
 
-_ONE = _Omitted(1.0)
+DEFAULT_SCALE = _Omitted(1.0)
 
 
 def npu_fusion_attention(
     query: Tensor, key: Tensor, value: Tensor, head_num: int, input_layout: str,
-    pse: Tensor = None, padding_mask: Tensor = None, atten_mask: Tensor = None, scale: float = _ONE,
+    pse: Tensor = None, padding_mask: Tensor = None, atten_mask: Tensor = None, scale: float = DEFAULT_SCALE,
     keep_prob: float = 1.0, pre_tockens: int = NO_LIMIT, next_tockens: int = NO_LIMIT, inner_precise: int = 0,
     prefix: Lengths = None, actual_seq_qlen: Lengths = None, actual_seq_kvlen: Lengths = None, sparse_mode: int = 0,
     gen_mask_parallel: bool = True, sync: bool = False, softmax_layout: str = "", sink: Tensor = None,
@@ -78,7 +78,7 @@ def npu_fusion_attention(
 def npu_fusion_attention_v2(
     query: Tensor, key: Tensor, value: Tensor, head_num: int, input_layout: str, *,
     pse: Tensor = None, padding_mask: Tensor = None, atten_mask: Tensor = None,
-    query_rope: Tensor = None, key_rope: Tensor = None, scale: float = _ONE, keep_prob: float = 1.0,
+    query_rope: Tensor = None, key_rope: Tensor = None, scale: float = DEFAULT_SCALE, keep_prob: float = 1.0,
     pre_tokens: int = NO_LIMIT, next_tokens: int = NO_LIMIT, inner_precise: int = 0, prefix: Lengths = None,
     actual_seq_qlen: Lengths = None, actual_seq_kvlen: Lengths = None, sparse_mode: int = 0,
     gen_mask_parallel: bool = True, sync: bool = False, pse_type: int = 1,
@@ -126,7 +126,7 @@ def fusion_attention(
 def state_fusion(
     query: Tensor, key: Tensor, value: Tensor, head_num: int, input_layout: str, *,
     pse: Tensor = None, atten_mask: Tensor = None, query_rope: Tensor = None, key_rope: Tensor = None,
-    scale: float = _ONE, keep_prob: float = 1.0, pre_tokens: int = NO_LIMIT, next_tokens: int = NO_LIMIT,
+    scale: float = DEFAULT_SCALE, keep_prob: float = 1.0, pre_tokens: int = NO_LIMIT, next_tokens: int = NO_LIMIT,
     inner_precise: int = 0, prefix: Lengths = None, actual_seq_qlen: Lengths = None, actual_seq_kvlen: Lengths = None,
     sparse_mode: int = 0, pse_type: int = 1, q_start_idx: Any = None, kv_start_idx: Any = None,
     softmax_layout: str = "", sink: Tensor = None, dropout_mask: Tensor = None, seed: int = 0, offset: int = 0,
@@ -145,7 +145,7 @@ def state_fusion(
         problem, out = inputs.problem()
     _check_limits(problem, inputs)
     problem.set_scale(scale)
-    if scale is _ONE and problem.head_dim > 1:
+    if scale is DEFAULT_SCALE and problem.head_dim > 1:
         problem.faults.append(
             fault("argument.default-scale", severity="warning", scale="scale", usual=problem.head_dim**-0.5)
         )

@@ -7,7 +7,7 @@ import numpy as np
 from npusim.errors import InputError
 from npusim.kernels.attention.backward.launch import Forward, launch_backward
 from npusim.kernels.attention.flash import state_flash
-from npusim.kernels.attention.fusion import _ONE, NO_LIMIT, Lengths, refuse_unsupported, state_fusion
+from npusim.kernels.attention.fusion import DEFAULT_SCALE, NO_LIMIT, Lengths, refuse_unsupported, state_fusion
 from npusim.kernels.attention.launch import launch
 from npusim.kernels.attention.operands import Tensor, new_output, whole
 from npusim.kernels.attention.tiling import Tile
@@ -17,7 +17,8 @@ from npusim.runtime.arguments import as_argument
 def npu_fusion_attention_grad(
     query: Tensor, key: Tensor, value: Tensor, dy: Tensor, head_num: int, input_layout: str, *,
     pse: Tensor = None, padding_mask: Tensor = None, atten_mask: Tensor = None, softmax_max: Tensor = None,
-    softmax_sum: Tensor = None, softmax_in: Tensor = None, attention_in: Tensor = None, scale_value: float = _ONE,
+    softmax_sum: Tensor = None, softmax_in: Tensor = None, attention_in: Tensor = None,
+    scale_value: float = DEFAULT_SCALE,
     keep_prob: float = 1.0, pre_tockens: int = NO_LIMIT, next_tockens: int = NO_LIMIT, inner_precise: int = 0,
     seed: int = 0, offset: int = 0, numels: int = 0, prefix: Lengths = None, actual_seq_qlen: Lengths = None,
     actual_seq_kvlen: Lengths = None, sparse_mode: int = 0, gen_mask_parallel: bool = True, sync: bool = False,
@@ -37,7 +38,7 @@ def npu_fusion_attention_grad_v2(
     query: Tensor, key: Tensor, value: Tensor, dy: Tensor, head_num: int, input_layout: str, *,
     pse: Tensor = None, padding_mask: Tensor = None, atten_mask: Tensor = None, softmax_max: Tensor = None,
     softmax_sum: Tensor = None, softmax_in: Tensor = None, attention_in: Tensor = None, query_rope: Tensor = None,
-    key_rope: Tensor = None, scale_value: float = _ONE, keep_prob: float = 1.0, pre_tokens: int = NO_LIMIT,
+    key_rope: Tensor = None, scale_value: float = DEFAULT_SCALE, keep_prob: float = 1.0, pre_tokens: int = NO_LIMIT,
     next_tokens: int = NO_LIMIT, inner_precise: int = 0, seed: int = 0, offset: int = 0, numels: int = 0,
     prefix: Lengths = None, actual_seq_qlen: Lengths = None, actual_seq_kvlen: Lengths = None, sparse_mode: int = 0,
     gen_mask_parallel: bool = True, sync: bool = False, pse_type: int = 1, q_start_idx: Any = None,

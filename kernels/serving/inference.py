@@ -8,7 +8,7 @@ import numpy as np
 from npusim.check.faults import fault
 from npusim.errors import InputError
 from npusim.kernels.attention import params
-from npusim.kernels.attention.fusion import _ONE as DEFAULT_SCALE
+from npusim.kernels.attention.fusion import DEFAULT_SCALE
 from npusim.kernels.attention.launch import largest_workspace, launch
 from npusim.kernels.attention.operands import FLOATS, Operand, Strided, Tensor, in_layout, new_output, numbers, tensor
 from npusim.kernels.attention.problem import Problem

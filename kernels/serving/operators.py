@@ -9,8 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from npusim.errors import InputError
-from npusim.kernels.attention.fusion import _ONE as DEFAULT_SCALE
-from npusim.kernels.attention.fusion import NO_LIMIT
+from npusim.kernels.attention.fusion import DEFAULT_SCALE, NO_LIMIT
 from npusim.kernels.attention.operands import FLOATS, Tensor, refuse_two_devices, tensor
 from npusim.kernels.attention.problem import Problem
 from npusim.kernels.serving.call import Call, Lengths, refuse_unsimulated
