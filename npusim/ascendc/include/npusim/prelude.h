@@ -36,6 +36,9 @@
 #define __disable_kernel_type_autoinfer__
 #define GM_ADDR uint8_t*
 
+using float16_t = half;
+using float32_t = float;
+
 // The parameter that is marked __kfc_workspace__, or what the kernel has set.
 inline uint8_t* g_sysWorkspaceReserved = nullptr;
 

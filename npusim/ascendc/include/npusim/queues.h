@@ -168,6 +168,8 @@ public:
         return {npusim::Call("buffers.carve", Twin(), npusim::Type<PrimT<T>>{}, bufOffset, size), pos};
     }
 
+    TBuffAddr GetBufferAddr(TBufHandle) { return Get<uint8_t>().address_; }
+
     // As a queue, it hands out its one buffer and orders nothing.
     template <class T>
     LocalTensor<T> AllocTensor()

@@ -1,10 +1,34 @@
 // Tiling structs that the host declares with macros. The kernel's build gets plain structs with the same fields.
 #pragma once
 
+#include <deque>
+
 #include "register/op_impl_registry.h"
+
+namespace AscendC {
+}
+
+namespace optiling {
+
+// The vendor's structs derive from this. Ours must keep the kernel's layout, so they convert to a view.
+struct TilingDef {
+    size_t GetDataSize() const { return size; }
+    void SaveToBuffer(void* buffer, size_t capacity) const
+    {
+        npusim::Host("host.tiler.name_struct", name);
+        std::memcpy(buffer, bytes, std::min(capacity, size));
+    }
+
+    const void* bytes;
+    size_t size;
+    const char* name;
+};
+
+} // namespace optiling
 
 namespace npusim {
 
+inline std::deque<optiling::TilingDef> tilingViews;
 inline bool describingTiling = false;
 
 // An empty member beside each field, which tells Python of the field while a struct is made for that purpose.
@@ -31,8 +55,8 @@ inline auto& BoundTilings()
 inline void Unbind(TilingBytes bytes)
 {
     if (const auto bound = BoundTilings().extract(bytes)) {
-        Host("host.tiler.name_struct", bound.mapped().second);
-        std::memcpy(bound.mapped().first, bytes.first, bytes.second);
+        optiling::TilingDef{bytes.first, bytes.second, bound.mapped().second}.SaveToBuffer(bound.mapped().first,
+                                                                                           bytes.second);
     }
 }
 
@@ -48,17 +72,20 @@ bool RegisterTiling(const char* key, const char* name)
 
 } // namespace npusim
 
-#define BEGIN_TILING_DATA_DEF(Name)                                                                            \
-    struct alignas(8) Name {                                                                                   \
-        using NpusimSelf = Name;                                                                               \
-        static constexpr const char* kNpusimName = #Name;                                                      \
-        size_t GetDataSize() const { return sizeof(*this); }                                                   \
-        void SetDataPtr(void* data) { ::npusim::BoundTilings()[{this, sizeof(*this)}] = {data, kNpusimName}; } \
-        ~Name() { ::npusim::Unbind({this, sizeof(*this)}); }                                                   \
-        void SaveToBuffer(void* buffer, size_t capacity) const                                                 \
-        {                                                                                                      \
-            ::npusim::Host("host.tiler.name_struct", kNpusimName);                                             \
-            std::memcpy(buffer, this, std::min(capacity, sizeof(*this)));                                      \
+#define BEGIN_TILING_DATA_DEF(Name)                                                                             \
+    struct alignas(8) Name {                                                                                    \
+        using NpusimSelf = Name;                                                                                \
+        static constexpr const char* kNpusimName = #Name;                                                       \
+        size_t GetDataSize() const { return sizeof(*this); }                                                    \
+        void SetDataPtr(void* data) { ::npusim::BoundTilings()[{this, sizeof(*this)}] = {data, kNpusimName}; }  \
+        ~Name() { ::npusim::Unbind({this, sizeof(*this)}); }                                                    \
+        void SaveToBuffer(void* buffer, size_t capacity) const                                                  \
+        {                                                                                                       \
+            ::optiling::TilingDef{this, sizeof(*this), kNpusimName}.SaveToBuffer(buffer, capacity);             \
+        }                                                                                                       \
+        operator ::optiling::TilingDef&() const                                                                 \
+        {                                                                                                       \
+            return ::npusim::tilingViews.emplace_back(::optiling::TilingDef{this, sizeof(*this), kNpusimName}); \
         }
 #define END_TILING_DATA_DEF \
     }                       \

@@ -17,7 +17,7 @@ static ge::graphStatus Tile(gert::TilingContext* context)
     tiling.cut.set_lengths(lengths);
     tiling.set_runs(++runs);
     tiling.SaveToBuffer(context->GetRawTilingData()->GetData(), context->GetRawTilingData()->GetCapacity());
-    context->GetRawTilingData()->SetDataSize(tiling.GetDataSize());
+    context->GetRawTilingData()->SetDataSize(static_cast<TilingDef&>(tiling).GetDataSize());
     context->SetBlockDim(blocks);
     context->SetTilingKey(context->GetOptionalInputDesc(1) == nullptr ? 1 : 2);
     const platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());

@@ -91,6 +91,7 @@ constexpr T AlignDown(T num1, T num2)
 {
     return num2 == 0 ? 0 : num1 / num2 * num2;
 }
+constexpr uint16_t CeilDiv(uint16_t num1, uint16_t num2) { return static_cast<uint16_t>(Ceil<int>(num1, num2)); }
 constexpr uint32_t CeilAlign(uint32_t num1, uint32_t num2) { return CeilAlign<uint32_t>(num1, num2); }
 
 } // namespace AscendC
