@@ -14,6 +14,7 @@ from pathlib import Path
 Cells = dict[str, str]
 TIED = 1.03
 FAR = 0.3
+PER_US = {"us": 1, "ticks_50MHz": 50}
 KINDS = {
     **dict.fromkeys(("matmul", "batch_matmul", "matmul_gelu"), "matmul"),
     **dict.fromkeys(("rms_norm", "layer_norm"), "norms"),
@@ -28,6 +29,8 @@ def judged(rows: Iterable[Cells]) -> list[Cells]:
 def kind_of(row: Cells) -> str:
     if "program" in row:
         return "micro programs"
+    if "variant" in row:
+        return f"tuning, {row['source']}"
     if "q_heads" in row:
         return "attention, PTO's JIT" if row["source"] == "pto-isa-jit" else "attention, others"
     return KINDS.get(row["op"], "elementwise")
@@ -37,10 +40,15 @@ def errors(rows: Iterable[Cells]) -> dict[str, list[float | None]]:
     """By kind of row: predicted over measured, less 1. None where nothing is predicted."""
     kinds = defaultdict(list)
     for row in judged(rows):
-        if "time_us" in row:
-            time = row["predicted_us"]
-            kinds[kind_of(row)].append(float(time) / float(row["time_us"]) - 1 if time else None)
+        time = row["predicted_us"]
+        kinds[kind_of(row)].append(float(time) / measured_us(row) - 1 if time else None)
+    if tuning := [error for kind, found in kinds.items() if kind.startswith("tuning") for error in found]:
+        kinds["tuning, all"] = tuning
     return kinds
+
+
+def measured_us(row: Cells) -> float:
+    return float(row["time_us"]) if "time_us" in row else float(row["value"]) / PER_US[row["unit"]]
 
 
 def rankings(rows: Iterable[Cells]) -> dict[str, bool]:

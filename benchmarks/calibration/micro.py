@@ -66,6 +66,17 @@ def vector_peak(a: GlobalAddress, c: GlobalAddress, steps: int, work: asc.ConstE
     vector_steps(a, c, steps, work)
 
 
+@asc.jit
+def scalar_peak(c: GlobalAddress, steps: int) -> None:
+    total = 1.0
+    for _ in range(steps):
+        total = total * 1.0000001 + 0.0000001
+    result = LocalTensor(asc.float32, TPosition.VECOUT, 0, 8)
+    result.set_value(0, total)
+    hand_over(HardEvent.S_MTE3)
+    asc.data_copy(bind(c), result, 8)
+
+
 @asc.jit(kernel_type=KernelType.MIX_AIC_1_1)
 def handoff(a: GlobalAddress, b: GlobalAddress, c: GlobalAddress, z: GlobalAddress, steps: int) -> None:
     if asc.ascend_is_aic():
@@ -113,6 +124,7 @@ def program(row: Row) -> Estimate:
         "cube_peak_fp16": lambda: cube_peak[1](a, b, c, 960, 1),
         "mte_l0c_to_gm": lambda: cube_peak[1](a, b, c, 1, 1280),
         "mte_l1_to_l0a": lambda: fill_l1[1](a, 1, 1, 20480),
+        "scalar_peak": lambda: scalar_peak[1](c, 1_000_000),
         "vector_peak_transcendental": lambda: vector_peak[1](a, z, 10000, transcendental),
     }
     if function := BINARY.get(name.removeprefix("vector_peak_elemwise_")):

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibration import products
 from calibration.estimates import DIRTY, Estimate, Term, extrapolated, launches, with_l2
 from calibration.rows import Row, dtype_of, shape_of
 from npusim import InputError, asc, placeholder
@@ -23,6 +22,7 @@ from npusim.runtime.arguments import Argument
 
 MOST_L2_FILLS = 2  # the inputs of one launch are at most so many times L2
 MOST_BLOCKS = 1600
+MOST_STEPS = 24_000  # Mmads that one launch simulates
 ZEROS_TILE = 8192  # float32
 Operator = Callable[..., object]
 
@@ -137,7 +137,7 @@ def _matmul(row: Row, a: Argument, b: Argument) -> Estimate:
         return launches(lambda: matmul_kernel[min(blocks, plan.tiles)](a, b, c, some))
 
     steps = blocks * ceil_div(k, plan.product.step)
-    return extrapolated(simulate, ceil_div(plan.tiles, blocks), products.MOST_STEPS / steps)
+    return extrapolated(simulate, ceil_div(plan.tiles, blocks), MOST_STEPS / steps)
 
 
 def call(row: Row) -> Estimate:

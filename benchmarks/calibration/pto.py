@@ -7,12 +7,11 @@ published with the times; the row operations of the softmax are those of our own
 
 import numpy as np
 
-from calibration.products import loaded
 from npusim import InputError, asc, workspace
 from npusim.asc import GlobalAddress, GlobalTensor, LocalTensor, PipeID, TPosition
 from npusim.asc.runtime.config import KernelType
 from npusim.kernels.attention.rows import max_of_rows, scale_rows, spread, subtract_from_rows, sum_of_rows
-from npusim.kernels.basic.product import Product, Storage, multiply_slab, store
+from npusim.kernels.basic.product import Product, Storage, load_slab, multiply_slab, store
 from npusim.kernels.basic.tiles import block_count, convert
 from npusim.kernels.binding import bind
 from npusim.runtime.arguments import Argument, as_argument
@@ -23,6 +22,13 @@ SCORES_READY, WEIGHTS_READY, PRODUCT_READY = range(3)
 BY_ROWS, BY_COLUMNS = Storage(SIDE, True), Storage(SIDE, False)
 QK = Product(BY_ROWS, BY_ROWS, KEYS, SIDE, SIDE, SIDE, SIDE)
 PV = Product(Storage(KEYS, True), BY_COLUMNS, SIDE, SIDE, SIDE, SIDE, SIDE)
+
+
+def loaded(queue: asc.TQue, source: GlobalTensor, storage: Storage, *extent: int) -> LocalTensor:
+    slab = queue.alloc_tensor(source.dtype)
+    load_slab(slab, source, storage, *extent)
+    queue.enque(slab)
+    return queue.deque(source.dtype)
 
 
 class Cube:

@@ -18,7 +18,6 @@ from npusim.runtime import current_device
 
 MOST_TILES = 24_000  # that one launch simulates
 MOST_COPIES = 120_000
-PARTS = {"half": 2, "third": 3, "quarter": 4, "eighth": 8}
 LANES = 64
 
 
@@ -90,13 +89,13 @@ def add(row: Row) -> Estimate:
     addresses = tuple(
         row.values(f"ub_{name}", *range(i * size, 3 * buffers * size, 3 * size)) for i, name in enumerate("xyz")
     )
-    bypass, scalar = bool(row.says("bypass")), bool(row.says("GetValue|scalar"))
+    bypass, scalar = bool(row.says("bypass")), bool(row.says("GetValue"))
     length = align(ceil_div(math.prod(shape_of(row["shape"])), cores), 256)
 
     def simulate(tiles: int) -> Estimate:
         plan = Addition(min(tiles * tile, length), tile, addresses, bypass, scalar)
-        x = placeholder(plan.length * cores, dtype)
-        return launches(lambda: add_kernel[cores](x, x, x, plan))
+        x, y, z = (placeholder(plan.length * cores, dtype) for _ in range(3))
+        return launches(lambda: add_kernel[cores](x, y, z, plan))
 
     return extrapolated(simulate, ceil_div(length, tile), MOST_TILES / cores / (tile if scalar else 1))
 
@@ -156,18 +155,15 @@ def read_tiles(x: GlobalTensor, core: int, plan: Reading) -> None:
             rows, columns = min(height, plan.rows - top), min(width, last - left)
             if plan.to_nz:
                 asc.data_copy(local, source, asc.Nd2NzParams(1, rows, columns, 0, plan.columns, height, 1, 0))
-            elif asc.ascend_is_aic():
-                blocks, pitch = (count * x.dtype.sizeof() // 32 for count in (columns, plan.columns))
-                asc.data_copy(local, source, asc.DataCopyParams(rows, blocks, pitch - blocks, 0))
             else:
                 load_rows(local, source, rows, columns, plan.columns, width)
 
 
 def read(row: Row) -> Estimate:
     (rows, columns), cores, tile = shape_of(row["shape"]), row.number("cores"), row.values("tile")
-    shared, part = row.says("(every|each|all) cores? reads?|same order"), row.says(f"each ({'|'.join(PARTS)})")
-    share, parts, times = rows if shared else rows // cores, PARTS[part[1]] if part else 1, row.count(r"(\d+) times", 1)
-    manner = parts, times, bool(row.says("rotat|stagger")), bool(row.says("bypass")), row["op"].endswith("nz")
+    shared, parts = row.says("every core reads|same order"), 4 if row.says("each quarter") else 1
+    share, times = rows if shared else rows // cores, row.count(r"(\d+) times", 1)
+    manner = parts, times, bool(row.says("rotated")), bool(row.says("bypass")), row["op"].endswith("nz")
     kind = KernelType.AIC_ONLY if "l1" in row["op"] else KernelType.AIV_ONLY
 
     def simulate(bands: int) -> Estimate:
@@ -233,11 +229,7 @@ def _loop(row: Row, body: Callable[[LocalTensor], None]) -> Estimate:
 def bank_conflict(row: Row) -> Estimate:
     names, size = ("dst", "src0", "src1"), row.dtypes[0].itemsize
     starts, repeats = [row.value(name) // size for name in names], row.value("repeat")
-    strides = [
-        row.value(f"{name}_{kind}_stride", row.value(f"{kind}_stride", usual))
-        for kind, usual in (("blk", 1), ("rep", 8))
-        for name in names
-    ]
+    strides = [row.value(f"{name}_{kind}_stride", usual) for kind, usual in (("blk", 1), ("rep", 8)) for name in names]
     return _loop(
         row, lambda ub: asc.add(*(ub[at:] for at in starts), 256 // size, repeats, asc.BinaryRepeatParams(*strides))
     )
@@ -245,10 +237,6 @@ def bank_conflict(row: Row) -> Estimate:
 
 def sum_step(way: str, dst: LocalTensor, src: LocalTensor, count: int) -> int:
     """One pass of a sum over float32. Returns how many partial sums it leaves."""
-    if way == "halves" and count > LANES:
-        half = align(ceil_div(count, 2), 8)
-        asc.add(dst, src, src[half:], half)
-        return half
     group, most = 8 if way == "block" else LANES, 248 * LANES
     for start in range(0, count, most):
         mask, repeats = min(count - start, LANES), ceil_div(min(count - start, most), LANES)
@@ -262,21 +250,13 @@ def sum_step(way: str, dst: LocalTensor, src: LocalTensor, count: int) -> int:
 def reduce_sum(row: Row) -> Estimate:
     length = math.prod(shape_of(row["shape"]))
     # The ways of the first pass and of the later ones.
-    known = {
-        "one of each|block.* then": ("block", "whole"),
-        "halv|binary|fold|tree": ("halves", "halves"),
-        "block": ("block", "block"),
-        "whole": ("whole", "whole"),
-    }
+    known = {"one of each": ("block", "whole"), "per-block": ("block", "block"), "whole-repeat": ("whole", "whole")}
     ways = next((ways for phrase, ways in known.items() if row.says(phrase)), None)
-    if ways is None and not row.says("ReduceSum"):
+    if ways is None:
         raise InputError(f"no kernel for the sum {row['params']!r}")
 
     def body(ub: LocalTensor) -> None:
         partial = ub[align(length, LANES) :]
-        if ways is None:
-            asc.reduce_sum(partial, ub, partial[LANES:], length)
-            return
         count = sum_step(ways[0], partial, ub, length)
         while count > 1:
             count = sum_step(ways[1], partial, partial, count)
@@ -286,5 +266,5 @@ def reduce_sum(row: Row) -> Estimate:
 
 EXPERIMENTS: dict[str, Callable[[Row], Estimate]] = {
     **{"add": add, "copy": copy, "nd2nz": nd2nz, "vadd": bank_conflict, "reduce_sum": reduce_sum},
-    **dict.fromkeys(("gm_to_ub", "gm_to_l1", "gm_to_l1_nd2nz"), read),
+    **dict.fromkeys(("gm_to_ub", "gm_to_l1_nd2nz"), read),
 }

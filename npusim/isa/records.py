@@ -182,6 +182,17 @@ class Step(IntEnum):
     RESET = 6  # every buffer of the core's TPipe is given up
     END = 7  # the core has finished
     CLEAR_UNIT_FLAGS = 8
+    WORK = 9  # the scalar unit runs code that issues nothing
+
+
+class Work(IntEnum):
+    """Scalar code that takes time. A chip file has the cycles of each."""
+
+    LOOP_TURN = 0
+    MATMUL_START = 1
+    MATMUL_TILE = 2
+    MATMUL_STEP = 3
+    MATMUL_COPY = 4
 
 
 _STAMP = {"site": "i", "core": "i"}
@@ -319,8 +330,9 @@ BLOCKS = Form(2, repeats="B", dst_repeat="H", src_repeat="H", dst_others="30s", 
 SCALAR = Form(2, line="q", line_length="B", cache_set="H", scalar="8s", origin="i")
 # A flag joins `pipe` to `peer`; `step` happens to the buffer behind `buffer_view`.
 # The `event_id` of a barrier is 1 if the author asked for it, and 0 if it is part of a library call.
-FLAG = Form(0, peer="B", event_id="B", step="B", buffer_view="i")
-pack_flag = FLAG.packer("function", "mode", "dtype", "src_dtype")
+# With Step.WORK, `mode` is a Work that is done so many `times`, and is `folded` if compiled for constant sizes.
+FLAG = Form(0, peer="B", event_id="B", step="B", buffer_view="i", times="I", folded="B")
+pack_flag = FLAG.packer("function", "mode", "dtype", "src_dtype", "times", "folded")
 # The sets that together raise a counter, `parties` in all, share a `signal` with the waits that they release.
 # `slot` is a small number that no two live signals share.
 CROSS = Form(0, flag_id="B", signal="q", parties="i", slot="i")

@@ -14,68 +14,99 @@ from npusim.timing.state import LINE, Line, line_at, place_at, record_address, t
 
 ANY, TRANSFER, ND2NZ = records.ANY.dtype, records.TRANSFER.dtype, records.ND2NZ.dtype
 ND2NZ_OP = int(records.Op.ND2NZ)
-PRESENT, WHOLE, DIRTY, REUSED = map(int, Line)
+PRESENT, WHOLE, DIRTY, REUSED, ARRIVING, SHARED = map(int, Line)
 CHUNK_BYTES, MOST_CHUNKS = 8192, 8  # long transfers take turns at L2 and HBM in parts
 MOST_REQUESTS = 1 << 14  # that are looked up for one access; the rest are taken to fare alike
+NO_SLOT = -2  # for the further room that shared lines take
 MIXING_CYCLES = 2000  # a write to HBM this soon after a read turns the bus round
 
 
 @inline
 def _allocate(model: Any, slot: int) -> int:
     """Give a line a place in L2, evicting by the clock algorithm. Returns the bytes written back."""
-    ring = pointer(model.ring, np.int32)  # one more than each line's slot; 0 for what earlier kernels left
+    ring = pointer(model.ring, np.int32)  # one more than each slot; 0 for what earlier kernels left
     while True:
         hand, model.hand = model.hand, model.hand + 1 if model.hand + 1 < model.ring_size else 0
-        if not ring[hand]:
-            ring[hand] = slot + 1
-            return LINE if hand % 100 < model.dirty_percent else 0
+        if ring[hand] <= 0:
+            dirty, ring[hand] = ring[hand] == 0 and hand % 100 < model.dirty_percent, slot + 1
+            return LINE if dirty else 0
         victim = line_at(model, ring[hand] - 1)
         if not victim.state & REUSED:
-            ring[hand], dirty, victim.state = slot + 1, victim.state & DIRTY, 0
+            ring[hand], dirty, victim.state = slot + 1, victim.state & DIRTY != 0, 0
             return LINE if dirty else 0
         victim.state &= ~REUSED
+
+
+@inline
+def _look_up(model: Any, number: int, write: int, follows: bool, starts: bool, split: bool, now: float) -> Any:
+    """One request to L2. It `follows` another core's, `starts` at the line's first byte, or is `split` off a row.
+
+    Returns whether HBM is asked, whether the line is still on its way from there, and the bytes written back.
+    """
+    slot, tag = number & (1 << model.line_bits) - 1, np.uint8(number >> model.line_bits)
+    line = line_at(model, slot)
+    stored = 0 if line.state & PRESENT else _allocate(model, slot)
+    state = np.int64(line.state) if line.tag == tag else 0
+    fetches = not write and not state & WHOLE
+    arriving = not fetches and state & ARRIVING != 0 and now - line.time < model.gm_arrival_cycles
+    if follows and not write and state & (WHOLE | SHARED) == WHOLE:
+        state, model.room_owed = state | SHARED, model.room_owed + model.gm_shared_room
+        if model.room_owed >= 1:
+            model.room_owed -= 1
+            stored += _allocate(model, np.int64(NO_SLOT))
+    if state & PRESENT:  # going on to the later parts of a line is no reuse
+        state |= WHOLE | REUSED * starts
+    elif write or not split:  # a row that straddles lines brings in only its own part of the first and the last
+        state |= WHOLE
+    state = state & ~ARRIVING | ARRIVING * (fetches or arriving)
+    line.state, line.tag = state | PRESENT | DIRTY * write, tag
+    return fetches, arriving, stored
 
 
 @internal
 def _walk(model: Any, access: Any, place: Any, bypass: int, core: int, now: float) -> Any:
     """Ask L2 for each part of each row."""
-    write = access.write
-    requests = splits = runs = done = missed = fetched = stored = 0
+    write = np.int64(access.write)
+    requests = splits = crowds = runs = done = missed = fetched = stored = 0
     l2 = dearer = 0.0
     for row in range(access.count * access.outer_count):
         at = place.base + access.address + row * access.stride
         if access.outer_count > 1:
             at += row // access.count * (access.outer_stride - access.count * access.stride)
         end = at + access.length
-        straddles, before = at % LINE != 0 and at % LINE + access.length > LINE, fetched
+        straddles, before = (at | end) % LINE != 0 and at % LINE + access.length > LINE, fetched
         while at < end and requests < MOST_REQUESTS:
             number = at // LINE
-            size, slot = min(end, number * LINE + LINE) - at, number & (1 << model.line_bits) - 1
-            line, tag, split = line_at(model, slot), np.uint16(number >> model.line_bits), straddles and size < LINE
-            met = line.core != core and now - line.time < model.gm_same_line_cycles and line.time > 0
-            cost = model.gm_same_line_cost if met else 1.0
+            size, line = min(end, number * LINE + LINE) - at, line_at(model, number & (1 << model.line_bits) - 1)
+            split, follows, arriving = straddles and size < LINE, line.core != core and line.time > 0, False
+            met = follows and now - line.time < model.gm_same_line_cycles
+            line.crowd = min(line.crowd + 1, model.gm_same_line_most) if met else 0
             if bypass:
-                moved = LINE if split else size
+                moved, cost = LINE if split else size, model.gm_same_line_hbm_cost if met else 1.0
                 dearer += moved * (cost * (model.gm_bypass_cost if moved < LINE else 1.0) - 1)
                 missed, fetched, stored = missed + size, fetched + moved * (1 - write), stored + moved * write
             else:
-                l2 += cost * (LINE if split else max(size, model.gm_l2_least_bytes))
-                if not line.state & PRESENT:
-                    stored += _allocate(model, slot)
-                state = np.int64(line.state) if line.tag == tag else 0
-                if not write and not state & WHOLE:
-                    missed, fetched = missed + LINE, fetched + LINE
-                # A row that straddles lines brings in only its own part of the first and the last.
-                gained = PRESENT | (WHOLE | REUSED if state else 0 if split and not write else WHOLE)
-                line.state, line.tag = state | gained | DIRTY * write, tag
-            line.time, line.core = now, core
-            at, done, requests = at + size, done + size, requests + 1
+                l2 += (model.gm_same_line_cost if met else 1.0) * (
+                    LINE if split else max(size, model.gm_l2_least_bytes)
+                )
+                fetches, arriving, evicted = _look_up(model, number, write, follows, at % LINE == 0, split, now)
+                missed += LINE * fetches + size * (arriving and follows)
+                fetched, stored = fetched + LINE * fetches, stored + evicted
+            line.time, line.core = line.time if arriving else now, core
+            at, done, requests, crowds = at + size, done + size, requests + 1, crowds + line.crowd
         splits, runs = splits + straddles, runs + (fetched > before)
         if requests >= MOST_REQUESTS:
             break
     scale = float(access.length) * access.count * access.outer_count / done
-    dearer += runs * model.gm_hbm_row_bytes
-    return requests * scale, splits * scale, l2 * scale, missed * scale, fetched * scale, stored * scale, dearer * scale
+    own = requests * scale, splits * scale, crowds * scale
+    return (
+        own,
+        l2 * scale,
+        missed * scale,
+        fetched * scale,
+        stored * scale,
+        (dearer + runs * model.gm_hbm_row_bytes) * scale,
+    )
 
 
 @inline
@@ -91,14 +122,17 @@ def plan_transfer(model: Any, index: int, pipe: Any, core: int, now: float) -> N
             size = float(access.length) * access.count * access.outer_count
             bypass = struct_at(address, TRANSFER).bypass_l2 >> access.write & 1
             walked = _walk(model, access, place, bypass, core & 255, now)
-            requests, splits, cost, missed, fetched, stored, dearer = walked
+            (requests, splits, crowds), cost, missed, fetched, stored, dearer = walked
             if record.op == ND2NZ_OP:  # it moves rows one at a time, even where they adjoin
                 matrices = struct_at(address, ND2NZ)
                 requests = max(requests, float(matrices.matrices) * matrices.rows)
             total, own, l2 = total + size, own + requests * route.piece + splits * route.split, l2 + cost
+            own += crowds * model.gm_same_line_wait
             limited += size if access.write else min(missed, size)
+            if missed and not access.write:
+                task.latency = route.latency + model.gm_hbm_latency
             if fetched:
-                model.hbm_read_at, task.latency = now, route.latency + model.gm_hbm_latency
+                model.hbm_read_at = now
             mixed = now - model.hbm_read_at < MIXING_CYCLES
             hbm += stored / (model.gm_hbm_mixed_write if mixed else model.gm_hbm_write)
             hbm += (fetched + dearer) / model.gm_hbm_read

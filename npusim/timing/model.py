@@ -8,6 +8,7 @@ import numpy as np
 from npusim.chips import Chip
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, footprint_routine
 from npusim.isa.machine import PIPES, Space
+from npusim.isa.records import MODES, Work
 from npusim.isa.stream import Stream
 from npusim.timing import events, state, tasks
 from npusim.timing.costs import ND2NZ_ROUTE, SCALAR_LINES
@@ -93,8 +94,9 @@ class Model:
             self.struct[name] = value.ctypes.data if isinstance(value, np.ndarray) else value
 
     def _set_figures(self) -> None:
-        chip = self.chip
-        for table, figures in chip.timing.items():
+        chip, works = self.chip, dict(self.chip.timing["work"])
+        cycles = [works.pop(work.name.lower()) for work in Work]
+        for table, figures in (chip.timing | {"work": works}).items():
             for name, value in figures.items():
                 if not isinstance(value, dict):
                     self.struct[f"{table}_{name.removesuffix('_us')}"] = value * (
@@ -108,6 +110,7 @@ class Model:
         self._set(
             routes=np.array(routes, state.ROUTE),
             units=np.array(units, state.UNIT),
+            works=np.array(cycles + [0] * (MODES - len(cycles)), np.float64),
             hbm_peak=chip.hbm_tb_s * 1e6 / chip.mhz,
             l2_peak=chip.l2_tb_s * 1e6 / chip.mhz,
         )
@@ -131,7 +134,7 @@ class Model:
         if resident:  # the ring's hand reaches them last
             numbers = np.concatenate(resident)[-len(ring) :]
             slots, kept = np.unique(numbers % len(lines), return_index=True)
-            lines["state"][slots], lines["tag"][slots] = Line.PRESENT | Line.WHOLE, numbers[kept] >> bits
+            lines["state"][slots], lines["tag"][slots] = Line.PRESENT | Line.WHOLE, numbers[kept] >> bits & 255
             ring[len(ring) - len(slots) :] = slots + 1
         self._set(
             places=np.array(places, state.PLACE),

@@ -70,6 +70,8 @@ class Line(IntEnum):
     WHOLE = 2
     DIRTY = 4
     REUSED = 8
+    ARRIVING = 16  # HBM was asked for it at the line's `time`
+    SHARED = 32  # a second core has read it
 
 
 def _struct(**fields: str) -> np.dtype:
@@ -101,20 +103,22 @@ SEEN = _struct(int64="index pipe space low high write")
 PLACE = _struct(int64="space base")
 ROUTE = _struct(float64="bytes sustained piece split interval latency")
 UNIT = _struct(float64="narrow wide latency")
-L2_LINE = _struct(float32="time", uint16="tag", uint8="core state")
+# `time` and `core` are of the last request, and `crowd` counts the cores that came close before it.
+L2_LINE = _struct(float32="time", uint8="tag core state crowd")
 MODEL = _struct(
     int64="""
         records count tasks cores core_count block_size running place_count started pipes events event_count
-        signals signal_count flags seen seen_count scalar_lines places accesses footprint routes units auto_sync
+        signals signal_count flags seen seen_count scalar_lines places accesses footprint routes units works auto_sync
         lines line_bits ring ring_size hand dirty_percent issue_depth
     """,
     float64="""
         launch_overhead launch_stagger launch_startup issue_vector issue_other issue_flag issue_queue
-        scalar_read scalar_write scalar_miss sync_flag sync_barrier sync_cross_core sync_unit_flag
+        scalar_read scalar_write scalar_miss work_folded sync_flag sync_barrier sync_cross_core sync_unit_flag
         vector_interval vector_read_write_conflict cube_macs cube_interval cube_latency
         gm_hbm_read gm_hbm_write gm_hbm_mixed_write gm_hbm_row_bytes gm_hbm_latency gm_l2_rate gm_l2_usable
-        gm_l2_least_bytes gm_same_line_cycles gm_same_line_cost gm_bypass_cost hbm_peak l2_peak
-        hbm_free l2_free hbm_read_at hbm_read_bytes hbm_written_bytes
+        gm_l2_least_bytes gm_same_line_cycles gm_same_line_cost gm_bypass_cost
+        gm_same_line_hbm_cost gm_same_line_wait gm_same_line_most gm_arrival_cycles gm_shared_room
+        hbm_peak l2_peak room_owed hbm_free l2_free hbm_read_at hbm_read_bytes hbm_written_bytes
     """,
 )
 

@@ -78,6 +78,9 @@ def _synchronisation(model: Any, index: int) -> None:
         task.kind = Kind.BARRIER.value
         if record.pipe == Pipe.ALL:
             model.seen_count = 0
+    elif record.step == Step.WORK:
+        cycles = pointer(model.works, np.float64)[record.mode] * (model.work_folded if record.folded else 1.0)
+        task.kind, task.issue, task.work = Kind.LOCAL.value, 0, cycles * record.times
     else:
         task.kind = Kind.MARK.value
         if record.step == Step.END:

@@ -31,7 +31,7 @@ def compiled(text):
 
 
 def issued(run):
-    """Its records as bytes, with no sites, and with each view replaced by the memory that it lies in."""
+    """Its records as bytes, with no sites or scalar work, and with each view replaced by the memory that it lies in."""
     stream = run._stream
     raw = stream.records().view(np.uint8).reshape(-1, records.SIZE).copy()
     fields, flags = raw.view(records.ANY.dtype)[:, 0], raw.view(records.FLAG.dtype)[:, 0]
@@ -41,4 +41,4 @@ def issued(run):
         fields[f"{name}_view"] = memories[fields[f"{name}_view"]]
     is_flag = IS_SYNC[fields["op"]] & ~np.isin(fields["op"], [records.Op.CROSS_SET, records.Op.CROSS_WAIT])
     flags["buffer_view"][is_flag] = memories[flags["buffer_view"][is_flag]]
-    return [row.tobytes() for row in raw]
+    return [row.tobytes() for row in raw[~(is_flag & (flags["step"] == records.Step.WORK))]]

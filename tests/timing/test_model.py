@@ -4,11 +4,13 @@ import csv
 import itertools
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from command_line import run_npusim
+from cpp import compiled
 from outside import shared
 from twins import ALL, POS, TYPES, E, V, f16, f32, gm, kernel, order, ub
 
@@ -84,6 +86,98 @@ def test_nd2nz_pays_for_each_row_even_where_rows_adjoin():
         asc.data_copy(tile, source, asc.Nd2NzParams(1, 1024, 8, 0, 8, 1024, 1, 0))
 
     assert cycles_per_turn(rows, ["x"], kernel_type=TYPES.AIC_ONLY) == 1024 * 3.2
+
+
+def test_a_line_on_its_way_from_hbm_comes_no_faster_to_a_second_core():
+    def shared_load(x, turn):
+        asc.data_copy(ub(65536, 8192), gm(x)[turn * 8192 :], 8192)
+
+    run = launch(shared_load, 200, cores=2)
+    first, second = (row["aiv_time(us)"] for row in run.diagnosis.pipe_rows())
+    assert second == pytest.approx(first, rel=0.02)
+
+
+def test_cores_that_read_the_same_lines_in_step_are_slower_than_in_rotated_order():
+    def time_us(shift):
+        def body(x, turn):
+            asc.data_copy(ub(65536, 8192), gm(x)[(turn + shift * asc.get_block_idx()) % 200 * 8192 :], 8192)
+
+        return launch(body, 200, cores=48).with_l2(True).time_us
+
+    assert time_us(0) > 1.1 * time_us(4)
+
+
+@pytest.mark.parametrize(("cores", "fits"), [(1, True), (2, False)])
+def test_lines_that_several_cores_read_take_more_of_l2(cores, fits):
+    def body(x, turn):
+        asc.data_copy(ub(65536, 8192), gm(x)[turn % 26 * 8192 :], 8192)  # 13/16 of L2, four times
+
+    with npusim.Device(replace(CHIP, l2_mib=1), check=False, values=False):
+        run = looped[cores](placeholder(26 * 8192, np.float32), 104, body)
+    assert (run._timeline.model.struct["hbm_read_bytes"] == 26 * 32768) == fits
+
+
+@kernel
+def counting(x, turns: int):
+    total = 0
+    for turn in range(turns):
+        total = total ^ turn
+    gm(x).set_value(0, total)
+
+
+def test_a_scalar_loop_costs_its_turns_unless_it_is_short_enough_to_unroll():
+    none, short, long = (counting[1](np.zeros(16, np.int32), turns) for turns in (0, 8, 5000))
+    assert short.time_us == none.time_us
+    assert (long.time_us - none.time_us) * CHIP.mhz == pytest.approx(5000 * FIGURES["work"]["loop_turn"])
+    assert "for turn in range(turns)" in long.diagnosis.lines[0].location.source
+
+
+COUNTING = """
+#include "kernel_operator.h"
+__aicore__ inline int Mixed(int x) { for (int i = 0; i < 3; ++i) { x ^= x >> 3; } return x; }
+extern "C" __global__ __vector__ void counting(GM_ADDR x, int turns) {
+    int total = 0;
+    for (int turn = 0; turn < turns; ++turn) { total = Mixed(total ^ turn); }
+    AscendC::GlobalTensor<int> out;
+    out.SetGlobalBuffer((__gm__ int*)x);
+    out.SetValue(0, total);
+}
+"""
+
+
+def test_a_scalar_loop_costs_as_much_in_cpp_where_small_functions_and_short_loops_are_folded():
+    none, short, long = (compiled(COUNTING).counting[1](np.zeros(16, np.int32), n).time_us for n in (0, 8, 5000))
+    assert short == none
+    assert (long - none) * CHIP.mhz == pytest.approx(5000 * FIGURES["work"]["loop_turn"], rel=0.01)
+
+
+@asc.jit(matmul_cube_only=True)
+def small_tiles(a, c, workspace, k: asc.ConstExpr[int], basic: asc.ConstExpr[int]):
+    types = [asc.adv.MatmulType(POS.GM, asc.CubeFormat.ND, x.dtype) for x in (a, a, c)]
+    config = asc.adv.MatmulConfig(do_norm=False, do_multi_data_load=True, basic_m=basic, basic_n=basic, basic_k=basic)
+    matmul = asc.adv.Matmul(*types, matmul_config=config)
+    tiling = asc.adv.TCubeTiling(
+        **dict.fromkeys(("m", "n", "single_core_m", "single_core_n", "base_m", "base_n", "base_k"), 16),
+        **dict.fromkeys(("k_a", "k_b", "single_core_k"), k),
+        **dict.fromkeys(("used_core_num", "step_m", "step_n"), 1),
+        **dict.fromkeys(("step_k_a", "step_k_b", "depth_a1", "depth_b1"), k // 16),
+    )
+    asc.adv.register_matmul(asc.TPipe(), workspace, matmul, tiling)
+    matmul.set_tensor_a(gm(a))
+    matmul.set_tensor_b(gm(a))
+    matmul.iterate_all(gm(c))
+    matmul.end()
+
+
+def test_matmuls_own_scalar_code_is_shorter_with_a_constant_tiling():
+    tensors = placeholder(16 * 1024, np.float16), placeholder(256, np.float32), placeholder(16 << 20, np.uint8)
+    with npusim.Device(check=False, values=False):
+        plain, constant = (small_tiles[1](*tensors, 1024, basic) for basic in (0, 16))
+    work = FIGURES["work"]
+    cycles = work["matmul_start"] + work["matmul_tile"] + 64 * work["matmul_step"] + 2 * work["matmul_copy"]
+    scalar = [run.diagnosis.pipe_rows()[0]["aic_scalar_time(us)"] * CHIP.mhz for run in (plain, constant)]
+    assert scalar[0] - scalar[1] == pytest.approx(cycles * (1 - work["folded"]), rel=0.01)
+    assert plain.diagnosis.limiting_pipe == "cube S" and constant.time_us < plain.time_us
 
 
 def test_pipes_overlap_unless_flags_order_them():

@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from npusim.asc.python.core import PythonCore, running
+from npusim.asc.python.core import CURRENT, PythonCore, running
 from npusim.asc.python.scalars import SMALL, Scalar, number
 from npusim.isa.machine import SPACES, Space
+from npusim.isa.records import Work
 from npusim.isa.stream import Buffer, Site, View
 from npusim.lowering.dtypes import DataType, int32
+from npusim.lowering.work import MOST_UNROLLED, spend
 
 MOST_TURNS = 1 << 20  # of one while loop
 DEEPEST = 5  # objects within objects
@@ -28,6 +30,14 @@ def range(*bounds: Any) -> builtins.range:
         if type(bound) is not int or not -SMALL <= bound <= SMALL:
             return builtins.range(*(number(bound, int32) for bound in bounds))
     return builtins.range(*bounds)
+
+
+def timed(turns: builtins.range) -> builtins.range:
+    """Those of a run-time loop that makes no call."""
+    if len(turns) > MOST_UNROLLED and (core := CURRENT.get(None)):
+        core.site = core.site_of(sys._getframe(1))
+        spend(core, Work.LOOP_TURN, len(turns))
+    return turns
 
 
 class Watch:

@@ -30,6 +30,7 @@ HELPERS = {
     ".boxed": scalars.boxed,
     ".step": scalars.loop_step,
     ".range": loops.range,
+    ".timed": loops.timed,
     ".Watch": loops.Watch,
 }
 OPERATORS: dict[type, str] = {
@@ -218,12 +219,17 @@ class _Rewriter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> ast.AST:
         callee = ast.unparse(node.iter.func) if isinstance(node.iter, ast.Call) else ""
         unrolled = self.constant(node.iter) and callee.rpartition(".")[2] != "range"
+        is_scalar = False
         if isinstance(node.iter, ast.Call) and self.resolve(node.iter.func) in (range, loops.range):
+            inside = (part for statement in node.body for part in ast.walk(statement))
+            is_scalar = not unrolled and not any(isinstance(part, ast.Call | ast.Break | ast.Return) for part in inside)
             steps = node.iter.args[2:]
             node.iter.args[2:] = [s if self.constant(s) else ast.copy_location(_call(".step", s), s) for s in steps]
         node.iter = self.visit(node.iter)
         if isinstance(node.iter, ast.Call) and callee == "range" and "range" not in self.locals:
             node.iter.func = ast.copy_location(_load(".range"), node.iter.func)
+        if is_scalar:
+            node.iter = ast.copy_location(_call(".timed", node.iter), node.iter)
         self.bind(node.target, unrolled)
         if unrolled:  # a dry run finds the names that stop being constant on the way round
             before = set(self.constants)

@@ -4,6 +4,8 @@ import signal
 
 from npusim.ascendc.core import CppCore
 from npusim.ascendc.dispatch import Needs, needs
+from npusim.isa.records import Work
+from npusim.lowering.work import spend
 
 MOST_BLOCKS = 1 << 29  # basic blocks with no instruction among them; a real scalar unit would need a second or so
 
@@ -26,6 +28,12 @@ def ran(core: CppCore, blocks: int) -> None:
     core.objects[ran] = core.launch.executor.issued, idle
     if idle >= MOST_BLOCKS:
         core.fatal("argument.endless-scalar-loop", blocks=MOST_BLOCKS)
+
+
+@needs(Needs.REGISTERS)
+def looped(core: CppCore, turns: int) -> None:
+    """Loops without a call in them have made so many turns since the last call."""
+    spend(core, Work.LOOP_TURN, turns)
 
 
 @needs(Needs.NOTHING)

@@ -144,6 +144,7 @@ extern "C" void npusim_put(Kind kind, const char* label, uint64_t first, uint64_
         exchange.count = 0;
         Tell(*current, "ascendc.events.too_many_values", kMostValues);
     }
+    ++current->turns.calls;
     exchange.values[exchange.count++] = {static_cast<uint64_t>(kind), label, first, second};
 }
 
@@ -152,6 +153,10 @@ extern "C" void npusim_send(const char* name, size_t mark, uint64_t* answer)
     Context& context = *current;
     Exchange& exchange = context.exchange;
     Settle(context);
+    ++context.turns.calls;
+    if (context.turns.unreported != 0) {
+        ReportTurns(context);
+    }
     Trace(context, exchange.chain, __builtin_frame_address(0));
     Ask(context, name, mark);
     memcpy(answer, exchange.answer, sizeof(exchange.answer));

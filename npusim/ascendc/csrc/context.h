@@ -14,6 +14,7 @@ namespace npusim {
 constexpr size_t kMostValues = 256;
 constexpr size_t kMostFrames = 128;
 constexpr size_t kRecordBytes = 128;
+constexpr size_t kLoopSlots = 64;
 
 struct Value {
     uint64_t kind;
@@ -74,6 +75,17 @@ struct Watch {
     uint64_t stack, variables, answers, earlierAnswers;
 };
 
+// Counts the turns of loops that make no call.
+struct Turns {
+    struct Loop {
+        const void* head;
+        uint64_t calls, turns;
+    } loops[kLoopSlots];
+    const void *place, *caller; // of the last basic block
+    uint64_t calls;             // grows with every call and each of its values
+    uint64_t unreported;
+};
+
 struct Context {
     Exchange exchange;
     Server server;
@@ -89,6 +101,7 @@ struct Context {
     bool inCallback;
     Log* log;          // once it has come by an undefined scalar
     uint64_t quotient; // of the division by zero that comes next
+    Turns turns;
 };
 
 extern thread_local Context* current __attribute__((tls_model("initial-exec")));
@@ -102,6 +115,9 @@ void Trace(const Context& context, Chain& chain, const void* frame);
 
 // calls.cpp
 void Ask(Context& context, const char* name, size_t mark);
+
+// loops.cpp
+void ReportTurns(Context& context);
 
 // host.cpp
 int Forward(Exchange* exchange);

@@ -111,6 +111,9 @@ __attribute__((noinline)) void Guard(Server server, uint32_t core, Image* image,
     const int ending = sigsetjmp(context->exit, 0);
     if (ending == kReturned) {
         body();
+        if (context->turns.unreported != 0) {
+            ReportTurns(*context);
+        }
         Tell(*context, "ascendc.events.ended");
     } else {
         ReportIfCrashed(*context, ending);

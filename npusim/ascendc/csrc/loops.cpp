@@ -1,8 +1,10 @@
 // Loops that get nowhere. The compiler calls a hook in every basic block. Now and then we pick the outermost block
 // that is running, and see whether the core keeps coming back to it with the same stack, variables and answers.
+// The hook also counts the turns of scalar loops, which take simulated time.
 #include <string.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "context.h"
 
@@ -11,6 +13,7 @@ namespace {
 
 constexpr uint64_t kFirstInterval = 1 << 14, kLongestInterval = 1 << 24; // in blocks
 constexpr uint64_t kBlocksToChoose = 1 << 11, kMostVisits = 1 << 10, kRepeats = 256;
+constexpr uint64_t kMostUnrolled = 8; // as in lowering/work.py
 constexpr ptrdiff_t kMostStackBytes = 1 << 21;
 
 uint64_t Hash(const char* start, const char* end)
@@ -71,7 +74,31 @@ __attribute__((noinline)) void Look(Context& context, const void* place, const c
     }
 }
 
+// A turn is a jump backwards within one call of a function. Other blocks count for nothing: the build is not optimised,
+// and most are those of small functions and short loops, which the vendor's compiler folds away.
+inline void Count(Turns& turns, const void* place, const void* caller)
+{
+    Turns::Loop& loop = turns.loops[reinterpret_cast<uintptr_t>(place) / 4 % kLoopSlots];
+    if (caller != turns.caller || place > turns.place) {
+        loop.turns = loop.head == place ? 0 : loop.turns;
+    } else if (loop.head != place || loop.calls != turns.calls) {
+        loop = {place, turns.calls, 1};
+    } else if (++loop.turns > kMostUnrolled) {
+        turns.unreported += loop.turns == kMostUnrolled + 1 ? loop.turns : 1;
+    }
+    turns.place = place;
+    turns.caller = caller;
+}
+
 } // namespace
+
+void ReportTurns(Context& context)
+{
+    const size_t mark = npusim_mark();
+    uint64_t answer[kAnswerWords];
+    npusim_put(Kind::kSigned, "int64", std::exchange(context.turns.unreported, 0), 0);
+    npusim_send("ascendc.events.looped", mark, answer);
+}
 
 NPUSIM_EXPORT void __sanitizer_cov_trace_pc()
 {
@@ -83,6 +110,7 @@ NPUSIM_EXPORT void __sanitizer_cov_trace_pc()
         Look(context, place, frame);
     }
     --watch.countdown;
+    Count(context.turns, place, (*static_cast<const void* const* const*>(__builtin_frame_address(0)))[1]);
 }
 
 } // namespace npusim

@@ -59,6 +59,8 @@ class Cut(NamedTuple):
     unit_flag: bool
     staggered: bool
     """Whether each core starts at its own place along K."""
+    folded: bool
+    """Whether the tiling is a compile-time constant, which saves the scalar unit work."""
 
 
 def goes_down_first(tiling: CubeTiling, kind: Kind) -> bool:
@@ -107,7 +109,8 @@ def cut_of(tiling: CubeTiling, kind: Kind, turned: tuple[bool, bool], k: int, me
     sum_buffers = (1 + config.in_pairs) * (1 + (t.db_l0c == 2 and not unit_flag))
     staggered = bool(config.enable_kdim_reorder_load) and config.in_bulk and max(a.step_k, b.step_k) * base_k < k
     l0_buffers, sum_bytes = 1 + (doubles_l0(t) and fits_twice), 4 * up(t.base_m, SIDE) * up(t.base_n, SIDE)
-    return Cut(a, b, base_k, down, l0_buffers, keeps_l0, sum_bytes, sum_buffers, unit_flag, staggered)
+    folded = min(config.basic_m, config.basic_n, config.basic_k) > 0
+    return Cut(a, b, base_k, down, l0_buffers, keeps_l0, sum_bytes, sum_buffers, unit_flag, staggered, folded)
 
 
 def _tile_bytes(form: Form, dtype: DataType, turned: bool, base: int, base_k: int) -> int:

@@ -3,12 +3,15 @@
 from collections.abc import Hashable
 
 from npusim.isa.machine import Pipe
+from npusim.isa.records import Work
 from npusim.lowering.core import Core
 from npusim.lowering.enums import TPosition
 from npusim.lowering.issuer import Flag
-from npusim.lowering.library.matmul.cuts import Staging, Way
+from npusim.lowering.library.matmul.cuts import Cut, Way
 from npusim.lowering.library.matmul.matrices import Factor, Matrix, Panel, Part, fetch
 from npusim.lowering.library.matmul.slots import Ring, slots_at
+from npusim.lowering.tensors import Tensor
+from npusim.lowering.work import spend
 
 INTO_L1 = Pipe.MTE2, Pipe.MTE1
 
@@ -16,8 +19,9 @@ INTO_L1 = Pipe.MTE2, Pipe.MTE1
 class Feed:
     """For a factor that the author has put in L1."""
 
-    def __init__(self, core: Core, side: int, staging: Staging, base_k: int, start: int) -> None:
-        self.core, self.side, self.staging, self.base_k, self.start = core, side, staging, base_k, start
+    def __init__(self, core: Core, side: int, cut: Cut, start: int) -> None:
+        self.core, self.side, self.cut, self.start = core, side, cut, start
+        self.staging = (cut.a, cut.b)[side]
         self.rings: list[Ring] = []
 
     def panel(self, factor: Factor, tile: Part, whole: Part, group: int | None) -> Panel:
@@ -30,6 +34,10 @@ class Feed:
     def settle(self) -> None:
         """Leave no flag set for a copy that nothing has used."""
 
+    def _fetch(self, dst: Tensor, factor: Factor, part: Part) -> Panel:
+        spend(self.core, Work.MATMUL_COPY, 1, self.cut.folded)
+        return fetch(self.core, dst, factor, part)
+
     def _ring(self, length: int, count: int) -> Ring:
         start = self.start + sum(ring.length * len(ring.slots) for ring in self.rings)
         position = (TPosition.A1, TPosition.B1)[self.side]
@@ -40,8 +48,9 @@ class Feed:
 class Tiles(Feed):
     """A copy for each tile. The first ones stay until the tiles of C that need them are done."""
 
-    def __init__(self, core: Core, side: int, staging: Staging, base_k: int, start: int) -> None:
-        super().__init__(core, side, staging, base_k, start)
+    def __init__(self, core: Core, side: int, cut: Cut, start: int) -> None:
+        super().__init__(core, side, cut, start)
+        staging = self.staging
         self.cache = self._ring(staging.tile_bytes * max(staging.kept, 1), staging.kept > 0)
         self.passing = self._ring(staging.tile_bytes, staging.buffers)
         self.panels: dict[int, Panel] = {}
@@ -49,16 +58,16 @@ class Tiles(Feed):
     def panel(self, factor: Factor, tile: Part, whole: Part, group: int | None) -> Panel:
         staging, number, dtype = self.staging, tile.first // self.staging.base, factor.dtype
         key = (factor, number // staging.step) if group is None else (factor, number, group)
-        place = (number % staging.step if group is None else 0) * staging.step_k + tile.first_k // self.base_k
+        place = (number % staging.step if group is None else 0) * staging.step_k + tile.first_k // self.cut.k
         if place >= staging.kept:
-            panel = fetch(self.core, self.passing.take(dtype), factor, tile)
+            panel = self._fetch(self.passing.take(dtype), factor, tile)
             self.passing.hand_over()
             return panel
         if (cache := self.cache.current(dtype, key)) is None:
             cache, self.panels = self.cache.take(dtype, key), {}
         if place not in self.panels:
             dst = cache[place * staging.tile_bytes * 8 // dtype.bitwidth :]
-            self.panels[place] = fetch(self.core, dst, factor, tile)
+            self.panels[place] = self._fetch(dst, factor, tile)
             self.cache.hand_over()
         return self.panels[place]
 
@@ -66,15 +75,16 @@ class Tiles(Feed):
 class Shared(Feed):
     """All of it stays, from one product to the next, for as long as it comes from the same address."""
 
-    def __init__(self, core: Core, side: int, staging: Staging, base_k: int, start: int) -> None:
-        super().__init__(core, side, staging, base_k, start)
+    def __init__(self, core: Core, side: int, cut: Cut, start: int) -> None:
+        super().__init__(core, side, cut, start)
+        staging = self.staging
         self.cache = self._ring(staging.buffer_bytes, staging.buffers)
         self.panels: dict[Hashable, dict[int, Panel]] = {}
 
     def panel(self, factor: Factor, tile: Part, whole: Part, group: int | None) -> Panel:
         staging, cache, dtype, source = self.staging, self.cache, factor.dtype, factor.source
         key = (source.tensor.view.buffer, source.tensor.address) if isinstance(source, Matrix) else source
-        place = tile.first // staging.base * staging.step_k + tile.first_k // self.base_k
+        place = tile.first // staging.base * staging.step_k + tile.first_k // self.cut.k
         if (dst := cache.current(dtype, key)) is None:
             if cache.slots[0].key != key:
                 self.panels = {slot.key: self.panels[slot.key] for slot in cache.slots[1:] if slot.key is not None}
@@ -83,7 +93,7 @@ class Shared(Feed):
         if place not in panels or panels[place].part != tile:
             if place in panels:
                 cache.drain()
-            panels[place] = fetch(self.core, dst[place * staging.tile_bytes * 8 // dtype.bitwidth :], factor, tile)
+            panels[place] = self._fetch(dst[place * staging.tile_bytes * 8 // dtype.bitwidth :], factor, tile)
             cache.hand_over()
         return panels[place]
 
@@ -91,10 +101,11 @@ class Shared(Feed):
 class Bulk(Feed):
     """A copy for `step` by `step_k` tiles. With all of K in it, it stays until another is needed."""
 
-    def __init__(self, core: Core, side: int, staging: Staging, base_k: int, start: int) -> None:
-        super().__init__(core, side, staging, base_k, start)
+    def __init__(self, core: Core, side: int, cut: Cut, start: int) -> None:
+        super().__init__(core, side, cut, start)
+        staging = self.staging
         self.ring = self._ring(staging.buffer_bytes, staging.buffers)
-        self.sides = staging.step * staging.base, staging.step_k * base_k
+        self.sides = staging.step * staging.base, staging.step_k * cut.k
         self.current: Panel | None = None
         self.ahead: tuple[Hashable, Panel, Flag] | None = None
 
@@ -113,11 +124,11 @@ class Bulk(Feed):
         else:
             if ahead:
                 self.core.flags.barrier(Pipe.MTE2)
-            self.current = fetch(self.core, dst, factor, part)
+            self.current = self._fetch(dst, factor, part)
             ring.hand_over()
         if self.staging.preloads and (first := first + outer) < whole.outer:
             part = part._replace(first=first, outer=min(outer, whole.outer - first))
-            panel = fetch(self.core, ring.claim(ring.slots[0], factor.dtype), factor, part)
+            panel = self._fetch(ring.claim(ring.slots[0], factor.dtype), factor, part)
             self.ahead = (factor, first, first_k), panel, self.core.flags.take(*INTO_L1)
             self.core.flags.set(self.ahead[2])
         return self.current

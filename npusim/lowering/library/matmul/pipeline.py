@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from npusim.isa.machine import BLOCK, Pipe, Space
-from npusim.isa.records import Function, Quant
+from npusim.isa.records import Function, Quant, Work
 from npusim.lowering import atomics, copies, loads, mmad, sparse
 from npusim.lowering.buffers import reinterpret
 from npusim.lowering.core import Core
@@ -19,6 +19,7 @@ from npusim.lowering.library.matmul.slots import Ring, slots_at
 from npusim.lowering.mmad import ACCUMULATORS
 from npusim.lowering.params import FixpipeParamsV220, InitConstValueParams, MmadParams
 from npusim.lowering.tensors import Tensor
+from npusim.lowering.work import spend
 
 ATOMICS = (None, Function.ADD, Function.MAX, Function.MIN)
 INTO_L0 = Pipe.MTE1, Pipe.M
@@ -75,8 +76,8 @@ class Areas:
     def __init__(self, core: Core, cut: Cut, start: int, sums: Ring) -> None:
         self.cut, self.sums, memory = cut, sums, core.chip.memory
         self.feeds = (
-            FEEDS[cut.a.way](core, 0, cut.a, cut.k, start),
-            FEEDS[cut.b.way](core, 1, cut.b, cut.k, start + cut.a.size),
+            FEEDS[cut.a.way](core, 0, cut, start),
+            FEEDS[cut.b.way](core, 1, cut, start + cut.a.size),
         )
         self.l0 = [
             Ring(core, name, position, slots_at(0, memory[f"L0{name}"] // cut.l0_buffers, cut.l0_buffers), INTO_L0)
@@ -138,6 +139,8 @@ class Pipeline:
         """Another cut takes the same bytes of L1. A tile stays in L0C if that is laid out as before."""
         if self._areas and self._areas.cut == cut:
             return self._areas
+        if not self._cuts:
+            spend(self.core, Work.MATMUL_START, 1, cut.folded)
         if cut not in self._cuts:
             place = slots_at(self.starts[1], cut.sum_bytes, cut.sum_buffers)
             sums = Ring(self.core, "C", TPosition.CO1, place, None if cut.unit_flag else (Pipe.M, Pipe.FIX))
@@ -155,6 +158,7 @@ class Pipeline:
         """Work out a tile, or add it `onto` an earlier one. `into` is the author's own place for it in L0C."""
         core, a, b, cut = self.core, product.a, product.b, product.cut
         areas = self._arrange(cut)
+        spend(core, Work.MATMUL_TILE, 1, cut.folded)
         total = Sum(tile, into) if into else self._sum(areas, ACCUMULATORS[a.dtype], tile, onto)
         table = self._load_bias(areas, product.bias[tile.column :], tile.width) if product.bias and not onto else None
         m, n = max(tile.height, 2), min(up(tile.width, product.unit), up(tile.width, SIDE))  # one row would be a vector
@@ -167,6 +171,7 @@ class Pipeline:
             self._spread_bias(areas, total.tensor, table, m, n)
         for start in starts:
             k = min(cut.k, tile.first_k + tile.k - start)
+            spend(core, Work.MATMUL_STEP, 1, cut.folded)
             parts = Part(tile.row, tile.height, start, k), Part(tile.column, tile.width, start, k)
             left = areas.feeds[0].panel(a, parts[0], wholes[0], groups[0])
             right = areas.feeds[1].panel(b, parts[1], wholes[1], groups[1])
