@@ -10,36 +10,44 @@ from npusim.isa.machine import Space
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import call, pointer, struct_at
 from npusim.timing.costs import route_of
-from npusim.timing.state import LINE, Line, line_at, place_at, record_address, task_at
+from npusim.timing.state import LINE, RINGS, Line, line_at, place_at, record_address, ring_at, task_at
 
 ANY, TRANSFER, ND2NZ = records.ANY.dtype, records.TRANSFER.dtype, records.ND2NZ.dtype
 ND2NZ_OP = int(records.Op.ND2NZ)
-PRESENT, WHOLE, DIRTY, REUSED, ARRIVING, SHARED = map(int, Line)
+PRESENT, WHOLE, DIRTY, REUSED, ARRIVING = map(int, Line)
 CHUNK_BYTES, MOST_CHUNKS = 8192, 8  # long transfers take turns at L2 and HBM in parts
 MOST_REQUESTS = 1 << 14  # that are looked up for one access; the rest are taken to fare alike
-NO_SLOT = -2  # for the further room that shared lines take
 MIXING_CYCLES = 2000  # a write to HBM this soon after a read turns the bus round
+
+
+def ring_of(slot: Any) -> Any:
+    """The part of L2 that a line goes to. It takes an array too."""
+    return (slot ^ slot >> 3 ^ slot >> 6 ^ slot >> 9) & RINGS - 1
+
+
+_ring_of = inline(ring_of)
 
 
 @inline
 def _allocate(model: Any, slot: int) -> int:
     """Give a line a place in L2, evicting by the clock algorithm. Returns the bytes written back."""
-    ring = pointer(model.ring, np.int32)  # one more than each slot; 0 for what earlier kernels left
+    ring = ring_at(model, _ring_of(slot))
+    places = pointer(ring.places, np.int32)
     while True:
-        hand, model.hand = model.hand, model.hand + 1 if model.hand + 1 < model.ring_size else 0
-        if ring[hand] <= 0:
-            dirty, ring[hand] = ring[hand] == 0 and hand % 100 < model.dirty_percent, slot + 1
-            return LINE if dirty else 0
-        victim = line_at(model, ring[hand] - 1)
+        hand, ring.hand = ring.hand, ring.hand + 1 if ring.hand + 1 < ring.length else 0
+        if not places[hand]:
+            places[hand] = slot + 1
+            return LINE if hand % 100 < model.dirty_percent else 0
+        victim = line_at(model, places[hand] - 1)
         if not victim.state & REUSED:
-            ring[hand], dirty, victim.state = slot + 1, victim.state & DIRTY != 0, 0
+            places[hand], dirty, victim.state = slot + 1, victim.state & DIRTY, 0
             return LINE if dirty else 0
         victim.state &= ~REUSED
 
 
 @inline
-def _look_up(model: Any, number: int, write: int, follows: bool, starts: bool, split: bool, now: float) -> Any:
-    """One request to L2. It `follows` another core's, `starts` at the line's first byte, or is `split` off a row.
+def _look_up(model: Any, number: int, write: int, starts: bool, split: bool, now: float) -> Any:
+    """One request to L2. It may be one that `starts` at the line's first byte, or that is `split` off a row.
 
     Returns whether HBM is asked, whether the line is still on its way from there, and the bytes written back.
     """
@@ -49,11 +57,6 @@ def _look_up(model: Any, number: int, write: int, follows: bool, starts: bool, s
     state = np.int64(line.state) if line.tag == tag else 0
     fetches = not write and not state & WHOLE
     arriving = not fetches and state & ARRIVING != 0 and now - line.time < model.gm_arrival_cycles
-    if follows and not write and state & (WHOLE | SHARED) == WHOLE:
-        state, model.room_owed = state | SHARED, model.room_owed + model.gm_shared_room
-        if model.room_owed >= 1:
-            model.room_owed -= 1
-            stored += _allocate(model, np.int64(NO_SLOT))
     if state & PRESENT:  # going on to the later parts of a line is no reuse
         state |= WHOLE | REUSED * starts
     elif write or not split:  # a row that straddles lines brings in only its own part of the first and the last
@@ -89,7 +92,7 @@ def _walk(model: Any, access: Any, place: Any, bypass: int, core: int, now: floa
                 l2 += (model.gm_same_line_cost if met else 1.0) * (
                     LINE if split else max(size, model.gm_l2_least_bytes)
                 )
-                fetches, arriving, evicted = _look_up(model, number, write, follows, at % LINE == 0, split, now)
+                fetches, arriving, evicted = _look_up(model, number, write, at % LINE == 0, split, now)
                 missed += LINE * fetches + size * (arriving and follows)
                 fetched, stored = fetched + LINE * fetches, stored + evicted
             line.time, line.core = line.time if arriving else now, core

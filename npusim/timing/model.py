@@ -12,7 +12,8 @@ from npusim.isa.records import MODES, Work
 from npusim.isa.stream import Stream
 from npusim.timing import events, state, tasks
 from npusim.timing.costs import ND2NZ_ROUTE, SCALAR_LINES
-from npusim.timing.state import LINE, NONE, Line, Unit
+from npusim.timing.memory import ring_of
+from npusim.timing.state import LINE, NONE, RINGS, Line, Unit
 
 MOST_LINE_BITS = 23  # lines of GM beyond so many share their entries, and are told apart by a tag
 MOST_SIGNALS = 1 << 20
@@ -125,22 +126,29 @@ class Model:
         places = [(view.buffer.space, first_lines.get(view.buffer.memory, 0) * LINE) for view in stream.views]
         bits = min(total.bit_length(), MOST_LINE_BITS)
         capacity = int((self.chip.l2_mib << 20) // LINE * self.struct["gm_l2_usable"])
-        lines, ring = np.zeros(1 << bits, state.L2_LINE), np.zeros(max(min(capacity, 1 << bits), 1), np.int32)
+        lines = np.zeros(1 << bits, state.L2_LINE)
         resident = [
-            first_lines[buffer.memory] + np.arange(max(buffer.start // LINE, last - len(ring)), last)
+            first_lines[buffer.memory] + np.arange(max(buffer.start // LINE, last - min(capacity, len(lines))), last)
             for buffer in arguments
             if buffer.label in conditions.in_l2 and (last := -(-buffer.end // LINE))
         ]
-        if resident:  # the ring's hand reaches them last
-            numbers = np.concatenate(resident)[-len(ring) :]
-            slots, kept = np.unique(numbers % len(lines), return_index=True)
-            lines["state"][slots], lines["tag"][slots] = Line.PRESENT | Line.WHOLE, numbers[kept] >> bits & 255
-            ring[len(ring) - len(slots) :] = slots + 1
         self._set(
             places=np.array(places, state.PLACE),
             lines=lines,
             line_bits=bits,
-            ring=ring,
-            ring_size=len(ring),
+            rings=self._rings(capacity, lines, np.concatenate([np.zeros(0, np.int64), *resident])),
             dirty_percent=round(conditions.dirty_l2 * 100),
         )
+
+    def _rings(self, capacity: int, lines: np.ndarray, resident: np.ndarray) -> np.ndarray:
+        """Addresses load the sets of a cache unevenly, so some overflow early. Parts of unequal size stand for that."""
+        rings, parts = np.zeros(RINGS, state.RING), ring_of(resident % len(lines))
+        for part, share in enumerate(1 + np.linspace(-1, 1, RINGS) * min(float(self.struct["gm_l2_spread"]), 1)):
+            places = np.zeros(max(min(int(capacity * share / RINGS), len(lines)), 1), np.int32)
+            numbers = resident[parts == part][-len(places) :]
+            slots, kept = np.unique(numbers % len(lines), return_index=True)
+            lines["state"][slots], lines["tag"][slots] = Line.PRESENT | Line.WHOLE, numbers[kept] // len(lines) & 255
+            places[len(places) - len(slots) :] = slots + 1  # the hand reaches them last
+            self._arrays.append(places)
+            rings[part] = places.ctypes.data, len(places), 0
+        return rings

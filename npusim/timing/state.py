@@ -16,6 +16,7 @@ from npusim.jit.native import struct_at
 
 NONE = -1  # in place of a record's index
 LINE = 512  # bytes; GM is served in aligned units of this size
+RINGS = 8  # parts of L2, each with its own order of eviction
 RECENT = 32  # accesses that a core remembers, to find which instruction another depends on
 RECORD_SIZE = records.SIZE
 
@@ -71,7 +72,6 @@ class Line(IntEnum):
     DIRTY = 4
     REUSED = 8
     ARRIVING = 16  # HBM was asked for it at the line's `time`
-    SHARED = 32  # a second core has read it
 
 
 def _struct(**fields: str) -> np.dtype:
@@ -105,11 +105,13 @@ ROUTE = _struct(float64="bytes sustained piece split interval latency")
 UNIT = _struct(float64="narrow wide latency")
 # `time` and `core` are of the last request, and `crowd` counts the cores that came close before it.
 L2_LINE = _struct(float32="time", uint8="tag core state crowd")
+# `places` holds one more than each line's slot, and 0 for what earlier kernels left.
+RING = _struct(int64="places length hand")
 MODEL = _struct(
     int64="""
         records count tasks cores core_count block_size running place_count started pipes events event_count
         signals signal_count flags seen seen_count scalar_lines places accesses footprint routes units works auto_sync
-        lines line_bits ring ring_size hand dirty_percent issue_depth
+        lines line_bits rings dirty_percent issue_depth
     """,
     float64="""
         launch_overhead launch_stagger launch_startup issue_vector issue_other issue_flag issue_queue
@@ -117,8 +119,8 @@ MODEL = _struct(
         vector_interval vector_read_write_conflict cube_macs cube_interval cube_latency
         gm_hbm_read gm_hbm_write gm_hbm_mixed_write gm_hbm_row_bytes gm_hbm_latency gm_l2_rate gm_l2_usable
         gm_l2_least_bytes gm_same_line_cycles gm_same_line_cost gm_bypass_cost
-        gm_same_line_hbm_cost gm_same_line_wait gm_same_line_most gm_arrival_cycles gm_shared_room
-        hbm_peak l2_peak room_owed hbm_free l2_free hbm_read_at hbm_read_bytes hbm_written_bytes
+        gm_same_line_hbm_cost gm_same_line_wait gm_same_line_most gm_arrival_cycles gm_l2_spread
+        hbm_peak l2_peak hbm_free l2_free hbm_read_at hbm_read_bytes hbm_written_bytes
     """,
 )
 
@@ -143,6 +145,7 @@ place_at = _element_of("places", PLACE)
 route_at = _element_of("routes", ROUTE)
 unit_at = _element_of("units", UNIT)
 line_at = _element_of("lines", L2_LINE)
+ring_at = _element_of("rings", RING)
 PIPE_SIZE = PIPE.itemsize
 
 

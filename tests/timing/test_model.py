@@ -4,7 +4,6 @@ import csv
 import itertools
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -85,7 +84,8 @@ def test_nd2nz_pays_for_each_row_even_where_rows_adjoin():
         tile, source = asc.LocalTensor(f32, POS.A1, 0, 8192), gm(x)[turn * 8192 :]
         asc.data_copy(tile, source, asc.Nd2NzParams(1, 1024, 8, 0, 8, 1024, 1, 0))
 
-    assert cycles_per_turn(rows, ["x"], kernel_type=TYPES.AIC_ONLY) == 1024 * 3.2
+    piece = FIGURES["routes"]["GM->L1 nd2nz"]["piece"]
+    assert cycles_per_turn(rows, ["x"], kernel_type=TYPES.AIC_ONLY) == 1024 * piece
 
 
 def test_a_line_on_its_way_from_hbm_comes_no_faster_to_a_second_core():
@@ -107,14 +107,17 @@ def test_cores_that_read_the_same_lines_in_step_are_slower_than_in_rotated_order
     assert time_us(0) > 1.1 * time_us(4)
 
 
-@pytest.mark.parametrize(("cores", "fits"), [(1, True), (2, False)])
-def test_lines_that_several_cores_read_take_more_of_l2(cores, fits):
-    def body(x, turn):
-        asc.data_copy(ub(65536, 8192), gm(x)[turn % 26 * 8192 :], 8192)  # 13/16 of L2, four times
+def test_l2_loses_what_is_reused_gradually_as_that_nears_its_size(empty_folder):
+    def missed(tiles):
+        def body(x, turn):
+            asc.data_copy(ub(65536, 8192), gm(x)[turn % tiles * 8192 :], 8192)
 
-    with npusim.Device(replace(CHIP, l2_mib=1), check=False, values=False):
-        run = looped[cores](placeholder(26 * 8192, np.float32), 104, body)
-    assert (run._timeline.model.struct["hbm_read_bytes"] == 26 * 32768) == fits
+        with npusim.Device("small.toml", check=False, values=False):
+            run = looped[1](placeholder(tiles * 8192, np.float32), 2 * tiles, body)
+        return run._timeline.model.struct["hbm_read_bytes"] / (tiles * 32768) - 1
+
+    Path("small.toml").write_text('extends = "910B1"\nl2_mib = 1')  # 32 tiles
+    assert missed(12) == 0 < missed(22) < 0.5 < missed(28) < missed(64) == 1
 
 
 @kernel
