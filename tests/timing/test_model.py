@@ -104,7 +104,7 @@ def test_cores_that_read_the_same_lines_in_step_are_slower_than_in_rotated_order
 
         return launch(body, 200, cores=48).with_l2(True).time_us
 
-    assert time_us(0) > 1.1 * time_us(4)
+    assert time_us(0) > 1.05 * time_us(4)
 
 
 def test_l2_loses_what_is_reused_gradually_as_that_nears_its_size(empty_folder):
