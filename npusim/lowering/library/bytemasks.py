@@ -77,7 +77,6 @@ def select_with_bytes_mask(
         core.fatal("argument.mask-shape", values=total, mask=size_of(mask), shape=shape)
     least = sizes.select((rows, columns), (rows, mask_columns), size, reuses_mask).least
     with working(core, name, temp, least, (dst, total), (src, total), (mask, rows * mask_columns)) as work:
-        work.use_select()
         work.barrier()
         if mask_columns > columns:
             closed = mask if reuses_mask else work.take(total, mask.dtype)
@@ -119,7 +118,6 @@ def drop_out(
         if mode < BITS:
             _multiply_by_bytes(work, dst, src, mask, total)
         else:
-            work.use_select()
             work.barrier()
             work.select(total, dst, mask, src, 0)
         share, origin = word_of(keep)

@@ -21,7 +21,6 @@ IN_PLACE = (
     "faster_gelu",
     "faster_gelu_v2",
 )  # no others may overwrite their source
-SELECTING = ("sign", "power", "lgamma", "digamma")  # the vendor's call Select
 
 
 def apply(
@@ -39,7 +38,7 @@ def apply(
     for source in () if name in IN_PLACE else sources[:1] if name == "axpy" else sources:
         keep_apart(core, name, (dst, count), (source, count))
     with working(core, name, temp, needs.least, *((tensor, count) for tensor in (dst, *sources))) as work:
-        if name in SELECTING:
+        if name == "power":
             work.use_select()
         if count:
             step = count * work.room // needs.most if work.room < needs.most else count

@@ -112,8 +112,6 @@ def layer_norm(
         keep_apart(core, name, (dst, count), (src, count))
     spans = [(tensor, count) for tensor in (dst, src, *others)] + [(mean, height), (variance, height)]
     with working(core, name, temp, least, *spans, (gamma, pitch), (beta, pitch)) as work:
-        if not others:
-            work.use_select()
         scales, shifts = weights(work, gamma, pitch), weights(work, beta, pitch)
         for rows in _passes(work, tiling, 3):
             y = rows.target(dst, x := rows.load(src))
@@ -158,8 +156,6 @@ def normalize(
     needs = (sizes.layer_norm_rstd if tiled else sizes.normalize)(height, width, dtype.sizeof(), weight.sizeof())
     keep_apart(core, name, (dst, height * pitch), (src, height * pitch))
     with working(core, name, temp, needs.least, (dst, height * pitch), (src, height * pitch), (mean, height)) as work:
-        if tiled:
-            work.use_select()
         work.used = needs.most
         scales, shifts = weights(work, gamma, width), weights(work, beta, width)
         for rows in passes(work, height, width, pitch, tiled[2] if tiled else work.room // (8 * pitch), 2):
@@ -386,7 +382,6 @@ def welford_finalize(
     )
     spans = (mean, PER_BLOCK), (variance, PER_BLOCK), (means, width), (squares, width)
     with working(core, name, temp, sizes.welford_finalize(width).least, *spans) as work:
-        work.use_select()
         rows, samples = Rows(work, 0, 1, width, width, 0), work.grid(1, width)
         if counts is not None:
             vector.require(core, name, (int32,), counts)

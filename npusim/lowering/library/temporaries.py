@@ -96,7 +96,7 @@ class Work(Unit):
             self.core.error(rule, call=self.name, least=length, room=self.room)
 
     def use_select(self) -> None:
-        """The vendor's function calls Select, which takes the scratch memory at the top of UB."""
+        """The vendor's function calls a form of Select that takes the scratch memory at the top of UB."""
         if self.core.ub_end > (start := scratch.scratch_start(self.core)):
             if scratch.owner(self.core, start, start + SELECT_SCRATCH):
                 self._undefine(scratch.take(self.core, self.name, SELECT_SCRATCH, uint8), SELECT_SCRATCH)

@@ -282,6 +282,17 @@ def test_a_plain_batch_with_a_bias_each_and_one_b(cube_only):
     np.testing.assert_array_equal(c, product(a, b) + bias)
 
 
+def test_a_batch_of_fractal_results_has_no_rows_of_padding():
+    def body(matmul, c, extra, pipe):
+        matmul.iterate_batch(c, 3, 3, False)
+
+    a, b = integers(3, 21, 40), integers(3, 40, 32)
+    c, types = np.zeros((3, 2, 21, 16), np.float32), {name: {"layout": Layout.NORMAL} for name in "abc"}
+    types["c"]["format"] = asc.CubeFormat.NZ
+    launch(body, a, b, c, tiling_of(21, 32, 40), types=types)
+    np.testing.assert_array_equal(c, product(a, b).reshape(3, 21, 2, 16).swapaxes(1, 2))
+
+
 def test_hf32_shortens_the_factors():
     def body(matmul, c, extra, pipe):
         matmul.set_hf32(True)

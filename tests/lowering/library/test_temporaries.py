@@ -71,11 +71,12 @@ def test_the_minimum_is_needed_and_enough(name, wide):
     )
 
 
-def test_a_full_ub_is_no_obstacle_unless_the_vendors_function_selects():
+def test_a_full_ub_is_no_obstacle_unless_the_vendors_function_takes_the_scratch_memory():
     run, y = launch(lambda dst, src, temp, _: adv.atan(dst, src, 512, temp), 1280, UB - 4096 - 1280)
     assert not run.findings
     np.testing.assert_allclose(y, np.arctan(X), rtol=1e-5)
-    assert rules(lambda dst, src, temp, _: adv.sign(dst, src, 512, temp), 768, UB - 4096 - 768) == [
+    assert rules(lambda dst, src, temp, _: adv.sign(dst, src, 512, temp), 768, UB - 4096 - 768) == []
+    assert rules(lambda dst, src, temp, _: adv.power(dst, src, src, 512, temp), 1280, UB - 4096 - 1280) == [
         "overlap.library-scratch"
     ]
 

@@ -197,8 +197,8 @@ class Problem:
             bias = whole.bias and whole.bias[number * n * bool(self.config.is_bias_batch) :]
             members = range(first, min(first + group, (turn + 1) * count))
             products = [replace(whole, a=member(whole.a, 0, i), b=member(whole.b, 1, i), bias=bias) for i in members]
-            target = self.target(c, Tile(0, 0, m, n, 0, k))
-            size = target.pitch * (up(n, SIDE) if target.fractal else m)
+            target = self.target(c, None if self.kind.c.format is Format.NZ and not dense else Tile(0, 0, m, n, 0, k))
+            size = m * (up(n, SIDE) if target.fractal else target.pitch)
             yield (
                 products,
                 Matrix(c[axes.offset(layout, number, size) :], axes.pitch(layout) or target.pitch, target.fractal),
