@@ -14,7 +14,7 @@ test: lint .venv-pyasc/.installed
 test-oldest: .venv-pyasc/.installed
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python .ci/floors.py > .venv-oldest/floors.txt
-	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[test]'
+	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[test-oldest]'
 	.venv-oldest/bin/python -m pytest -n auto
 
 # mypy and import-linter read an installed tree, where layouts/, kernels/ and viz/ lie inside the package.

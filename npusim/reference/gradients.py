@@ -69,6 +69,7 @@ class _Chain:
         layout, kv_lens = layout_name(layout), q_lens if kv_lens is None else kv_lens
         shapes = {name: as_array(x).shape for name, x in inputs.items() if x is not None}
         self.sums = {name: np.zeros((2, *shape)) for name, shape in shapes.items()}
+        self.underflows = as_array(inputs["dq"]).dtype == np.float16
         self.d_out = sequences(as_array(d_out), layout.replace("NTD", "TND"), heads, q_lens)
         of_keys = (heads * shapes["dk"][-1] // shapes["dq"][-1] if heads else None), kv_lens
         self.views = {
@@ -85,20 +86,25 @@ class _Chain:
 
         d_p = kept * (d_out @ v.T)
         mean = (p * d_p).sum(axis=1, keepdims=True)
-        inner = batch.head_dim**-0.5 if self.scale is None else float(self.scale)
+        inner = scale = batch.head_dim**-0.5 if self.scale is None else float(self.scale)
         if self.cap is not None:
             inner = inner * (1 - np.square(np.where(p > 0, z, 0) / self.cap))
         d_s = inner * p * (d_p - mean)
 
         # The mean errs as the output does, and alike for all of a row's keys.
         mean_terms = (d_out**2 * (out**2 + (kept * p) ** 2 @ v**2)).sum(axis=1, keepdims=True)
-        d_s_terms = d_s**2 + (inner * p) ** 2 * mean_terms
+        d_s_terms = self._squares(d_s, abs(scale)) + (inner * p) ** 2 * mean_terms
         self._add("dq", at, at.head, at.rows, d_s @ k, d_s_terms @ k**2 + mean_terms * ((inner * p) @ k) ** 2)
         self._add("dk", at, kv_head, slice(None), d_s.T @ q, d_s_terms.T @ q**2)
-        self._add("dv", at, kv_head, slice(None), (kept * p).T @ d_out, ((kept * p) ** 2).T @ d_out**2)
+        self._add("dv", at, kv_head, slice(None), (kept * p).T @ d_out, self._squares(kept * p, 1.0).T @ d_out**2)
         if "d_sink" in self.sums:
             share = 1 - p.sum(axis=1, keepdims=True)
             self.sums["d_sink"][:, at.head] += -(share * mean).sum(), (share**2 * mean_terms).sum()
+
+    def _squares(self, x: np.ndarray, unit: float) -> np.ndarray:
+        """Rounded to float16, a subnormal number errs as much as the smallest normal one, or by all of itself."""
+        least = np.minimum(unit * 2.0**-14, np.abs(x) * 2.0**11) if self.underflows else 0.0
+        return np.maximum(np.abs(x), least) ** 2
 
     def _add(self, name: str, at: Place, head: int, rows: slice, *parts: np.ndarray) -> None:
         for index, part in enumerate(parts):

@@ -77,6 +77,8 @@ class Finder(MetaPathFinder, Loader):
         if name == "asc.adv":
             advice = "in pyasc it is only an attribute, so write `from asc import adv`, or import from asc.language.adv"
             raise ModuleNotFoundError(f"No module named 'asc.adv': {advice}", name=name)
+        if name.startswith(("torch_npu.npu_", "torch_npu._npu_")):  # `from torch_npu import` has dropped Alias's error
+            raise ImportError(f"cannot import {name} in npusim{UNSUPPORTED}", name=name)
         return ModuleSpec(name, self, is_package=True) if name in HOMES else None
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:

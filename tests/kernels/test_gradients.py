@@ -207,6 +207,14 @@ def test_large_tiles_and_wide_heads(queries, keys, head_dim, value_dim, dtype):
     assert [run.findings for run in device.runs] == [[], []]
 
 
+def test_probabilities_that_underflow_in_float16_are_no_mismatch():
+    q, k, v, d_out = normal(np.random.default_rng(0), (4, 1, 2, 120, 64), np.float16)
+    found = flash_attention_grad(q, k, v, d_out, layout="BNSD", causal=True, scale=1.5)
+    ours = reference.attention_grad(q, k, v, d_out, layout="BNSD", causal=True, scale=1.5)
+    assert all(ours.compare(name, gradient) for name, gradient in zip(ours, found, strict=True))
+    assert not any(ours.compare(name, x * np.float16(1.03)) for name, x in zip(ours, found, strict=True))
+
+
 def test_the_last_1024_rows_of_an_alibi_bias_stand_for_all():
     random = np.random.default_rng(0)
     q, k, v, dy = normal(random, (4, 1, 1, 1100, 16), np.float16)

@@ -224,3 +224,14 @@ def test_a_hugging_face_llama_agrees_with_its_eager_run_forward_and_backward():
     printed, findings = findings_of(Path(__file__).with_name("llama.py"), 0)
     assert "4 x flash_attention_grad" in printed and "lengths [37, 20]" in printed
     assert findings == []
+
+
+def test_any_other_name_of_torch_npu_says_that_it_is_not_supported():
+    text = """
+    import pytest, torch_npu
+    from torch_npu import npu_rms_norm
+    with pytest.raises(AttributeError, match="'npu_gelu' in npusim: it is not supported"):
+        torch_npu.npu_gelu
+    from torch_npu import npu_gelu
+    """
+    assert "torch_npu.npu_gelu in npusim: it is not supported" in in_process_of_its_own("run", script(text), status=1)
