@@ -74,7 +74,7 @@ def _train(case: "Case", tiling: "Tiling", seed: int) -> tuple[dict[str, Any], d
     forward = state_fusion(**case.arguments)[0] if case.family == "fusion" else state_flash(**case.arguments)
     d_out = out = forward.out
     if isinstance(out, np.ndarray):
-        d_out = np.random.default_rng([seed, 1]).standard_normal(out.shape, np.float32).astype(out.dtype)
+        d_out = np.asarray(np.random.default_rng([seed, 1]).standard_normal(out.shape, np.float32), out.dtype)
     gradients = {"d_out": d_out} | forward_and_backward(forward, d_out, tiling)
     return forward.results if case.family == "fusion" else {"out": out}, gradients
 
