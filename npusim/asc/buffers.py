@@ -4,6 +4,7 @@ from operator import index
 from typing import Any
 
 from npusim.asc.python.core import PythonCore, here, running
+from npusim.asc.python.effects import LEDGER, repeatable_method
 from npusim.asc.tensors import LocalTensor
 from npusim.lowering import buffers, queues, sync, system
 from npusim.lowering.dtypes import DataType
@@ -19,22 +20,27 @@ class TBuf:
     def __init__(self, pos: TPosition = TPosition.VECCALC) -> None:
         self._buf = Buf(pos)
 
+    @repeatable_method
     def get(self, dtype: DataType, len: int | None = None, shape: Any = None) -> LocalTensor:
         """All of it, or the first `len` elements."""
         return new(LocalTensor)._become(buffers.carve(here(), self._buf, dtype, 0, len or None))
 
+    @repeatable_method
     def get_with_offset(self, size: int, buf_offset: int, dtype: DataType) -> LocalTensor:
         """`size` elements from byte `buf_offset`."""
         return new(LocalTensor)._become(buffers.carve(here(), self._buf, dtype, buf_offset, size))
 
+    @repeatable_method
     def alloc_tensor(self, dtype: DataType | LocalTensor | None = None, *, tensor: LocalTensor | None = None) -> Any:
         """The same as `get`. Given a tensor instead of a type, that tensor is pointed at the buffer."""
         wanted: Any = dtype or tensor
         if not isinstance(wanted, LocalTensor):
             return new(LocalTensor)._become(buffers.carve(here(), self._buf, wanted))
         wanted._become(buffers.carve(here(), self._buf, wanted.dtype))
+        LEDGER.effects += 1
         return None
 
+    @repeatable_method
     def free_tensor(self, tensor: LocalTensor) -> None:
         """There is nothing to give back: every call hands out the same bytes."""
 
@@ -47,6 +53,7 @@ class TQueBind:
     ) -> None:
         self._queue = queues.bound_queue(here(), src, dst, depth, mask)
 
+    @repeatable_method
     def alloc_tensor(self, dtype: DataType | None = None, *, tensor: LocalTensor | None = None) -> LocalTensor:
         """The next free buffer, round-robin. At depth 0 it takes a tensor instead of a type, and points it there."""
         if type(dtype) is DataType:
@@ -55,14 +62,17 @@ class TQueBind:
             return tensor_of(alloc_tensor(here(), self._queue, dtype), None, LocalTensor)
         given: Any = dtype or tensor
         queues.require_form(here(), self._queue, in_place=True)
+        LEDGER.effects += 1
         return given._become(tensor_of(alloc_tensor(here(), self._queue, given.dtype)))
 
+    @repeatable_method
     def enque(
         self, tensor: LocalTensor, src_user_pos: TPosition | None = None, dst_user_pos: TPosition | None = None
     ) -> None:
         """Hand a filled buffer to the pipe that drains it."""
         enque(here(), self._queue, tensor, src_user_pos, dst_user_pos)
 
+    @repeatable_method
     def deque(
         self,
         dtype: DataType | None = None,
@@ -79,6 +89,7 @@ class TQueBind:
         queues.deque_in_place(here(), self._queue, given)
         return given
 
+    @repeatable_method
     def free_tensor(self, tensor: LocalTensor) -> None:
         """Give a buffer back."""
         free_tensor(here(), self._queue, tensor)
@@ -164,14 +175,17 @@ class TPipe(_Owner):
     def _open(self, core: PythonCore) -> None:
         self._owner, core.objects[TPipe] = buffers.open_pipe(core), self
 
+    @repeatable_method
     def alloc_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         """The lowest free id, which is then taken."""
         return sync.alloc_event_id(here(), event)
 
+    @repeatable_method
     def fetch_event_id(self, event: HardEvent = HardEvent.V_S) -> int:
         """The lowest free id, which stays free."""
         return sync.fetch_event_id(here(), event)
 
+    @repeatable_method
     def release_event_id(self, id: int, event: HardEvent = HardEvent.V_S) -> None:
         """Give an id back."""
         sync.release_event_id(here(), event, id)

@@ -5,6 +5,7 @@ from typing import Any, overload
 
 from npusim.asc.python import scalars
 from npusim.asc.python.core import here
+from npusim.asc.python.effects import repeatable
 from npusim.asc.python.instructions import instruction
 from npusim.asc.tensors import Tensor
 from npusim.lowering import (
@@ -93,31 +94,37 @@ def data_copy_pad(
     copies.copy_pad(core, dst, src, data_copy_params, pad_params)
 
 
+@repeatable
 def set_pad_value(padding_value: Any, pos: Any = None) -> None:
     """Load the value for copies that ask for padding with `is_pad` false. Its own type gives its bits."""
     copies.set_pad_value(here(), padding_value, scalars.boxed(padding_value).dtype)
 
 
+@repeatable
 def set_atomic_add(dtype: DataType = float32) -> None:
     """From now on, stores to GM add to what is there."""
     atomics.set_atomic_add(here(), dtype)
 
 
+@repeatable
 def set_atomic_max(dtype: DataType = float32) -> None:
     """From now on, stores to GM keep the larger value."""
     atomics.set_atomic_max(here(), dtype)
 
 
+@repeatable
 def set_atomic_min(dtype: DataType = float32) -> None:
     """From now on, stores to GM keep the smaller value."""
     atomics.set_atomic_min(here(), dtype)
 
 
+@repeatable
 def set_atomic_type(dtype: DataType = float32) -> None:
     """Change just the type in which stores combine."""
     atomics.set_atomic_type(here(), dtype)
 
 
+@repeatable
 def set_atomic_none() -> None:
     """Stores overwrite again."""
     atomics.set_atomic_none(here())

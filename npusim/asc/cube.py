@@ -5,6 +5,7 @@ from typing import Any, overload
 
 from npusim.asc.python import scalars
 from npusim.asc.python.core import here
+from npusim.asc.python.effects import repeatable
 from npusim.asc.python.instructions import instruction
 from npusim.asc.tensors import LocalTensor, Tensor
 from npusim.lowering import fixpipe as stores
@@ -30,6 +31,7 @@ from npusim.lowering.params import (
 Config = FixpipeConfig | Callable[[], FixpipeConfig]
 
 
+@repeatable
 def init_const_value(dst: LocalTensor, init_const_value_params: InitConstValueParams) -> None:
     """Fill L1 in blocks, or L0A or L0B in fractals."""
     loads.init_const_value(here(), dst, init_const_value_params)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from npusim.asc.python.core import here
+from npusim.asc.python.effects import repeatable
 from npusim.asc.python.instructions import instruction
 from npusim.asc.tensors import LocalTensor
 from npusim.lowering import fills
@@ -55,6 +56,7 @@ def brcb(core: Core, dst: LocalTensor, src0: LocalTensor, repeat_times: int, rep
     fills.brcb(core, dst, src0, repeat_times, repeat_params)
 
 
+@repeatable
 def copy(
     dst: LocalTensor,
     src: LocalTensor,

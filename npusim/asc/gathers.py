@@ -4,6 +4,7 @@ from typing import Any
 
 from npusim.asc.python import scalars
 from npusim.asc.python.core import here
+from npusim.asc.python.effects import repeatable
 from npusim.asc.tensors import LocalTensor
 from npusim.lowering import gathers, interpolation
 from npusim.lowering.dtypes import uint64
@@ -13,6 +14,7 @@ from npusim.lowering.masks import Mask
 from npusim.lowering.params import GatherMaskParams, GatherRepeatParams
 
 
+@repeatable
 def gather(
     dst: LocalTensor,
     src: LocalTensor,
@@ -29,6 +31,7 @@ def gather(
     gathers.gather(here(), dst, src, src_offset, src_base, first, repeat_times, dst_rep_stride)
 
 
+@repeatable
 def gatherb(
     dst: LocalTensor, src0: LocalTensor, offset: LocalTensor, repeat_times: int, repeat_params: GatherRepeatParams
 ) -> None:

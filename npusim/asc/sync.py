@@ -1,23 +1,27 @@
 """Flags and barriers, inside a core and between cores."""
 
 from npusim.asc.python.core import here
+from npusim.asc.python.effects import repeatable
 from npusim.asc.tensors import GlobalTensor, LocalTensor
 from npusim.lowering import handshakes, sync, system
 from npusim.lowering.enums import HardEvent, MemDsbT, PipeID
 
 
+@repeatable
 def set_flag(event: HardEvent, event_id: int = 0) -> None:
     """Raise the flag once all earlier work on the event's first pipe has finished."""
     if not (core := here()).erases_sync:
         sync.set_flag(core, event, event_id)
 
 
+@repeatable
 def wait_flag(event: HardEvent, event_id: int = 0) -> None:
     """Hold the event's second pipe until the flag is raised, then lower it."""
     if not (core := here()).erases_sync:
         sync.wait_flag(core, event, event_id)
 
 
+@repeatable
 def pipe_barrier(pipe: PipeID) -> None:
     """Later work on the pipe, or on all, starts once the earlier has finished."""
     if not (core := here()).erases_sync or pipe not in sync.WORKERS:

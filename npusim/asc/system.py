@@ -5,6 +5,7 @@ from typing import Any
 
 from npusim.asc.python import scalars
 from npusim.asc.python.core import here, running
+from npusim.asc.python.effects import per_core, repeatable
 from npusim.isa.machine import BLOCK
 from npusim.lowering import (
     system,
@@ -32,36 +33,43 @@ def property(prop: Property) -> Any:
     return scalars.number({DEFAULT_C0_SIZE: BLOCK, ONE_BLK_SIZE: BLOCK, **sizes}[prop], prop.dtype)
 
 
+@per_core
 def get_block_idx() -> int:
     """On the vector cores of a 1:2 kernel, this runs to twice `get_block_num()`."""
     return running().name.number
 
 
+@repeatable
 def get_block_num() -> int:
     """The blocks of the launch."""
     return running().launch.grid.blocks
 
 
+@per_core
 def get_sub_block_idx() -> Any:
     """Which of its block's vector cores this is."""
     return scalars.number(system.sub_block_index(running()), int64)
 
 
+@repeatable
 def get_task_ratio() -> Any:
     """How many cores of this one's kind a block has."""
     return scalars.number(system.task_ratio(running()), int64)
 
 
+@repeatable
 def get_sub_block_num() -> Any:
     """The same, unsigned."""
     return scalars.number(system.task_ratio(running()), uint64)
 
 
+@repeatable
 def ascend_is_aic() -> bool:
     """Whether this is a cube core."""
     return running().cube
 
 
+@repeatable
 def ascend_is_aiv() -> bool:
     """Whether this is a vector core."""
     return not running().cube

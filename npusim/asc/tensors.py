@@ -8,6 +8,8 @@ import numpy as np
 from npusim.asc.debugging import inspection
 from npusim.asc.python import scalars
 from npusim.asc.python.core import here
+from npusim.asc.python.drift import Drift
+from npusim.asc.python.effects import repeatable_method
 from npusim.asc.shapes import ShapeInfo
 from npusim.check.faults import mention
 from npusim.isa.machine import Space
@@ -95,6 +97,16 @@ class GlobalTensor(Tensor):
         self.dtype = self.view = UNBOUND
         self.space, self.address, self.end, self.bypass_l2 = GM, 0, -1, 0
 
+    def _offset(self, start: Any) -> int:
+        """An address in GM may drift by whole bytes: no call's records depend on it, but to carry it."""
+        if (
+            type(start) is scalars.Scalar
+            and type(drift := start.taint) is Drift
+            and not drift.slope * self.dtype.bitwidth % 8
+        ):
+            return int(start.value)
+        return index(start)
+
     def set_global_buffer(self, buffer: GlobalAddress, buffer_size: int | None = None) -> None:
         """Point it at an argument. The size, in elements, is only what `get_size` gives."""
         self.dtype, self.address, self.bypass_l2 = buffer.dtype, buffer.address, 0
@@ -155,6 +167,7 @@ class LocalTensor(Tensor):
         self.address, self.end, self.bypass_l2 = other.address, other.end, 0
         return self
 
+    @repeatable_method
     def reinterpret_cast(self, dtype: DataType) -> "LocalTensor":
         """The same bytes as another type."""
         return buffers.reinterpret(here(), self, dtype)

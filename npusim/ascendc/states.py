@@ -3,7 +3,6 @@
 The runtime moves from number to number on its own. When it next asks, the core is put into the state that it names.
 """
 
-from collections import deque
 from collections.abc import Hashable
 from typing import Any
 
@@ -36,13 +35,10 @@ def live_queues(core: Core) -> list[Queue]:
 
 def save_flags(core: Core) -> Hashable:
     """Its flags, its event ids and its queues."""
-    queues = tuple(
-        (queue.last, tuple(map(queue.ring.index, queue.queued)), tuple((s.state, s.site, s.flag) for s in queue.ring))
-        for queue in live_queues(core)
-    )
+    queues = tuple(map(Queue.save, live_queues(core)))
     pending = tuple(sorted((flag, tuple(sites)) for flag, sites in core.flags.pending.items() if sites))
     pools = tuple(pool.was_reset for pool in core.layout.pools) if core.layout else ()  # only Python changes these
-    return pending, tuple(core.flags.taken), queues, pools
+    return pending, bytes(core.flags.taken), queues, pools
 
 
 def load_flags(core: Core, saved: Any) -> None:
@@ -50,8 +46,6 @@ def load_flags(core: Core, saved: Any) -> None:
     pending, taken, queues, _ = saved
     core.flags.pending.clear()
     core.flags.pending.update((flag, list(sites)) for flag, sites in pending)
-    core.flags.taken = list(taken)
-    for queue, (last, queued, slots) in zip(live_queues(core), queues, strict=True):
-        queue.last, queue.queued = last, deque(queue.ring[index] for index in queued)
-        for slot, held in zip(queue.ring, slots, strict=True):
-            slot.state, slot.site, slot.flag = held
+    core.flags.taken = bytearray(taken)
+    for queue, held in zip(live_queues(core), queues, strict=True):
+        queue.load(held)

@@ -107,7 +107,7 @@ def pipe_of(core: Core) -> Layout:
 
 def _start(core: Core, layout: Layout) -> None:
     layout.next, layout.shared_top, layout.count = [0] * len(layout.next), system.usable_l1(core), 0
-    core.flags.taken = [0] * len(core.flags.taken)
+    core.flags.taken = bytearray(len(core.flags.taken))
 
 
 def _close_queues(core: Core, owner: Layout | Pool) -> None:
@@ -144,7 +144,7 @@ def close_pipe(core: Core, layout: Layout, barrier: bool = True) -> None:
             core.flags.wait(flag)
         if barrier:
             core.flags.barrier(Pipe.ALL)
-        core.flags.taken, core.site = [0] * len(core.flags.taken), site
+        core.flags.taken, core.site = bytearray(len(core.flags.taken)), site
 
 
 def reset_pool(core: Core, pool: Pool) -> None:

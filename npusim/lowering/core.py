@@ -18,6 +18,7 @@ from npusim.runtime.launch import Launch
 from npusim.runtime.run import Run
 
 UB, RESERVE, BYTES = Space.UB, Step.RESERVE, Type.UINT8  # an enum's members are slow to look up
+MOST_KNOWN = 1 << 16  # calls that one launch remembers
 Known = dict[Hashable, Any]
 """The calls that have been lowered on one kind of core with one value of the registers."""
 
@@ -63,6 +64,13 @@ class Cores:
             return self.launch.run(run_core, self.counters.conclude)
         finally:
             self.forget()
+
+    def remember(self, known: Known, key: Hashable, outcome: Any) -> None:
+        """Add to one of the tables."""
+        if self.known_count == MOST_KNOWN:
+            self.forget()
+        self.known_count += 1
+        known[key] = outcome
 
     def forget(self) -> None:
         """Drop the calls that are remembered."""

@@ -22,7 +22,7 @@ class Flags:
         self.core, self.stalled = core, core.stalled
         self.pending: dict[Flag, list[int]] = defaultdict(list)
         """The sites of each flag's sets that no wait has taken yet."""
-        self.taken = [0] * (PIPES * PIPES)
+        self.taken = bytearray(PIPES * PIPES)
         """For each source and destination, a bit for each id that the TPipe has handed out."""
         self._doubled: tuple[Flag, int, Callable[[Severity], None]] | None = None
         """The last flag to be set twice, the number of the record after that, and what reports it."""
@@ -123,7 +123,7 @@ class Flags:
         """The kernel has returned."""
         if self.stalled:
             self.core.report_stall()
-        for flag, sites in self.pending.items():
+        for flag, sites in sorted(self.pending.items()):
             if sites:
                 self.core.launch.reporter.catch_up((self.core.id, flag))
                 self.core.site = sites[-1]

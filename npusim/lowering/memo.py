@@ -6,7 +6,7 @@ the core's registers, so those are the key. Only the address in GM, which seldom
 
 import functools
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import repeat
 from typing import Any, Concatenate, ParamSpec
 
@@ -15,16 +15,18 @@ import numpy as np
 from npusim.isa import records
 from npusim.isa.machine import Space
 from npusim.isa.records import Op
+from npusim.isa.stream import View
+from npusim.isa.traits import IS_SYNC
 from npusim.lowering.core import Core
 from npusim.lowering.tensors import Tensor
 from npusim.runtime.executor import PARTS
 
 P = ParamSpec("P")
-MOST_KNOWN = 1 << 16  # in one launch
 KEY = repeat("_key")  # tensors, parameter structs and boxed numbers have one; anything else is its own
 HEADER = records.ANY.offsets["op"]
 PIPE = records.ANY.offsets["pipe"] - HEADER
 OPERAND, ADDRESS = struct.Struct("<iq"), struct.Struct("<q")
+PLACES = [records.ANY.offsets[name] for name in records.OPERANDS]
 ADDRESSES = records.ANY.offsets["dst"], records.ANY.offsets["src"]
 REMEMBERED: set[Callable[..., Any]] = set()
 """The calls whose records follow from their arguments and the registers."""
@@ -73,7 +75,7 @@ def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], lower: Cal
     Kept are its records, the registers that it leaves, and for a last record that touches GM, which argument lies
     there and the bytes either side of its address.
     """
-    executor, known, cores = core.launch.executor, core.known, core.cores
+    executor, known = core.launch.executor, core.known
     staged, start, impurities = executor.stream.staged, len(executor.pending), core.impurities
     lower()
     if core.impurities != impurities or executor.stream.staged != staged or core.stalled:
@@ -86,9 +88,17 @@ def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], lower: Cal
             if at + HEADER not in ADDRESSES or any(record[0] != Op.BARRIER for record in issued):
                 return
             in_gm = which, last[:at], last[at + ADDRESS.size :]
-    if cores.known_count == MOST_KNOWN:
-        cores.forget()
-    cores.known_count += 1
     if (signs := _signs(key)) and type(key[-1]) is not str:
         known[key], key = SIGNED, (*key, *signs)
-    known[key] = issued, core.registers, core.known, in_gm
+    core.cores.remember(known, key, (issued, core.registers, core.known, in_gm))
+
+
+def operands_in_gm(core: Core, issued: bytes) -> Iterator[tuple[int, View, int]]:
+    """For each such operand of these records: where its address lies in them, its view, and that address."""
+    views = core.launch.stream.views
+    for start in range(0, len(issued), records.SIZE):
+        if not IS_SYNC[issued[start + HEADER]]:
+            for place in PLACES:
+                view, address = OPERAND.unpack_from(issued, start + place - OPERAND.size + ADDRESS.size)
+                if view and views[view].buffer.space is Space.GM:
+                    yield start + place, views[view], address

@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from npusim.isa.machine import SPACES, Pipe, Type
 from npusim.isa.records import Function
@@ -96,6 +96,18 @@ class Queue:
     pool: "Pool | None" = None
     per_vector_core: bool = False
     """Each vector core of the block has a set of its buffers in L1."""
+
+    def save(self) -> tuple[Any, ...]:
+        """All that handing its buffers over can change."""
+        slots = [(slot.state, slot.site, slot.flag) for slot in self.ring]
+        return self.last, tuple(map(self.ring.index, self.queued)), *slots
+
+    def load(self, saved: tuple[Any, ...]) -> None:
+        """What `save` gave for a queue with the same buffers."""
+        self.last, queued, *slots = saved
+        self.queued = deque(map(self.ring.__getitem__, queued))
+        for slot, held in zip(self.ring, slots, strict=True):
+            slot.state, slot.site, slot.flag = held
 
 
 @dataclass(slots=True, eq=False)

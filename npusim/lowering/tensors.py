@@ -1,7 +1,7 @@
 """A tensor: a type, and an address in a buffer."""
 
 from operator import index
-from typing import NamedTuple, NoReturn, Self, TypeVar, overload
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar, overload
 
 from npusim.isa.machine import Space
 from npusim.isa.stream import View
@@ -46,7 +46,7 @@ class Tensor:
                 self._refuse_slice()
             start = start.start
         if type(start) is not int:
-            start = 0 if start is None else index(start)
+            start = 0 if start is None else self._offset(start)
         part = new(type(self))
         part.dtype = dtype = self.dtype
         part.address = self.address + (start * dtype.bitwidth >> 3)
@@ -55,6 +55,9 @@ class Tensor:
         return part
 
     __iter__ = None  # or Python would iterate through __getitem__ for ever
+
+    def _offset(self, start: Any) -> int:
+        return index(start)
 
     def _refuse_slice(self) -> NoReturn:
         raise IndexError("a tensor's slice has only a start")

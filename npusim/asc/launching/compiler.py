@@ -19,9 +19,11 @@ from npusim.asc.launching.options import CodegenOptions, CompileOptions, grid_of
 from npusim.asc.python import rewrite, sources, tracebacks
 from npusim.asc.python.assumptions import Assumptions, is_ours
 from npusim.asc.python.core import CURRENT, PythonCore
+from npusim.asc.python.effects import LEDGER, Traits
 from npusim.asc.python.scalars import argument, ceildiv
 from npusim.asc.python.sites import CallSite, keep_source
 from npusim.asc.python.structs import Struct
+from npusim.asc.repeats import helpers, keys, periods
 from npusim.asc.tensors import GlobalAddress
 from npusim.check.faults import Fault
 from npusim.errors import InputError
@@ -101,13 +103,20 @@ class JITFunction:
         if self.definition is None:
             return self.fn
         assumptions = Assumptions(deep=False)
-        compiled = rewrite.recompile(self.fn, self.definition, self.constants, _at_run_time, assumptions)
+        compiled, self._traits = rewrite.recompile(
+            self.fn, self.definition, self.constants, _at_run_time, assumptions, periods.turns
+        )
         keep_source(compiled.__code__, self._source)
         # From now on a call goes straight to the function, with no frame of ours between.
         self.__class__ = type("JITFunction", (JITFunction,), {"__call__": staticmethod(compiled)})
-        self._direct, self._assumptions = compiled, assumptions
+        self._direct, self._assumptions = helpers.remembering(compiled, self._traits), assumptions
         _COMPILED.add(self)
         return compiled
+
+    @property
+    def traits(self) -> Traits:
+        """What its source reads and calls."""
+        return self._compiled and self._traits
 
     def _drop_if_stale(self) -> None:
         if not self._assumptions.hold():
@@ -150,7 +159,11 @@ class JITFunction:
         with refusing(tracebacks.calling_line):
             launch, run_core = self._prepare(call)
         root: Any = launch.stream.sites[0]
-        return Cores(launch).run(functools.partial(PythonCore, root=root, kernel=run_core))
+        try:
+            return Cores(launch).run(functools.partial(PythonCore, root=root, kernel=run_core, repeats={}))
+        finally:
+            keys.forget_constants()
+            LEDGER.entered.clear()
 
     def _prepare(self, call: Call) -> tuple[Launch, Callable[[PythonCore], None]]:
         bound = inspect.BoundArguments(self._signature, dict(call.arguments))

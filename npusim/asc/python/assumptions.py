@@ -52,7 +52,7 @@ class Assumptions:
 
     def read(self, owner: Any, name: str) -> Any:
         """An entry of a dict of globals, or an attribute. ABSENT if it has no such name."""
-        value = _read(owner, name)
+        value = read_now(owner, name)
         if not (isinstance(owner, ModuleType | type) and is_ours(owner)):
             self._read[id(owner), name] = owner, name, snapshot(value) if self._deep else value
         return value
@@ -60,11 +60,12 @@ class Assumptions:
     def hold(self) -> bool:
         """Whether nothing that was read has changed."""
         if self._deep:
-            return all(snapshot(_read(owner, name)) == old for owner, name, old in self._read.values())
-        return all(_read(owner, name) is old for owner, name, old in self._read.values())
+            return all(snapshot(read_now(owner, name)) == old for owner, name, old in self._read.values())
+        return all(read_now(owner, name) is old for owner, name, old in self._read.values())
 
 
-def _read(owner: Any, name: str) -> Any:
+def read_now(owner: Any, name: str) -> Any:
+    """As `Assumptions.read`, but nothing is assumed."""
     if type(owner) is dict:
         return owner.get(name, ABSENT)
     try:

@@ -13,7 +13,9 @@ from npusim.lowering.core import Core, Cores
 class PythonCore(Core):
     """It finds the site of each call from the frame that makes it."""
 
-    def __init__(self, cores: Cores, number: int, root: CallSite, kernel: Callable[["PythonCore"], None]) -> None:
+    def __init__(
+        self, cores: Cores, number: int, root: CallSite, kernel: Callable[["PythonCore"], None], repeats: dict[int, Any]
+    ) -> None:
         super().__init__(cores, number)
         self.root, self._kernel = root, kernel
         self.frame: FrameType | None = None
@@ -23,6 +25,8 @@ class PythonCore(Core):
         """pyasc's `insert_sync` drops the author's flags and barriers."""
         self.objects: dict[type, Any] = {}
         """What pyasc keeps on a core, by its class."""
+        self.repeats, self.recordings = repeats, 0
+        """What the launch has learnt of its helpers and loops, by their site; and how many it is watching now."""
 
     def run(self) -> None:
         """The kernel, on this core."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from npusim.asc.python.core import here
+from npusim.asc.python.effects import repeatable
 from npusim.lowering.core import Core
 from npusim.lowering.memo import recall
 
@@ -30,7 +31,7 @@ def instruction(issue: Callable[Concatenate[Core, P], None]) -> Callable[P, None
     functools.update_wrapper(titled(public, issue.__name__), issue)
     signature = inspect.signature(issue)
     public.__signature__ = signature.replace(parameters=list(signature.parameters.values())[1:])  # type: ignore[attr-defined]
-    return public
+    return repeatable(public)
 
 
 def vector_form(count: Any, mask: Any, repeats: Any, params: Any, is_set_mask: bool) -> tuple[Any, Any, Any, bool]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from npusim.asc.python.core import CURRENT, PythonCore, running
+from npusim.asc.python.effects import repeatable
 from npusim.asc.python.scalars import SMALL, Scalar, number
 from npusim.isa.machine import SPACES, Space
 from npusim.isa.records import Work
@@ -24,6 +25,7 @@ DEEPEST = 5  # objects within objects
 static_range = builtins.range
 
 
+@repeatable
 def range(*bounds: Any) -> builtins.range:
     """A run-time loop, whose bounds are int32."""
     for bound in bounds:

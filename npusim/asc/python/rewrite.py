@@ -15,8 +15,8 @@ from itertools import compress
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from npusim.asc.python import loops, scalars
-from npusim.asc.python.assumptions import ABSENT, Assumptions
+from npusim.asc.python import effects, loops, scalars, turns
+from npusim.asc.python.assumptions import ABSENT, Assumptions, read_now
 from npusim.asc.python.scalars import SMALL
 
 # Names that no author can write, for what the new code needs.
@@ -32,6 +32,7 @@ HELPERS = {
     ".range": loops.range,
     ".timed": loops.timed,
     ".Watch": loops.Watch,
+    ".ledger": effects.LEDGER,
 }
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
@@ -54,16 +55,26 @@ def recompile(
     constants: Iterable[str],
     at_run_time: Callable[[Any], bool],
     assumptions: Assumptions,
-) -> FunctionType:
+    long_range: Callable[..., Iterable[Any]],
+) -> tuple[FunctionType, effects.Traits]:
     """`constants` names the ConstExpr parameters; `at_run_time` tells the callees whose results are not constant.
 
+    `long_range(body, *bounds)` stands for `range` in a loop whose turns might be skipped.
     The result is good for as long as the `assumptions` hold.
     """
     code = function.__code__
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-    cells |= {name: CellType(helper) for name, helper in HELPERS.items()}
+    cells |= {name: CellType(helper) for name, helper in (HELPERS | {".long_range": long_range}).items()}
     inner = copy.deepcopy(definition)
-    inner.body = _Rewriter(function, cells, set(constants), at_run_time, assumptions).block(inner.body)
+    rewriter = _Rewriter(function, definition, cells, set(constants), at_run_time, assumptions)
+    traits = effects.survey(inner.body, rewriter)
+    inner.body = rewriter.block(inner.body)
+    if traits.attributes or traits.outer or traits.per_core:
+        cells[".traits"] = CellType(traits)
+        enter = ast.Attribute(ast.Attribute(_load(".ledger"), "entered", ast.Load()), "add", ast.Load())
+        inner.body.insert(
+            0, ast.copy_location(ast.Expr(ast.Call(enter, [_load(".traits")], [])), _start(inner.body[0]))
+        )
     inner.name, inner.decorator_list = ".kernel", []
     outer = ast.parse("def outer(): pass").body[0]
     assert isinstance(outer, ast.FunctionDef)
@@ -76,11 +87,17 @@ def recompile(
         new, function.__globals__, None, function.__defaults__, tuple(cells[n] for n in new.co_freevars)
     )
     result.__kwdefaults__ = function.__kwdefaults__
-    return result
+    return result, traits
 
 
 def _code_named(parent: CodeType, name: str) -> CodeType:
     return next(code for code in parent.co_consts if isinstance(code, CodeType) and code.co_name == name)
+
+
+def _start(statement: ast.stmt) -> ast.stmt:
+    """The place of what we put before a statement, so that a debugger stops at no other line."""
+    line, column = statement.lineno, statement.col_offset
+    return ast.Pass(lineno=line, col_offset=column, end_lineno=line, end_col_offset=column)
 
 
 def _load(name: str) -> ast.expr:
@@ -104,12 +121,13 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(
         self,
         function: FunctionType,
+        definition: ast.FunctionDef,
         cells: dict[str, CellType],
         constants: set[str],
         at_run_time: Callable[[Any], bool],
         assumptions: Assumptions,
     ) -> None:
-        self.read = assumptions.read
+        self.read, self.definition = assumptions.read, definition
         self.globals, self.cells, self.at_run_time = function.__globals__, cells, at_run_time
         self.locals = {*function.__code__.co_varnames, *function.__code__.co_cellvars}
         self.constants = constants
@@ -130,6 +148,12 @@ class _Rewriter(ast.NodeTransformer):
             return self.read(self.cells[node.id], "cell_contents")
         value = self.read(self.globals, node.id)
         return getattr(builtins, node.id, ABSENT) if value is ABSENT else value
+
+    def reader(self, node: ast.Name) -> Callable[[], Any]:
+        """What gives the value that a global name has then."""
+        if node.id in self.cells:
+            return functools.partial(read_now, self.cells[node.id], "cell_contents")
+        return functools.partial(self.globals.get, node.id, ABSENT)
 
     def small(self, node: ast.expr) -> bool:
         value = node.value if isinstance(node, ast.Constant) else self.resolve(node)
@@ -164,8 +188,16 @@ class _Rewriter(ast.NodeTransformer):
         self.nested, self.locals, self.constants = saved
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
-        rewritten = (self.visit(statement) for statement in statements)
-        return [part for parts in rewritten for part in (parts if isinstance(parts, list) else [parts])]
+        block: list[ast.stmt] = []
+        for statement in statements:
+            if getattr(statement, "has_effect", False):
+                count = ast.AugAssign(
+                    ast.Attribute(_load(".ledger"), "effects", ast.Store()), ast.Add(), ast.Constant(1)
+                )
+                block.append(ast.copy_location(count, _start(statement)))
+            parts = self.visit(statement)
+            block += parts if isinstance(parts, list) else [parts]
+        return block
 
     def bind(self, target: ast.expr, constant: bool) -> None:
         if isinstance(target, ast.Subscript | ast.Attribute) and not constant:
@@ -219,14 +251,20 @@ class _Rewriter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> ast.AST:
         callee = ast.unparse(node.iter.func) if isinstance(node.iter, ast.Call) else ""
         unrolled = self.constant(node.iter) and callee.rpartition(".")[2] != "range"
-        is_scalar = False
+        is_scalar, body = False, None
         if isinstance(node.iter, ast.Call) and self.resolve(node.iter.func) in (range, loops.range):
             inside = (part for statement in node.body for part in ast.walk(statement))
             is_scalar = not unrolled and not any(isinstance(part, ast.Call | ast.Break | ast.Return) for part in inside)
+            if not (unrolled or self.nested or node.iter.keywords) and callee.rpartition(".")[2] == "range":
+                body = turns.body_of(node, self.definition, self)
             steps = node.iter.args[2:]
             node.iter.args[2:] = [s if self.constant(s) else ast.copy_location(_call(".step", s), s) for s in steps]
         node.iter = self.visit(node.iter)
-        if isinstance(node.iter, ast.Call) and callee == "range" and "range" not in self.locals:
+        if isinstance(node.iter, ast.Call) and body:
+            self.cells[name := f".body{node.lineno}"] = CellType(body)
+            node.iter.func = ast.copy_location(_load(".long_range"), node.iter.func)
+            node.iter.args.insert(0, ast.copy_location(_load(name), node.iter.func))
+        elif isinstance(node.iter, ast.Call) and callee == "range" and "range" not in self.locals:
             node.iter.func = ast.copy_location(_load(".range"), node.iter.func)
         if is_scalar:
             node.iter = ast.copy_location(_call(".timed", node.iter), node.iter)

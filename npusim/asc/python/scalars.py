@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from npusim.asc.python.core import CURRENT, PythonCore, running
+from npusim.asc.python.drift import Drift, drifting, slope_of
+from npusim.asc.python.effects import repeatable
 from npusim.check.faults import Mention, Phrase, mention
 from npusim.lowering import numbers, scalar
 from npusim.lowering.dtypes import DataType, float32, int32
@@ -50,7 +52,7 @@ class Undefined:
     origin: int = 0
 
 
-Taint = Wrapped | Undefined
+Taint = Wrapped | Undefined | Drift
 
 
 def in_kernel() -> bool:
@@ -81,10 +83,15 @@ class Scalar:
         return bool(self.value)
 
     def __int__(self) -> int:
-        return int(self.value)
+        return int(self._plain())
 
     def __float__(self) -> float:
-        return float(self.value)
+        return float(self._plain())
+
+    def _plain(self) -> Any:
+        if isinstance(self.taint, Drift):
+            self.taint.horizon.close()
+        return self.value
 
     def __hash__(self) -> int:
         return hash(self.taint or self.value)
@@ -107,7 +114,7 @@ class Scalar:
         return self
 
     def __abs__(self) -> Any:
-        return -self if self.value < 0 else self
+        return -self if self._plain() < 0 else self
 
     def __invert__(self) -> Any:
         return operate("xor", self, self.dtype.high - (self.dtype.high + 1) * self.dtype.is_signed(), False)
@@ -116,9 +123,9 @@ class Scalar:
         """As the scalar of an instruction, which can carry only the taint of an undefined element."""
         if isinstance(self.taint, Undefined) and self.taint.origin:
             return Word(self.value, self.taint.origin)
-        if isinstance(self.taint, Undefined) or (self.taint and self.taint.signed):
+        if isinstance(self.taint, Undefined) or (isinstance(self.taint, Wrapped) and self.taint.signed):
             report(self.taint, VALUE)
-        return Word(self.value)
+        return Word(self._plain())
 
     def cast(self, dtype: DataType) -> Any:
         return number(self, dtype)
@@ -135,17 +142,20 @@ class Scalar:
 
 def report(taint: Taint, use: Phrase) -> None:
     """A tainted number has reached a place where it matters."""
+    if isinstance(taint, Drift):
+        return taint.horizon.close()
     core, site = running(), _site()
     if isinstance(taint, Undefined):
         core.site, fix = site, Phrase(f"{taint.story.name}-fix")
         traced = core.launch.trace_undefined(taint.origin)
         core.fault("undefined.scalar", Mention(taint.site, taint.story), *traced, use=use, fix=fix)
-        return
+        return None
     core.site, previous = taint.site, core.site
     fields = {"name": taint.name, "in_struct": taint.in_struct, "below_zero": not taint.signed and taint.exact < 0}
     tell = core.fault if use is ADDRESS else core.warn  # hashes and counters may mean it
     tell("integer-width.scalar", mention(site, "uses-it", use=use), story=taint.story, **fields)
     core.site = previous
+    return None
 
 
 def _make(value: Any, dtype: DataType, taint: Taint | None) -> Any:
@@ -177,11 +187,51 @@ def _convert(value: Any, dtype: DataType, taint: Taint | None) -> tuple[Any, Tai
     return wrapped, Wrapped(value, _site(), story, dtype.is_signed())
 
 
+def _drift_of(value: Any) -> Drift | None:
+    return value.taint if type(value) is Scalar and type(value.taint) is Drift else None
+
+
+def _still(value: Any) -> Any:
+    """The number that a run without drift would have here."""
+    return _make(value.value, value.dtype, None) if _drift_of(value) else value
+
+
+def _moved(result: Any, slope: int, drift: Drift) -> Any:
+    """A result with its drift."""
+    value, dtype, taint = _parts(result) or (None, float32, None)
+    if taint or dtype.is_float():
+        drift.horizon.close()
+    elif slope:
+        return _make(value, dtype, drifting(value, slope, dtype, drift.horizon))
+    return result
+
+
+def _operate_on_drift(name: str, left: Any, right: Any, left_is_constant: bool, drift: Drift) -> Any:
+    a, b = _still(left), _still(right)
+    result, first, second = operate(name, a, b, left_is_constant), _parts(a), _parts(b)
+    slopes = [own.slope if (own := _drift_of(operand)) else 0 for operand in (left, right)]
+    if first and second and not (first[2] or second[2]) and first[1].is_int() and second[1].is_int():
+        dtype = second[1] if left_is_constant and type(a) is not Scalar else first[1]
+        if all(dtype.low <= value <= dtype.high for value in (first[0], second[0])) and not _is_tainted(result):
+            for value, slope in zip((first[0], second[0]), slopes, strict=True):
+                drift.horizon.keep_within(value, slope, dtype.low, dtype.high)
+            return _moved(result, slope_of(name, first[0], slopes[0], second[0], slopes[1], drift.horizon), drift)
+    drift.horizon.close()
+    return result
+
+
+def _is_tainted(value: Any) -> bool:
+    return type(value) is Scalar and value.taint is not None
+
+
+@repeatable
 def number(value: Any, dtype: DataType) -> Any:
     """`value` as a run-time number of this type."""
     plain = value.value if type(value) is Scalar and value.taint is None else value
     if type(plain) is int and dtype.low <= plain <= dtype.high and (dtype is int32 or dtype.is_int()):
         return plain if dtype is int32 else Scalar(plain, dtype)
+    if drift := _drift_of(value):
+        return _moved(number(_still(value), dtype), drift.slope, drift)
     if (parts := _parts(value)) is None:
         raise TypeError(f"expected a number, not {type(value).__name__}")
     converted, taint = _convert(parts[0], dtype, parts[2])
@@ -270,6 +320,8 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
             quick = operator.rshift if name == "rshift" and b < dtype.bitwidth else _EXACT_IF_POSITIVE.get(name)
         if quick and dtype.low <= (exact := quick(a, b)) <= dtype.high:
             return exact if dtype is int32 else Scalar(exact, dtype)
+    if drift := _drift_of(left) or _drift_of(right):
+        return _operate_on_drift(name, left, right, left_is_constant, drift)
     first, second = _parts(left), _parts(right)
     if first is None or second is None:
         return _PYTHON[name](left, right)
@@ -311,6 +363,7 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     return _make(result, dtype, taint)
 
 
+@repeatable
 def ceildiv(x: Any, y: Any) -> Any:
     """The quotient of `x + y - 1` by `y`, so at run time it rounds up only for positive numbers."""
     return (x + y - 1) // y
@@ -361,6 +414,9 @@ def logical(deciding: bool, left: Any, right: Any) -> Any:
     """`or` (deciding is True) and `and`. Both sides have been evaluated: the device does not short-circuit."""
     if type(left) is bool is type(right):
         return left | right if deciding else left & right
+    if drift := _drift_of(left) or _drift_of(right):
+        drift.horizon.close()
+        left, right = _still(left), _still(right)
     first, second = _parts(left), _parts(right)
     if first is None or second is None:
         return left if bool(left) == deciding else right

@@ -15,6 +15,7 @@ from npusim.messages.findings import KernelError
 
 WIDTH = 300  # characters of an error's text in a verdict
 PACKAGE = Path(__file__).parents[2]
+GO_BETWEEN = "npusim.asc.repeats.helpers"  # its frames stand between a helper and its caller
 BAD_ARGUMENTS = (TypeError, ValueError, AttributeError, KeyError, OverflowError, struct.error)
 DELIBERATE = (InputError, KernelError, AssertionError, KeyboardInterrupt, RecursionError, SyntaxError, ImportError)
 
@@ -22,7 +23,8 @@ DELIBERATE = (InputError, KernelError, AssertionError, KeyboardInterrupt, Recurs
 def _entries(error: BaseException) -> list[TracebackType]:
     entries, entry = [], error.__traceback__
     while entry:
-        entries.append(entry)
+        if entry.tb_frame.f_globals.get("__name__") != GO_BETWEEN:
+            entries.append(entry)
         entry = entry.tb_next
     return entries
 

@@ -1,0 +1,169 @@
+"""A call of a helper that repeats an earlier one, on any core, issues that one's records with its own GM addresses."""
+
+import functools
+import operator
+import struct
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from npusim.asc.python.core import CURRENT, PythonCore, here
+from npusim.asc.python.effects import LEDGER, Traits
+from npusim.asc.python.scalars import Scalar
+from npusim.asc.repeats.keys import Shape, Unkeyable, key_of, key_of_flags, must_run, shape_of
+from npusim.asc.repeats.recording import Recording
+from npusim.isa import records
+from npusim.lowering import memo
+from npusim.lowering.issuer import Flag
+from npusim.lowering.state import Registers
+
+LEAST_CALLS = 5  # in a helper's source, and records from its call: below that, running it is as quick
+# A site is given up once its credit is gone. A call that is kept costs 1.
+CREDIT, FOR_A_REPEAT, FOR_A_FAILURE = 32, 2, 8
+CORE = records.ANY.offsets["core"]
+
+
+class Reading:
+    """What the calls at one site have read so far, besides their arguments: fields of structs, globals, the core."""
+
+    def __init__(self, traits: frozenset[Traits] = frozenset(), credit: int = CREDIT) -> None:
+        self.traits, self.credit = traits, credit
+        self._readers = [reader for each in traits for reader in each.outer.values()]
+        self._per_core = any(each.per_core for each in traits)
+        self._attributes = set[str]().union(*(each.attributes for each in traits))
+        self._fields: dict[type, list[str]] = {}
+
+    def key(self, core: PythonCore, shape: Shape, values: tuple[Any, ...]) -> Hashable:
+        """Of what that is now."""
+        data = [*map(operator.call, self._readers)]
+        for index in shape.structs:
+            held, kind = vars(values[index]), type(values[index])
+            if (fields := self._fields.get(kind)) is None:
+                if any(hasattr(kind, name) for name in self._attributes):  # a property could read any field
+                    raise Unkeyable
+                fields = self._fields[kind] = [name for name in kind.struct_fields if name in self._attributes]  # type: ignore[attr-defined]
+            if len(held) != len(kind.struct_fields):  # type: ignore[attr-defined]
+                raise Unkeyable
+            data += map(held.get, fields)
+        return self, self._per_core and core.id, key_of(tuple(data))
+
+
+class Outcome(NamedTuple):
+    """All that a call did."""
+
+    pieces: list[bytes]
+    """Its records, cut where the number of the core goes."""
+    addresses: list[tuple[int, int, int]]
+    """For each operand in GM: its place in the records, the argument that it lies in, and how far into that."""
+    gaps: list[tuple[int, int, int]]
+    """Two arguments that one record could stand for, and the distance between them."""
+    registers: Registers
+    taken: bytes
+    pending: list[tuple[Flag, tuple[int, ...]]]
+    queues: list[tuple[int, Any]]
+    result: Any
+
+
+def remembering(helper: Callable[..., Any], traits: Traits) -> Callable[..., Any]:
+    """What other kernels should call in its place."""
+    if traits.calls < LEAST_CALLS or traits.always_has_effect:
+        return helper
+
+    def call(*args: Any, **named: Any) -> Any:
+        if CURRENT.get(None) is None:  # host code uses helpers for their arithmetic
+            return helper(*args, **named)
+        core = here()
+        site = core.site
+        reading = core.repeats.get(site) or core.repeats.setdefault(site, Reading())
+        if reading.credit <= 0 or must_run(core):
+            return helper(*args, **named)
+        values = (*args, *named.values())
+        shape = shape_of(*map(type, values))
+        try:
+            state = call, shape, *named, *map(operator.call, shape.shallow_keyers, values), key_of_flags(core)
+            outcome = core.known.get((state, reading.key(core, shape, values)))
+        except Unkeyable:
+            reading.credit, outcome, state = reading.credit - FOR_A_FAILURE, None, ()
+        if outcome and _repeat(core, outcome, values):
+            reading.credit += FOR_A_REPEAT
+            LEDGER.entered |= reading.traits
+            return outcome.result
+        work = functools.partial(helper, *args, **named)
+        return _learn(core, site, state, shape, values, work) if state else work()
+
+    return call
+
+
+def _repeat(core: PythonCore, outcome: Outcome, values: tuple[Any, ...]) -> bool:
+    for first, second, gap in outcome.gaps:
+        if values[second].address - values[first].address != gap:
+            return False
+    batch = bytearray(core.id_bytes.join(outcome.pieces))
+    try:
+        for place, index, distance in outcome.addresses:
+            memo.ADDRESS.pack_into(batch, place, values[index].address + distance)
+    except struct.error:
+        return False
+    flags = core.flags
+    flags.taken[:] = outcome.taken
+    for flag, sites in outcome.pending:
+        flags.pending[flag] = [*sites]
+    for index, saved in outcome.queues:
+        values[index]._queue.load(saved)
+    if core.registers is not outcome.registers:
+        core.load(outcome.registers)
+    core.emit_whole(batch)
+    return True
+
+
+def _learn(
+    core: PythonCore, site: int, state: Hashable, shape: Shape, values: tuple[Any, ...], work: Callable[[], Any]
+) -> Any:
+    """Run the helper, and keep its outcome if it did nothing else."""
+    known, flags = core.known, core.flags
+    pending = {flag: [*sites] for flag, sites in flags.pending.items()}
+    recording = Recording(core)
+    entered, LEDGER.entered = LEDGER.entered, set()
+    try:
+        result = work()
+    finally:
+        issued = recording.finish()
+        traits, LEDGER.entered = frozenset(LEDGER.entered), LEDGER.entered | entered
+    reading = core.repeats[site]
+    reading.credit -= FOR_A_FAILURE
+    if issued is None or not _is_data(result) or (placed := _place(core, issued, shape, values)) is None:
+        return result
+    if len(issued) < LEAST_CALLS * records.SIZE:
+        return result
+    if not traits <= reading.traits:
+        reading = core.repeats[site] = Reading(reading.traits | traits, reading.credit)
+    starts = range(CORE, len(issued), records.SIZE)
+    pieces = [issued[:CORE], *(issued[start + len(core.id_bytes) : start + records.SIZE] for start in starts)]
+    changed = [(flag, tuple(sites)) for flag, sites in flags.pending.items() if sites != pending.get(flag)]
+    queues = [(index, values[index]._queue.save()) for index in shape.queues]
+    try:
+        key = state, reading.key(core, shape, values)
+    except Unkeyable:
+        return result
+    reading.credit += FOR_A_FAILURE - 1
+    core.cores.remember(
+        known, key, Outcome(pieces, *placed, core.registers, bytes(flags.taken), changed, queues, result)
+    )
+    return result
+
+
+def _is_data(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_data, value))
+    return isinstance(value, int | float | None) or (type(value) is Scalar and not value.taint)
+
+
+def _place(core: PythonCore, issued: bytes, shape: Shape, values: tuple[Any, ...]) -> tuple[Any, Any] | None:
+    """An Outcome's `addresses` and `gaps`; None if an operand in GM comes from no argument."""
+    addresses, gaps = [], set()
+    for place, view, address in memo.operands_in_gm(core, issued):
+        if not (holders := [index for index in shape.tensors if values[index].view is view]):
+            return None
+        first = values[holders[0]].address
+        addresses.append((place, holders[0], address - first))
+        gaps |= {(holders[0], other, values[other].address - first) for other in holders[1:]}
+    return addresses, [*gaps]

@@ -1,0 +1,151 @@
+"""A long loop whose turns come to repeat, but for their addresses in GM, is issued many periods at a time.
+
+Once the core is back in a state that it has had, one period is run with a drifting counter (`python/drift.py`), which
+tells how long the repeating lasts. The next gives the step of each address. The last is run again, for its variables.
+"""
+
+import operator
+import sys
+from collections.abc import Generator, Hashable, Iterable, Iterator
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from npusim.asc.python import loops
+from npusim.asc.python.core import CURRENT, PythonCore
+from npusim.asc.python.drift import Horizon, drifting
+from npusim.asc.python.effects import LEDGER, with_helpers
+from npusim.asc.python.scalars import Scalar
+from npusim.asc.python.turns import Body
+from npusim.asc.repeats.keys import Unkeyable, key_of, key_of_flags, must_run, shape_of
+from npusim.asc.repeats.recording import Recording
+from npusim.isa import records
+from npusim.isa.validation import FAR
+from npusim.lowering import memo
+from npusim.lowering.dtypes import int32
+from npusim.runtime.executor import BATCH
+
+LEAST_TURNS = 12  # of a loop that is worth watching
+LONGEST = 16  # turns in a period, and before the first
+ATTEMPTS = 4  # at one run of a loop
+PATIENCE = 3  # runs of a loop that may skip nothing; each that skips allows one more
+RUN_ANYWAY = 2  # periods within the horizon
+
+
+def turns(body: Body, *bounds: Any) -> Iterable[Any]:
+    """`range(*bounds)`, less the turns whose records it issues itself."""
+    every = loops.range(*bounds)
+    if len(every) < LEAST_TURNS or (core := CURRENT.get(None)) is None or must_run(core):
+        return every
+    frame = sys._getframe(1)
+    site = core.site_of(frame)
+    if site not in core.repeats:
+        core.repeats[site] = PATIENCE * _may_drift(body)
+    return _Loop(core, frame, body, every).turns(site) if core.repeats[site] else every
+
+
+def _may_drift(body: Body) -> bool:
+    """Code of the author's own could tell a drifting number from an int."""
+    try:
+        for traits in with_helpers(body.traits):
+            key_of(tuple(read() for read in traits.outer.values()))
+            if traits.foreign:
+                return False
+    except Unkeyable:
+        return False
+    return True
+
+
+class _Loop:
+    def __init__(self, core: PythonCore, frame: FrameType, body: Body, every: range) -> None:
+        self.core, self.frame, self.body, self.left = core, frame, body, every
+
+    def turns(self, site: int) -> Iterator[Any]:
+        self.core.repeats[site] -= 1
+        try:
+            for _ in range(ATTEMPTS):
+                if not (period := (yield from self.find_period())):
+                    break
+                if (skipped := (yield from self.skip(period))) is None:
+                    break
+                self.core.repeats[site] += 2 * skipped
+        except Unkeyable:
+            pass
+        yield from self.left
+
+    def take(self, count: int) -> range:
+        taken, self.left = self.left[:count], self.left[count:]
+        return taken
+
+    def state(self) -> Hashable:
+        """All that the next turn can depend on, but its counter. After an effect it never comes back."""
+        core, values = self.core, [*map(self.frame.f_locals.get, self.body.inputs)]
+        shape = shape_of(*map(type, values))
+        if must_run(core) or any(
+            hasattr(type(values[i]), a) for i in shape.structs for a in self.body.traits.attributes
+        ):
+            raise Unkeyable
+        keys = *map(operator.call, shape.keyers, values), *(values[index].address for index in shape.tensors)
+        return LEDGER.effects, core.impurities, core.registers, key_of_flags(core), shape, keys
+
+    def find_period(self) -> Generator[int, None, int]:
+        seen: dict[Hashable, int] = {}
+        while len(seen) < LONGEST and len(self.left) >= LEAST_TURNS // 2:
+            if (state := self.state()) in seen:
+                return len(seen) - seen[state]
+            if len(seen) == 1:
+                effects = LEDGER.effects  # the first turn often has one of its own
+            elif seen and effects != LEDGER.effects:
+                break
+            seen[state] = len(seen)
+            yield from self.take(1)
+        return 0
+
+    def skip(self, period: int) -> Generator[Any, None, bool | None]:
+        """Whether it has skipped any turns; None if there is no point in trying again."""
+        state, horizon = self.state(), Horizon(len(self.left) // period - 1)
+        if horizon.periods <= RUN_ANYWAY or period > LONGEST:
+            return None
+        slope = self.left.step * period
+        counters = [Scalar(i, int32, drifting(i, slope, int32, horizon)) for i in self.take(period)]
+        first = yield from self.record(counters)
+        if first is None or self.state() != state or not horizon.stretch:
+            return None
+        if horizon.stretch > 1:
+            return (yield from self.skip(period * horizon.stretch))
+        if horizon.periods <= RUN_ANYWAY:
+            yield from self.take((horizon.periods + 1) * period)
+            return False
+        second = yield from self.record(self.take(period))
+        count = horizon.periods - RUN_ANYWAY
+        if second is None or self.state() != state or not _extrapolate(self.core, first, second, count):
+            return None
+        self.take(count * period)
+        yield from self.take(period)
+        return True
+
+    def record(self, counters: Iterable[Any]) -> Generator[Any, None, bytes | None]:
+        recording = Recording(self.core)
+        yield from counters
+        return recording.finish()
+
+
+def _extrapolate(core: PythonCore, first: bytes, second: bytes, count: int) -> bool:
+    """Issue the `count` periods that follow these two, unless they differ in more than addresses in GM."""
+    if len(first) != len(second):
+        return False
+    moves, same = [], bytearray(first)
+    for place, _, address in memo.operands_in_gm(core, second):
+        moves.append((place, address, address - memo.ADDRESS.unpack_from(first, place)[0]))
+        memo.ADDRESS.pack_into(same, place, address)
+    if same != second or any(abs(address + count * step) > FAR for _, address, step in moves):
+        return False
+    together = max(1, BATCH * records.SIZE // max(len(second), 1))
+    batch = np.tile(np.frombuffer(second, np.uint8), (min(together, count), 1))
+    for done in range(0, count if second else 0, together):
+        numbers = np.arange(done + 1, min(done + together, count) + 1)
+        for place, address, step in moves:
+            batch[: len(numbers), place : place + memo.ADDRESS.size].view("<i8")[:, 0] = address + step * numbers
+        core.emit_whole(batch[: len(numbers)].tobytes())
+    return True
