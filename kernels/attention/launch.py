@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from npusim import recycling
 from npusim.errors import InputError
 from npusim.kernels.arithmetic import align
 from npusim.kernels.attention import kernel, params
@@ -111,7 +112,7 @@ def _scratch(sizes: dict[str, tuple[int, Any]], lent: Argument | None) -> dict[s
         if lent.array is not None:
             pieces = zip(sizes.items(), starts, spans, strict=False)
             return {name: workspace(lent.array[at : at + span].view(dtype)) for (name, (_, dtype)), at, span in pieces}
-    return {name: workspace(np.empty(size, dtype)) for name, (size, dtype) in sizes.items()}
+    return {name: workspace(recycling.zeros(size, dtype)) for name, (size, dtype) in sizes.items()}
 
 
 def largest_workspace(problem: Problem, queries: int) -> int:

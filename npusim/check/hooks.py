@@ -22,7 +22,7 @@ from npusim.check.history import (
 )
 from npusim.check.non_finite import is_watched, note_compared_nan, note_non_finite
 from npusim.check.overlap import may_overlap
-from npusim.check.shadow import follow_undefined, is_atomic, memory_of, poison
+from npusim.check.shadow import follow_undefined, is_atomic, memory_of, poison_lazily
 from npusim.check.small_stores import is_small, meets_a_store, note_store, restore_memory
 from npusim.check.state import BUFFER_SLOTS, BUFFERS, CUBE, RESETS, STATE, Part, Pool, pool_at, table, usage_of
 from npusim.isa import records
@@ -50,7 +50,7 @@ def _take_step(state: Any, record: Any) -> None:
         life[0], life[1], life[2] = view.buffer, record.step, state.number
         memory = memory_at(state.memories, memory_row(view, record.core))
         if record.step == Step.ALLOC and state.values and view.memory < 0 and view.start < min(view.end, memory.high):
-            poison(memory, max(view.start, 0), min(view.end, memory.high))
+            poison_lazily(memory, max(view.start, 0), min(view.end, memory.high))
 
 
 @inline

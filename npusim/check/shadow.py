@@ -1,6 +1,7 @@
 """Follows undefined bytes. The `shadow` plane has a set bit for each undefined bit of memory.
 
 `marks` is non-zero for each block that may hold any, so that a record with clean sources costs one look at its marks.
+On the chip, a block that is all undefined needs only its mark, until something reads it.
 For the rest, the engine's own driver runs on the shadow plane, with lane routines that pass on undefinedness.
 """
 
@@ -25,6 +26,7 @@ ANY, COPY, VECTOR, MMAD, FIXPIPE, SCALAR, WINDOW = (
 )
 SIZE, FRAME_SIZE = records.SIZE, FRAME.itemsize
 LOOK, CLEAR, POISON, REMARK = range(4)
+SPELT_OUT, WHOLLY = 1, 2  # marks: the shadow tells which bits are undefined; all are, though the shadow is zero
 ONES = np.uint64((1 << 64) - 1)
 
 
@@ -34,31 +36,64 @@ def memory_of(state: Any, record: Any, operand: int) -> Any:
     return memory_at(state.memories, memory_row(view_at(state.views, operand_view(record, operand)), record.core))
 
 
+def shadow_of(planes: dict[str, np.ndarray], span: slice) -> np.ndarray:
+    """For Python: a copy of some of a memory's shadow, with nothing left to the marks."""
+    shadow, first = planes["shadow"][span], span.start // BLOCK
+    wholly = planes["marks"][first : -(-span.stop // BLOCK)] == WHOLLY
+    return shadow | np.repeat(wholly, BLOCK)[span.start - first * BLOCK :][: len(shadow)] * np.uint8(255)
+
+
 @inline
-def _any(address: int, length: int) -> bool:
+def _joined(address: int, length: int) -> Any:
     found = np.uint8(0)
     for i in range(length):
         found = np.uint8(found | pointer(address, np.uint8)[i])
-    return found != 0
+    return found
+
+
+@internal
+def _marks(memory: Any, start: int, end: int) -> Any:
+    """Those of the blocks that have any of these bytes, joined."""
+    return _joined(memory.marks + (start >> 5), (end + 31 >> 5) - (start >> 5))
+
+
+@internal
+def _spell_out(memory: Any, start: int, end: int) -> None:
+    """Bring the shadow of those blocks up to their marks."""
+    marks = pointer(memory.marks, np.uint8)
+    for block in range(start >> 5, end + 31 >> 5 if _marks(memory, start, end) & WHOLLY else 0):
+        if marks[block] == WHOLLY:
+            set_bytes(memory.shadow + block * BLOCK, 255, BLOCK)
+            marks[block] = SPELT_OUT
+
+
+@internal
+def _set(memory: Any, start: int, end: int, mark: int) -> None:
+    """Make these bytes defined with a mark of 0, or else undefined."""
+    first, last, marks = start + 31 >> 5, end >> 5, pointer(memory.marks, np.uint8)
+    if first < last:
+        if mark == SPELT_OUT or _marks(memory, first * BLOCK, last * BLOCK) & SPELT_OUT:
+            set_bytes(memory.shadow + first * BLOCK, 255 * (mark == SPELT_OUT), (last - first) * BLOCK)
+        set_bytes(memory.marks + first, mark, last - first)
+    head = min(first * BLOCK, end)
+    for low, high in ((start, head), (max(last * BLOCK, head), end)):  # the parts of a block at either end
+        if low < high:
+            _spell_out(memory, low, high)
+            set_bytes(memory.shadow + low, 255 * (mark != 0), high - low)
+            marks[low >> 5] = _joined(memory.shadow + (low & -BLOCK), BLOCK) != 0
 
 
 @inline
-def _marked(memory: Any, start: int, end: int) -> bool:
-    return _any(memory.marks + (start >> 5), (end + 31 >> 5) - (start >> 5))
-
-
-@inline
-def poison(memory: Any, start: int, end: int) -> None:
-    """Make these bytes undefined."""
-    set_bytes(memory.shadow + start, 255, end - start)
-    set_bytes(memory.marks + (start >> 5), 1, (end + 31 >> 5) - (start >> 5))
+def poison_lazily(memory: Any, start: int, end: int) -> None:
+    """Make these bytes on the chip undefined."""
+    _set(memory, np.int64(start), np.int64(end), np.int64(WHOLLY))
 
 
 @internal
 def _visit(memory: Any, access: Any, action: int) -> bool:
     """Apply one of four actions to the bytes of an access. Returns whether any of them is undefined afterwards."""
     compact = access.end - access.address < 64 * access.length * access.count * access.outer_count
-    if action <= CLEAR and compact and not _marked(memory, access.address, access.end):
+    if action <= CLEAR and compact and not _marks(memory, access.address, access.end):
         return False
     found, marks = False, pointer(memory.marks, np.uint8)
     for outer in range(access.outer_count):
@@ -66,20 +101,18 @@ def _visit(memory: Any, access: Any, action: int) -> bool:
             start = access.address + inner * access.stride + outer * access.outer_stride
             end = start + access.length
             if action == POISON:
-                poison(memory, start, end)
+                _set(memory, start, end, np.int64(SPELT_OUT))
                 found = True
             elif action == REMARK:
                 for block in range(start >> 5, end + 31 >> 5):
                     words = pointer(memory.shadow + block * BLOCK, np.uint64)
                     marks[block] = words[0] | words[1] | words[2] | words[3] != 0
-                found = found or _any(memory.shadow + start, end - start)
-            elif _marked(memory, start, end):
-                if action == CLEAR:
-                    set_bytes(memory.shadow + start, 0, end - start)
-                    set_bytes(memory.marks + (start >> 5), 0, (end + 31 >> 5) - (start >> 5))
-                    marks[start >> 5] = _any(memory.shadow + (start & -BLOCK), BLOCK)
-                    marks[end - 1 >> 5] = _any(memory.shadow + (end - 1 & -BLOCK), BLOCK)
-                elif _any(memory.shadow + start, end - start):
+                found = found or _joined(memory.shadow + start, end - start) != 0
+            else:
+                marked = _marks(memory, start, end)
+                if marked and action == CLEAR:
+                    _set(memory, start, end, np.int64(0))
+                elif marked & WHOLLY or (marked and _joined(memory.shadow + start, end - start)):
                     return True
     return found
 
@@ -153,6 +186,10 @@ def follow_undefined(state: Any, address: int, count: int) -> bool:
         action = REMARK if routines[0] and not unsteered and not unindexed else POISON
         if unsteered:
             log(state, Event.UNDEFINED_OFFSET, SRC1, record.src1, -1, -1)
+        for i in range(count):
+            access = access_at(state.accesses, i)
+            if view_at(state.views, operand_view(record, access.operand)).memory < 0:
+                _spell_out(memory_of(state, record, access.operand), access.address, access.end)
         if action == REMARK:
             _prepare(state, address)
             frame.lanes, frame.combine = routines[1], routines[2]

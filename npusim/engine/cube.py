@@ -20,11 +20,12 @@ from npusim.jit.native import call, move, pointer, set_bytes, struct_at
 
 MMAD, FIXPIPE = records.MMAD.dtype, records.FIXPIPE.dtype
 HF32_LOSS = 12  # bits of a float32's mantissa
-ROWS = 16 if "+avx512f" in FEATURES else 4  # of C at a time: their sums fill half of the host's vector registers
+# Rows of C at a time, first and then in the rest of a fractal: their sums fill most of the host's vector registers.
+FIRST_ROWS, OTHER_ROWS = (16, 1) if "+avx512f" in FEATURES else (6, 5)
 
 
-def _panel_product(c0: int) -> Any:
-    """`(out, a, b, k)`: out[ROWS, 16] = a @ b[k, 16], with the sums held in registers and added in order of k.
+def _panel_product(c0: int, rows: int) -> Any:
+    """`(out, a, b, k)`: out[rows, 16] = a @ b[k, 16], with the sums held in registers and added in order of k.
 
     `a` starts at a row of a line of fractals, each c0 wide.
     """
@@ -33,7 +34,7 @@ def _panel_product(c0: int) -> Any:
         out, a, b, k = args
         row = ir.VectorType(context.get_value_type(signature.args[0].dtype), 16)
         index, first = ir.IntType(64), ir.IntType(32)(0)
-        sums = [cgutils.alloca_once_value(builder, row(None)) for _ in range(ROWS)]
+        sums = [cgutils.alloca_once_value(builder, row(None)) for _ in range(rows)]
         with cgutils.for_range(builder, k) as loop:
             right = builder.load(builder.gep(builder.bitcast(b, row.as_pointer()), [loop.index]), align=4)
             earlier = builder.mul(builder.and_(loop.index, index(-c0)), index(15))
@@ -81,7 +82,7 @@ def mmad_driver(dtype: Type, source_type: Type) -> int:
     wide, work = (np.float32, np.float32) if is_float(dtype) else (np.int32, np.int64)
     saturate = unchanged if is_float(dtype) else converter(Type.INT32, Type.INT64)
     c0 = 256 // int(BITS[source_type])
-    multiply = _panel_product(c0)
+    multiply_first, multiply_other = _panel_product(c0, FIRST_ROWS), _panel_product(c0, OTHER_ROWS)
 
     def mmad(address: int, frame_address: int) -> int:
         use_widest_vectors()
@@ -112,17 +113,23 @@ def mmad_driver(dtype: Type, source_type: Type) -> int:
                         pointer(target, wide)[16 * k + column] = pointer(fractal, wide)[column * c0 + k]
             if record.hf32:
                 _shorten(panel, 16 * record.k, record.hf32)
-            for row in range(0, record.m, ROWS):
+            row = 0
+            while row < record.m:
                 target = frame.dst + (16 * m1 * i + row) * 64
                 sums, c = pointer(target if record.mode == Initial.ZERO else tile, wide), pointer(target, wide)
                 left = pointer(a + 4 * ((row >> 4) * line + (row & 15) * c0), wide)
-                multiply(sums, left, pointer(panel, wide), record.k)
+                rows = OTHER_ROWS if row & 15 else FIRST_ROWS
+                if row & 15:
+                    multiply_other(sums, left, pointer(panel, wide), record.k)
+                else:
+                    multiply_first(sums, left, pointer(panel, wide), record.k)
                 if record.mode == Initial.DESTINATION:
-                    for x in range(16 * ROWS):
+                    for x in range(16 * rows):
                         c[x] = saturate(work(c[x]) + sums[x])
                 elif record.mode == Initial.BIAS:
-                    for x in range(16 * ROWS):
+                    for x in range(16 * rows):
                         c[x] = saturate(work(pointer(frame.aux, wide)[16 * i + (x & 15)]) + sums[x])
+                row += rows
         return 0
 
     return routine(mmad, (dtype, source_type))

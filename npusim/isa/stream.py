@@ -7,6 +7,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from npusim import recycling
 from npusim.isa import records
 from npusim.isa.machine import Space, Type
 
@@ -118,7 +119,7 @@ class Stream:
         self.views = [View(0, self.buffers[0], 0, Type.UINT8, None)]  # view 0 stands for an absent operand
         self.count = self.staged = 0
         """The records that have run, and those that lie here, ready to."""
-        self._arena = np.empty(ARENA_BYTES, np.uint8)  # the host gives it pages as they are touched
+        self._arena = recycling.empty(ARENA_BYTES, np.uint8)  # the host gives it pages as they are touched
         self._first = self._saved = 0  # the number of the arena's first record, and of the first that the file lacks
         self._file: IO[bytes] | None = None
         self._records = np.empty(0, records.ANY.dtype)

@@ -36,7 +36,7 @@ class Plane(NamedTuple):
     dtype: type
     grain: int
     fresh: int | None
-    """What it holds where nothing was put: on the chip at the start, and outside an argument. None is junk."""
+    """What it holds where nothing was put: outside an argument, and on the chip at the start. None is junk."""
     summary: bool = False
     """Its elements are flags that may safely be set without cause."""
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from npusim.check.provenance import row_of
+from npusim.check.shadow import shadow_of
 from npusim.engine import scalar
 from npusim.isa.machine import CACHE_LINE, SPACES, Space
 from npusim.lowering.core import Core
@@ -33,7 +34,7 @@ def read(core: Core, tensor: Tensor, count: int) -> np.ma.MaskedArray:
     planes, dtype = core.launch.memories.storage[row_of(tensor.view.buffer, core.id)], tensor.dtype
     span = slice(tensor.address, tensor.address + (count * dtype.bitwidth + 7) // 8)
     values = _through_cache(core, planes["values"][span]) if tensor.space == Space.GM else planes["values"][span].copy()
-    shadow = planes["shadow"][span] if "shadow" in planes and core.launch.device.values else np.zeros_like(values)
+    shadow = shadow_of(planes, span) if "shadow" in planes and core.launch.device.values else np.zeros_like(values)
     if dtype.bitwidth == 4:
         values, shadow = (np.stack([part & 15, part >> 4], axis=1).ravel()[:count] for part in (values, shadow))
     values = values.view(dtype.numpy)

@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 from npusim.check.faults import Fault, Mention, Phrase, Severity, mention
 from npusim.isa.machine import Pipe
-from npusim.isa.records import FLAG, SIZE, Op, pack_flag
+from npusim.isa.records import FLAG, Op, pack_flag
 from npusim.isa.stream import Buffer, View
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.tensors import Tensor
-from npusim.runtime.executor import FULL, PARTS
+from npusim.runtime.executor import FULL
 from npusim.runtime.faults import Effect
 from npusim.runtime.launch import Launch
 
@@ -72,11 +72,10 @@ class Issuer:
         if len(pending) >= FULL:
             self.launch.executor.submit()
 
-    def emit_whole(self, batch: bytes) -> None:
+    def emit_whole(self, batch: bytes | bytearray) -> None:
         """Issue records that have their sites and cores already. No pipe may be stalled."""
-        self.pending += [batch] + [b""] * (len(batch) // SIZE * PARTS - 1)
-        if len(self.pending) >= FULL:
-            self.launch.executor.submit()
+        if batch:
+            self.launch.executor.take(batch)
 
     def mark(self, step: int, view: int = 0, pipe: int = Pipe.S) -> None:
         """Issue a step in the life of a buffer or of the core."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npusim import recycling
 from npusim.check.faults import Fault
 from npusim.isa.machine import BLOCK
 from npusim.isa.stream import Location
@@ -23,6 +24,11 @@ def lazy_zeros(count: int, dtype: type) -> np.ndarray:
         )
     with tempfile.TemporaryFile() as file:
         return np.asarray(np.memmap(file, dtype, "w+", shape=count))
+
+
+def busy_zeros(count: int, dtype: type) -> np.ndarray:
+    """Zeros of which most are likely to be touched, unless there are very many."""
+    return (recycling.zeros if count * np.dtype(dtype).itemsize <= recycling.LARGEST // 4 else lazy_zeros)(count, dtype)
 
 
 def _poison(address: int, size: int) -> np.ndarray:
@@ -65,11 +71,12 @@ class Allocation:
         """Elements from byte `start` on, with strides in bytes."""
         return np.ndarray(shape, dtype, np.asarray(self), min(start, self.size), strides)
 
-    def planes(self) -> dict[str, np.ndarray]:
+    def planes(self, about_to_undefine: bool = False) -> dict[str, np.ndarray]:
         """The sanitizer's `shadow`, a bit for each bit, and `marks`, which is set for each block that may have any."""
         if self._planes is None:
             blocks = self.size // BLOCK + BLOCK
-            self._planes = {"shadow": lazy_zeros(self.size + BLOCK, np.uint8), "marks": lazy_zeros(blocks, np.uint8)}
+            shadow = (busy_zeros if about_to_undefine or self._blank else lazy_zeros)(self.size + BLOCK, np.uint8)
+            self._planes = {"shadow": shadow, "marks": busy_zeros(blocks, np.uint8)}
             if self._blank:
                 if self.gets_junk:
                     self.values[:] = _poison(self.address, self.size)
@@ -120,6 +127,7 @@ class Allocation:
         if source:
             self.origin, self.writer = source.origin, source.writer
         if part.size:
+            self.planes(about_to_undefine=True)
             self.shadow_of(part)[...] = shadow
             self._marks_of(part)[:] = 1
 

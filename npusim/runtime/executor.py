@@ -9,9 +9,11 @@ from typing import Any
 import numba
 import numpy as np
 
+from npusim import recycling
 from npusim.check import bounds
 from npusim.check.faults import Fault, fault, mention
 from npusim.check.sanitizer import Sanitizer
+from npusim.check.shadow import shadow_of
 from npusim.engine import routines
 from npusim.engine.frame import FRAME, scratch_bytes
 from npusim.host import usable_cores
@@ -51,15 +53,15 @@ class Executor:
         self._sanitizer, self._reporter, self._progress = sanitizer, reporter, progress
         self.halted_by = b""
         """The record whose fault ended the launch, if one did. It has not run."""
-        self.pending: list[bytes] = []
+        self.pending: list[Any] = []
         """Records that are not yet in the stream, each in PARTS parts. Cores append, and submit a full batch."""
-        self.accesses = np.empty(MAX_ACCESSES, ACCESS)
+        self.accesses = recycling.empty(MAX_ACCESSES, ACCESS)
         self.frame = np.zeros(1, FRAME)
         self._threaded = min(usable_cores(), numba.config.NUMBA_NUM_THREADS) > 1
         self._thread: ReplayThread | None = None
         self._actions = deque[tuple[int, Callable[[], None]]]()
         self._views: np.ndarray | None = None
-        self._scratch = np.empty(scratch_bytes(memories.chip.memory["L0A"]), np.uint8)
+        self._scratch = recycling.empty(scratch_bytes(memories.chip.memory["L0A"]), np.uint8)
         self._counts = np.zeros(PIPES + SPACES * SPACES, np.int64)
         self._replay = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(routine(replay))
         self.frame["scratch"] = -(-self._scratch.ctypes.data // 64) * 64
@@ -100,6 +102,16 @@ class Executor:
                 return self.flush()
         thread.give(self.stream.staged)
         return self._progress()
+
+    def take(self, batch: bytes | bytearray) -> None:
+        """Issue whole records."""
+        if len(batch) < BATCH * SIZE // 2:
+            self.pending += batch, *[b""] * (len(batch) // SIZE * PARTS - 1)
+            if len(self.pending) < FULL:
+                return
+        else:
+            self.pending.append(batch)
+        self.submit()
 
     def flush(self) -> None:
         """Run all that has been issued."""
@@ -222,7 +234,7 @@ class Executor:
         offsets = bounds.operands(self.stream, record, self.accesses[: self.machine.access_count]).get(SRC1)
         planes = self.memories.storage.get(record["core"] * SPACES + Space.UB, {})
         if offsets and self.machine.values and "shadow" in planes:
-            if offsets.end <= offsets.buffer.end and planes["shadow"][offsets.start : offsets.end].any():
+            if offsets.end <= offsets.buffer.end and shadow_of(planes, slice(offsets.start, offsets.end)).any():
                 found = fault("undefined.gather-offsets", offsets.mention, tensor=offsets.view)
                 self._report(record, found, Effect.FATAL)
 

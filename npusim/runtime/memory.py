@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npusim import recycling
+from npusim.check.shadow import SPELT_OUT, WHOLLY
 from npusim.chips import Chip
 from npusim.engine.frame import SLACK
 from npusim.engine.scalar import CACHE_BYTES
 from npusim.isa.machine import BLOCK, INDEX_SHARE, SPACES, Space, Type
 from npusim.isa.stream import Buffer, Site, Stream, View
 from npusim.isa.tables import MEMORY, VIEW, Plane
-from npusim.runtime.allocation import Allocation, lazy_zeros
+from npusim.runtime.allocation import Allocation, busy_zeros
 
 VALUES = Plane("values", np.uint8, 1, None)
 SPILL_BYTES = 256 * 1024
@@ -37,6 +39,18 @@ def _refresh(array: np.ndarray, plane: Plane) -> None:
     for start in range(0, len(array), len(_junk())):
         part = array[start : start + len(_junk())]
         part[:] = _junk()[: len(part)]
+
+
+def _start_afresh(arrays: Sequence[tuple[Plane, np.ndarray]], used: bool) -> None:
+    """Fill a memory on the chip as a core finds it. `used`: it has served another core of this launch."""
+    planes = {plane.name: array for plane, array in arrays}
+    for plane, array in arrays:
+        if plane.name not in ("shadow", "marks"):
+            _refresh(array, plane)
+    if "marks" in planes:
+        if not used or (planes["marks"] == SPELT_OUT).any():
+            planes["shadow"].fill(0)
+        planes["marks"].fill(WHOLLY)
 
 
 def capacities(chip: Chip) -> dict[Space, int]:
@@ -86,7 +100,7 @@ class Memories:
         planes = {"values": allocation.values} | (allocation.planes() if self.planes[1:] else {})
         for plane in self.planes:
             if plane.name not in planes:
-                planes[plane.name] = lazy_zeros(allocation.size // plane.grain + BLOCK, plane.dtype)
+                planes[plane.name] = busy_zeros(allocation.size // plane.grain + BLOCK, plane.dtype)
         self._install(row, planes, 0, allocation.size)
         return row
 
@@ -97,26 +111,28 @@ class Memories:
             return
         self.opened.add(row)
         spare = self._spare[space]
-        memory = self._held[row] = spare.pop() if spare else self._make(space)
-        for plane, whole in memory.wholes:
-            _refresh(whole, plane)
+        used = bool(spare)
+        memory = self._held[row] = spare.pop() if used else self._make(space)
+        _start_afresh(memory.wholes, used)
         self.storage[row], self.table[row] = memory.planes, memory.entry
         if self._spilling:
             self._open_spill(row)
 
     def _open_spill(self, row: int) -> None:
         """Only a launch that uses these bytes pays for them."""
-        for plane, spill in self._held[row].spills:
-            _refresh(spill, plane)
+        if spills := self._held[row].spills:
+            _start_afresh(spills, used=False)
             self.table[row]["high"] = self.spill_start + SPILL_BYTES
 
     def _make(self, space: Space) -> _OnChip:
         if space == Space.GM:
-            cache = np.empty(CACHE_BYTES, np.uint8)
+            cache = recycling.empty(CACHE_BYTES, np.uint8)
             return _OnChip([(VALUES._replace(fresh=0), cache)], {"values": cache}, self._entry({"values": cache}, 0, 0))
         size, spill = self.capacity[space], (SPILL_BYTES + SLACK) * (space == Space.UB)
         wholes: list[tuple[Plane, np.ndarray]]
-        wholes = [(plane, np.empty((size + 2 * SLACK + spill) // plane.grain, plane.dtype)) for plane in self.planes]
+        wholes = [
+            (plane, recycling.empty((size + 2 * SLACK + spill) // plane.grain, plane.dtype)) for plane in self.planes
+        ]
         planes = {plane.name: whole[SLACK // plane.grain :] for plane, whole in wholes}
         parts = [(plane, np.split(whole, [(size + 2 * SLACK) // plane.grain])) for plane, whole in wholes]
         spills = [(plane, rest) for plane, (_, rest) in parts if spill]

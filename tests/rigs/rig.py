@@ -170,6 +170,7 @@ class Rig:
                 planes[space] = core.launch.memories.storage[row]
                 planes[space]["values"][: len(image)] = image
                 if "shadow" in planes[space]:
+                    planes[space]["shadow"][len(image) :] = 255 * (space != "GM")
                     planes[space]["shadow"][: len(image)] = 255 * poisoned[space] if poisoned else 0
                     planes[space]["marks"][:] = 1
             for name, args, named in self.calls:
