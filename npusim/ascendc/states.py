@@ -36,16 +36,13 @@ def live_queues(core: Core) -> list[Queue]:
 def save_flags(core: Core) -> Hashable:
     """Its flags, its event ids and its queues."""
     queues = tuple(map(Queue.save, live_queues(core)))
-    pending = tuple(sorted((flag, tuple(sites)) for flag, sites in core.flags.pending.items() if sites))
     pools = tuple(pool.was_reset for pool in core.layout.pools) if core.layout else ()  # only Python changes these
-    return pending, bytes(core.flags.taken), queues, pools
+    return core.flags.save(), queues, pools
 
 
 def load_flags(core: Core, saved: Any) -> None:
     """What `save_flags` gave on a core with the same buffers."""
-    pending, taken, queues, _ = saved
-    core.flags.pending.clear()
-    core.flags.pending.update((flag, list(sites)) for flag, sites in pending)
-    core.flags.taken = bytearray(taken)
+    flags, queues, _ = saved
+    core.flags.load(flags)
     for queue, held in zip(live_queues(core), queues, strict=True):
         queue.load(held)

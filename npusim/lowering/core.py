@@ -47,8 +47,11 @@ class Cores:
     def run(self, make: Callable[["Cores", int], "Core"]) -> Run:
         """Run each core that `make` gives. Raises KernelError after an error, unless the Device keeps going."""
 
+        made: list[Core] = []
+
         def run_core(number: int) -> None:
             core = self.running[number] = make(self, number)
+            made.append(core)
             try:
                 core.run()
             except Return:
@@ -64,6 +67,8 @@ class Cores:
             return self.launch.run(run_core, self.counters.conclude)
         finally:
             self.forget()
+            for part in (*made, self.launch):  # their cycles would keep the launch's memory until a collection
+                vars(part).clear()
 
     def remember(self, known: Known, key: Hashable, outcome: Any) -> None:
         """Add to one of the tables."""

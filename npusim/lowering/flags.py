@@ -1,7 +1,7 @@
 """The flags between the pipes of one core, and their ids."""
 
-from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 from npusim.check.faults import Severity, fault, mention
 from npusim.isa.machine import EVENT_IDS, PIPES, Pipe
@@ -20,8 +20,8 @@ class Flags:
 
     def __init__(self, core: Issuer) -> None:
         self.core, self.stalled = core, core.stalled
-        self.pending: dict[Flag, list[int]] = defaultdict(list)
-        """The sites of each flag's sets that no wait has taken yet."""
+        self.pending: dict[Flag, tuple[int, ...]] = {}
+        """The sites of each flag's sets that no wait has taken yet. A flag with none has no entry."""
         self.taken = bytearray(PIPES * PIPES)
         """For each source and destination, a bit for each id that the TPipe has handed out."""
         self._doubled: tuple[Flag, int, Callable[[Severity], None]] | None = None
@@ -32,10 +32,9 @@ class Flags:
         core, (source, target, number) = self.core, flag
         if self.stalled and core.hold(source, self.set, flag, step, view):
             return
-        pending = self.pending[flag]
-        if pending:
+        if pending := self.pending.get(flag, ()):
             self._set_again(flag, pending)
-        pending.append(core.site)
+        self.pending[flag] = (*pending, core.site) if pending else (core.site,)
         batch = core.pending  # as Issuer.emit does, without a call: most records are flags
         batch += core.site_bytes[core.site], core.id_bytes, pack_flag(SET, source, target, number, step, view)
         if len(batch) >= FULL:
@@ -48,9 +47,9 @@ class Flags:
         core, (source, target, number) = self.core, flag
         if self.stalled and core.hold(target, self.wait, flag, step, view):
             return
-        if pending := self.pending[flag]:
-            del pending[0]
-            if pending:
+        if pending := self.pending.pop(flag, ()):
+            if len(pending) > 1:
+                self.pending[flag] = pending[1:]
                 self._wait_after_two(flag)
             batch = core.pending
             batch += core.site_bytes[core.site], core.id_bytes, pack_flag(WAIT, target, source, number, step, view)
@@ -62,7 +61,7 @@ class Flags:
         if target is SCALAR:
             core.report_stall()
 
-    def _set_again(self, flag: Flag, pending: list[int]) -> None:
+    def _set_again(self, flag: Flag, pending: tuple[int, ...]) -> None:
         """An error, unless its wait comes at once. The vendor ships kernels that do just that."""
         core, reporter = self.core, self.core.launch.reporter
         reporter.catch_up((core.id, flag))
@@ -87,7 +86,7 @@ class Flags:
     def order(self, source: Pipe, target: Pipe) -> None:
         """A set and its wait, on an id that is not in use: what the vendor's library does inside a call."""
         self.core.impurities += 1
-        free = (number for number in range(EVENT_IDS) if not self.pending[source, target, number])
+        free = (number for number in range(EVENT_IDS) if (source, target, number) not in self.pending)
         flag = source, target, next(free, 0)
         self.set(flag)
         self.wait(flag)
@@ -119,12 +118,19 @@ class Flags:
         """Its id is free again."""
         self.taken[flag[0] * PIPES + flag[1]] &= ~(1 << flag[2])
 
+    def save(self) -> tuple[bytes, frozenset[Any]]:
+        """The ids that are taken, and the flags that are set."""
+        return bytes(self.taken), frozenset(self.pending.items())
+
+    def load(self, saved: tuple[bytes, frozenset[Any]]) -> None:
+        """What `save` gave."""
+        self.taken, self.pending = bytearray(saved[0]), dict(saved[1])
+
     def finish(self) -> None:
         """The kernel has returned."""
         if self.stalled:
             self.core.report_stall()
         for flag, sites in sorted(self.pending.items()):
-            if sites:
-                self.core.launch.reporter.catch_up((self.core.id, flag))
-                self.core.site = sites[-1]
-                self.core.error("event.left-set", flag=flag)
+            self.core.launch.reporter.catch_up((self.core.id, flag))
+            self.core.site = sites[-1]
+            self.core.error("event.left-set", flag=flag)

@@ -4,12 +4,12 @@ import ast
 import functools
 import inspect
 import operator
+import weakref
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from types import FunctionType
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, overload
-from weakref import WeakSet
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class Call:
 AROUND_LAUNCH: ContextVar[Callable[[Call, Callable[[], Run]], Run]] = ContextVar("around_launch")
 """If set, it is given each launch, with the function that runs it."""
 
-_COMPILED: WeakSet["JITFunction"] = WeakSet()
+_COMPILED: weakref.WeakSet["JITFunction"] = weakref.WeakSet()
 
 
 class JITFunction:
@@ -179,7 +179,7 @@ class JITFunction:
         grid, compiled = grid_of(call.blocks, call.options, inferred.has_matmul), self._compiled
         stream = Stream(grid.names(), "pyasc")
         for code in (None, self.fn.__code__):
-            CallSite(stream, None, code, 0)
+            CallSite(weakref.proxy(stream), None, code, 0)  # a cycle would keep the records until a collection
         launch = Launch(current_device(), self.fn.__name__, grid, stream, tensors, stream.add_site(host_site()))
         if compiled is self.fn:
             launch.report(Fault("portability.no-source", {}, [], severity="note"))

@@ -9,6 +9,8 @@ from typing import Any
 from npusim.asc.python.sites import Calls, CallSite
 from npusim.lowering.core import Core, Cores
 
+GO_BETWEEN = "npusim.asc.repeats.helpers"  # its frames stand between a helper and its caller
+
 
 class PythonCore(Core):
     """It finds the site of each call from the frame that makes it."""
@@ -40,12 +42,14 @@ class PythonCore(Core):
     def calls_in(self, frame: FrameType) -> Calls:
         """For a frame that is not in `frames`."""
         known, parent = self.frames, frame.f_back
+        while parent and parent not in known and parent.f_globals.get("__name__") == GO_BETWEEN:
+            parent = parent.f_back
         caller: Any = self.root
         if parent is not None:
             caller = self.launch.stream.sites[(known.get(parent) or self.calls_in(parent))[parent.f_lasti]]
         if (calls := caller.callees.get(id(frame.f_code))) is None:
             calls = caller.callees[id(frame.f_code)] = Calls(caller, frame.f_code)
-        if len(known) > 32:  # most have returned by now
+        if len(known) > 128:  # most have returned by now
             known.clear()
         known[frame] = calls
         return calls

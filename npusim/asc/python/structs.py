@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator
+from itertools import compress, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from npusim.asc.python.core import here
@@ -51,10 +52,12 @@ class Struct:
     """On the host its fields are plain numbers. Each core gets a copy in which they have their declared types."""
 
     struct_fields: ClassVar[dict[str, Field]] = {}
+    _all_int32: ClassVar[bool] = False
 
     def __init_subclass__(cls, pack: int = 8) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
         cls.struct_fields = cls.struct_fields | own
+        cls._all_int32 = all(field.dtype is int32 for field in cls.struct_fields.values())
         for name in own:  # a class attribute of the same name would slow down every read of the field
             delattr(cls, name)
 
@@ -62,6 +65,13 @@ class Struct:
         if unknown := values.keys() - self.struct_fields.keys():
             raise InputError(f"{type(self).__name__} has no field {min(unknown)!r}")
         own = vars(self)
+        if self._all_int32 and len(values) == len(self.struct_fields):
+            given = [
+                v.value if type(v) is Scalar and v.taint is None else v for v in map(values.get, self.struct_fields)
+            ]
+            if {*map(type, given)} == {int} and -SMALL <= min(given) and max(given) <= SMALL:
+                own.update(zip(self.struct_fields, given, strict=True))
+                return
         for name, field in self.struct_fields.items():
             value = values.get(name, field.default)
             plain = value.value if type(value) is Scalar and value.taint is None else value
@@ -95,7 +105,10 @@ class Struct:
 
     def _copy(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update({name: v._copy() if isinstance(v, Struct) else v for name, v in vars(self).items()})
+        own = vars(twin)
+        own |= vars(self)
+        for name in compress(vars(self), map(isinstance, vars(self).values(), repeat(Struct))):
+            own[name] = own[name]._copy()
         return twin
 
 

@@ -9,13 +9,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType, TracebackType
 
-from npusim.asc.python.core import PythonCore
+from npusim.asc.python.core import GO_BETWEEN, PythonCore
 from npusim.errors import InputError
 from npusim.messages.findings import KernelError
 
 WIDTH = 300  # characters of an error's text in a verdict
 PACKAGE = Path(__file__).parents[2]
-GO_BETWEEN = "npusim.asc.repeats.helpers"  # its frames stand between a helper and its caller
 BAD_ARGUMENTS = (TypeError, ValueError, AttributeError, KeyError, OverflowError, struct.error)
 DELIBERATE = (InputError, KernelError, AssertionError, KeyboardInterrupt, RecursionError, SyntaxError, ImportError)
 

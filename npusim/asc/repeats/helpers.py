@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 from npusim.asc.python.core import CURRENT, PythonCore, here
 from npusim.asc.python.effects import LEDGER, Traits
 from npusim.asc.python.scalars import Scalar
-from npusim.asc.repeats.keys import Shape, Unkeyable, key_of, key_of_flags, must_run, shape_of
+from npusim.asc.repeats.keys import Shape, Unkeyable, key_of, must_run, shape_of
 from npusim.asc.repeats.recording import Recording
 from npusim.isa import records
 from npusim.lowering import memo
-from npusim.lowering.issuer import Flag
 from npusim.lowering.state import Registers
 
 LEAST_CALLS = 5  # in a helper's source, and records from its call: below that, running it is as quick
@@ -57,8 +56,7 @@ class Outcome(NamedTuple):
     gaps: list[tuple[int, int, int]]
     """Two arguments that one record could stand for, and the distance between them."""
     registers: Registers
-    taken: bytes
-    pending: list[tuple[Flag, tuple[int, ...]]]
+    flags: Any
     queues: list[tuple[int, Any]]
     result: Any
 
@@ -79,7 +77,7 @@ def remembering(helper: Callable[..., Any], traits: Traits) -> Callable[..., Any
         values = (*args, *named.values())
         shape = shape_of(*map(type, values))
         try:
-            state = call, shape, *named, *map(operator.call, shape.shallow_keyers, values), key_of_flags(core)
+            state = call, shape, *named, *map(operator.call, shape.shallow_keyers, values), core.flags.save()
             outcome = core.known.get((state, reading.key(core, shape, values)))
         except Unkeyable:
             reading.credit, outcome, state = reading.credit - FOR_A_FAILURE, None, ()
@@ -103,10 +101,7 @@ def _repeat(core: PythonCore, outcome: Outcome, values: tuple[Any, ...]) -> bool
             memo.ADDRESS.pack_into(batch, place, values[index].address + distance)
     except struct.error:
         return False
-    flags = core.flags
-    flags.taken[:] = outcome.taken
-    for flag, sites in outcome.pending:
-        flags.pending[flag] = [*sites]
+    core.flags.load(outcome.flags)
     for index, saved in outcome.queues:
         values[index]._queue.load(saved)
     if core.registers is not outcome.registers:
@@ -119,9 +114,7 @@ def _learn(
     core: PythonCore, site: int, state: Hashable, shape: Shape, values: tuple[Any, ...], work: Callable[[], Any]
 ) -> Any:
     """Run the helper, and keep its outcome if it did nothing else."""
-    known, flags = core.known, core.flags
-    pending = {flag: [*sites] for flag, sites in flags.pending.items()}
-    recording = Recording(core)
+    known, recording = core.known, Recording(core)
     entered, LEDGER.entered = LEDGER.entered, set()
     try:
         result = work()
@@ -138,16 +131,13 @@ def _learn(
         reading = core.repeats[site] = Reading(reading.traits | traits, reading.credit)
     starts = range(CORE, len(issued), records.SIZE)
     pieces = [issued[:CORE], *(issued[start + len(core.id_bytes) : start + records.SIZE] for start in starts)]
-    changed = [(flag, tuple(sites)) for flag, sites in flags.pending.items() if sites != pending.get(flag)]
     queues = [(index, values[index]._queue.save()) for index in shape.queues]
     try:
         key = state, reading.key(core, shape, values)
     except Unkeyable:
         return result
     reading.credit += FOR_A_FAILURE - 1
-    core.cores.remember(
-        known, key, Outcome(pieces, *placed, core.registers, bytes(flags.taken), changed, queues, result)
-    )
+    core.cores.remember(known, key, Outcome(pieces, *placed, core.registers, core.flags.save(), queues, result))
     return result
 
 

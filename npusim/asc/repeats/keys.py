@@ -135,12 +135,6 @@ def key_of(value: Any) -> Hashable:
     return _tuple(value if type(value) is tuple else (value,))
 
 
-def key_of_flags(core: PythonCore) -> Hashable:
-    """The event ids that are taken, and the flags that are set."""
-    flags = core.flags
-    return bytes(flags.taken), frozenset([(flag, *sites) for flag, sites in flags.pending.items() if sites])
-
-
 def must_run(core: PythonCore) -> bool:
     """Whether every line has to run: for a debugger, or since what the core issues depends on more than its keys."""
     return bool(core.stalled or core.erases_sync or sys.gettrace() or _is_monitored())

@@ -18,7 +18,7 @@ from npusim.asc.python.drift import Horizon, drifting
 from npusim.asc.python.effects import LEDGER, with_helpers
 from npusim.asc.python.scalars import Scalar
 from npusim.asc.python.turns import Body
-from npusim.asc.repeats.keys import Unkeyable, key_of, key_of_flags, must_run, shape_of
+from npusim.asc.repeats.keys import Unkeyable, key_of, must_run, shape_of
 from npusim.asc.repeats.recording import Recording
 from npusim.isa import records
 from npusim.isa.validation import FAR
@@ -87,7 +87,7 @@ class _Loop:
         ):
             raise Unkeyable
         keys = *map(operator.call, shape.keyers, values), *(values[index].address for index in shape.tensors)
-        return LEDGER.effects, core.impurities, core.registers, key_of_flags(core), shape, keys
+        return LEDGER.effects, core.impurities, core.registers, core.flags.save(), shape, keys
 
     def find_period(self) -> Generator[int, None, int]:
         seen: dict[Hashable, int] = {}
