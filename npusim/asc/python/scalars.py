@@ -198,7 +198,7 @@ def _still(value: Any) -> Any:
 
 def _moved(result: Any, slope: int, drift: Drift) -> Any:
     """A result with its drift."""
-    value, dtype, taint = _parts(result) or (None, float32, None)
+    value, dtype, taint = _parts(result) or (0, float32, None)
     if taint or dtype.is_float():
         drift.horizon.close()
     elif slope:

@@ -66,7 +66,7 @@ class Struct:
             raise InputError(f"{type(self).__name__} has no field {min(unknown)!r}")
         own = vars(self)
         if self._all_int32 and len(values) == len(self.struct_fields):
-            given = [
+            given: list[Any] = [
                 v.value if type(v) is Scalar and v.taint is None else v for v in map(values.get, self.struct_fields)
             ]
             if {*map(type, given)} == {int} and -SMALL <= min(given) and max(given) <= SMALL:

@@ -39,8 +39,8 @@ class Reading:
             if (fields := self._fields.get(kind)) is None:
                 if any(hasattr(kind, name) for name in self._attributes):  # a property could read any field
                     raise Unkeyable
-                fields = self._fields[kind] = [name for name in kind.struct_fields if name in self._attributes]  # type: ignore[attr-defined]
-            if len(held) != len(kind.struct_fields):  # type: ignore[attr-defined]
+                fields = self._fields[kind] = [name for name in kind.struct_fields if name in self._attributes]
+            if len(held) != len(kind.struct_fields):
                 raise Unkeyable
             data += map(held.get, fields)
         return self, self._per_core and core.id, key_of(tuple(data))

@@ -43,7 +43,7 @@ def _queue(owner: TQueBind) -> Hashable:
     return queue.site, queue.depth, queue.pipes, queue.live, queue.save(), *queue.slots
 
 
-def _struct(value: Struct) -> Hashable:
+def _struct(value: Any) -> Hashable:
     return type(value), *vars(value), key_of(tuple(vars(value).values()))
 
 

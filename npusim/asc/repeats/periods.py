@@ -80,7 +80,8 @@ class _Loop:
 
     def state(self) -> Hashable:
         """All that the next turn can depend on, but its counter. After an effect it never comes back."""
-        core, values = self.core, [*map(self.frame.f_locals.get, self.body.inputs)]
+        core = self.core
+        values: list[Any] = [*map(self.frame.f_locals.get, self.body.inputs)]
         shape = shape_of(*map(type, values))
         if must_run(core) or any(
             hasattr(type(values[i]), a) for i in shape.structs for a in self.body.traits.attributes
