@@ -207,6 +207,25 @@ def test_large_tiles_and_wide_heads(queries, keys, head_dim, value_dim, dtype):
     assert [run.findings for run in device.runs] == [[], []]
 
 
+def test_junk_in_the_workspaces_reaches_nothing(monkeypatch):
+    q, k, v, d_out = normal(np.random.default_rng(0), (4, 1, 6, 41, 20), np.float16)
+    arguments_of = launch.arguments_of
+
+    def with_junk(*given):
+        arguments = arguments_of(*given)
+        for each in arguments:
+            if getattr(each, "role", "") == "workspace" and each.dtype == np.float32:
+                each.array[:] = 3e38
+        return arguments
+
+    monkeypatch.setattr(launch, "arguments_of", with_junk)
+    with npusim.Device() as device:  # one core, so that later heads take over the room of earlier ones
+        found = flash_attention_grad(q, k, v, d_out, layout="BNSD", tile=Tiling(32, 32, cores=1))
+    ours = reference.attention_grad(q, k, v, d_out, layout="BNSD")
+    assert all(ours.compare(name, gradient) for name, gradient in zip(ours, found, strict=True))
+    assert device.runs[-1].findings == []
+
+
 def test_probabilities_that_underflow_in_float16_are_no_mismatch():
     q, k, v, d_out = normal(np.random.default_rng(0), (4, 1, 2, 120, 64), np.float16)
     found = flash_attention_grad(q, k, v, d_out, layout="BNSD", causal=True, scale=1.5)
@@ -230,17 +249,14 @@ def test_no_bit_depends_on_which_core_is_first(monkeypatch):
     """A simulated launch has one order, so the cores swap their work instead."""
     q, k, v, d_out = normal(np.random.default_rng(0), (4, 1, 1, 96, 16), np.float32)
     call = {"layout": "BNSD", "tile": Tiling(16, 16, cores=5)}
-    first, swaps = flash_attention_grad(q, k, v, d_out, **call), []
+    first, balance, swaps = flash_attention_grad(q, k, v, d_out, **call), schedule.balance, []
 
     def reversed_cores(*arguments):
-        work = schedule.schedule(*arguments)
-        ends = work.starts[: work.cores + 1]
-        *shares, rest = np.split(work.tasks.reshape(-1, 4), ends[1:])
-        ends[:] = ends[-1] - ends[::-1]
-        swaps.append(work.cores)
-        return work._replace(tasks=np.concatenate([*shares[::-1], rest]).ravel())
+        owners, cycles = balance(*arguments)
+        swaps.append(max(owners) + 1)
+        return [max(owners) - core for core in owners], cycles
 
-    monkeypatch.setattr(launch, "schedule", reversed_cores)
+    monkeypatch.setattr(schedule, "balance", reversed_cores)
     np.testing.assert_array_equal(flash_attention_grad(q, k, v, d_out, **call), first)
     assert swaps == [5]
 

@@ -179,7 +179,7 @@ def multiply(
                 l0b.free_tensor(right)
             l0c.enque(result)
             result = l0c.deque(asc.float32)
-            asc.fixpipe(dst[top * pitch + col :], result, asc.FixpipeParamsV220(cols, rows, align(rows), pitch))
+            asc.fixpipe(dst[top * pitch + col :], result, asc.FixpipeParamsV220(align(cols), rows, align(rows), pitch))
             l0c.free_tensor(result)
     if adds:
         asc.set_atomic_none()

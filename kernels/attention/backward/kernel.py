@@ -5,14 +5,16 @@ the gradient of the output, a task is again one tile of scores:
 
     C1  cube    S = Q K^T and dP = dO V^T                          cube.py     sets SCORES_READY
     V1  vector  P = exp(S - max) / sum and dS = P (dP - delta)     softmax.py  sets PROBS_READY
-    C2  cube    dV += P^T dO, dK += dS^T Q and dQ += dS K          cube.py
+    C2  cube    dV += P^T dO, dK += dS^T Q and dQ += dS K          cube.py     sets PRODUCT_READY
+    V2  vector  scale and round each sum that is complete          sums.py
 
 delta is the sum of P dP over a whole row, which equals that of dO O. So no tile needs another.
 
 C2 adds to float32 sums in GM. Each core has its own for the rows that it meets, so they need no clearing, and no result
-depends on which core is first. Once all cores have finished, the vector cores add them up and round them (sums.py).
+depends on which core is first. Most rows meet only one core, whose V2 takes them while they are still in L2. The others
+wait until all cores have finished.
 
-As in the forward, C1 runs `ahead` tasks before C2, and the stages hand over through ahead + 1 slots in GM.
+As in the forward, each core runs its first stage `ahead` tasks before its second, through ahead + 1 slots in GM.
 """
 
 from npusim import asc
@@ -24,15 +26,10 @@ from npusim.kernels.attention.backward.sums import add_up
 from npusim.kernels.attention.cube import L0_HALF
 from npusim.kernels.attention.kernel import this_block, tile_slot
 from npusim.kernels.attention.params import (
-    KEY,
-    KEY_ROPE,
     LANES,
     PROBS_READY,
     PRODUCT_READY,
-    QUERY,
-    QUERY_ROPE,
     SCORES_READY,
-    VALUE,
     WITHIN_BLOCK,
     ConstVariant,
     TilingData,
@@ -86,7 +83,7 @@ def flash_attention_grad(
                     bind(q_rope), bind(k_rope), tiles_l1, rows_l1, l0a, l0b, l0c, places, table, behind,
                     tiling, variant,
                 )  # fmt: skip
-        asc.cross_core_set_flag(PRODUCT_READY, WITHIN_BLOCK, asc.PipeID.PIPE_FIX)
+                asc.cross_core_set_flag(PRODUCT_READY, WITHIN_BLOCK, asc.PipeID.PIPE_FIX)
     else:
         tiles_in, tiles_out = asc.TQue(asc.TPosition.VECIN, 1), asc.TQue(asc.TPosition.VECOUT, 1)
         extras_in, calculations = asc.TQue(asc.TPosition.VECIN, 1), asc.TBuf(asc.TPosition.VECCALC)
@@ -106,32 +103,37 @@ def flash_attention_grad(
             asc.sync_all()
 
         side = asc.number(asc.get_sub_block_idx(), asc.int32)
-        for step in range(begin, end):  # V1
-            task = read_task(table, step, side, 2)
-            slot = 2 * tile_slot(core, step, tiling) + task.start * task.pitch
-            differentiate_softmax(
-                probs_gm[slot:], scores_gm[slot:], bind(out), bind(d_out), bind(softmax_max), bind(softmax_sum),
-                bind(bias), bind(slopes), bind(mask), bind(bits), bind(mask_workspace), bind(d_bias),
-                tiles_in, extras_in, tiles_out, stats, work, scratch, ramp, places, d_places, task,
-                tiling, variant, with_d_bias,
-            )  # fmt: skip
-            asc.cross_core_set_flag(PROBS_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE3)
+        strips = ranges[cores:]  # those of task t are listed from strips[t] to strips[t + 1]
+        for step in range(begin, end + tiling.ahead):
+            if step < end:  # V1
+                task = read_task(table, step, side, 2)
+                slot = 2 * tile_slot(core, step, tiling) + task.start * task.pitch
+                differentiate_softmax(
+                    probs_gm[slot:], scores_gm[slot:], bind(out), bind(d_out), bind(softmax_max), bind(softmax_sum),
+                    bind(bias), bind(slopes), bind(mask), bind(bits), bind(mask_workspace), bind(d_bias),
+                    tiles_in, extras_in, tiles_out, stats, work, scratch, ramp, places, d_places, task,
+                    tiling, variant, with_d_bias,
+                )  # fmt: skip
+                asc.cross_core_set_flag(PROBS_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE3)
+            behind = step - tiling.ahead
+            if behind >= begin:  # V2, for the sums that this task has completed
+                asc.cross_core_wait_flag(PRODUCT_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE2)
+                add_up(
+                    bind(dq), bind(dk), bind(dv), bind(dq_rope), bind(dk_rope), sums, tiles_in, tiles_out, scratch,
+                    d_places, table, strips[behind:], side, 2, tiling, variant,
+                )  # fmt: skip
 
-        # After the tasks, the tables list the strips of rows of each gradient.
-        strips = ranges[cores:]
+        shared = strips[strips.get_value(0) :]  # they follow the last task's
         if variant.sink:
             differentiate_sink(
                 bind(d_sink), bind(sink), bind(out), bind(d_out), bind(softmax_max), bind(softmax_sum),
-                tiles_in, tiles_out, stats, work, scratch, places, table, strips[6:], tiling,
+                tiles_in, tiles_out, stats, work, scratch, places, table, shared[2:], tiling,
             )  # fmt: skip
-        asc.cross_core_wait_flag(PRODUCT_READY, WITHIN_BLOCK, asc.PipeID.PIPE_MTE2)
         asc.sync_all()
-        add_up(bind(dq), QUERY, sums, tiles_in, tiles_out, scratch, d_places, table, strips[0:], tiling)
-        add_up(bind(dk), KEY, sums, tiles_in, tiles_out, scratch, d_places, table, strips[1:], tiling)
-        add_up(bind(dv), VALUE, sums, tiles_in, tiles_out, scratch, d_places, table, strips[2:], tiling)
-        if variant.rope:
-            add_up(bind(dq_rope), QUERY_ROPE, sums, tiles_in, tiles_out, scratch, d_places, table, strips[3:], tiling)
-            add_up(bind(dk_rope), KEY_ROPE, sums, tiles_in, tiles_out, scratch, d_places, table, strips[4:], tiling)
+        add_up(
+            bind(dq), bind(dk), bind(dv), bind(dq_rope), bind(dk_rope), sums, tiles_in, tiles_out, scratch,
+            d_places, table, shared, 2 * core + side, 2 * cores, tiling, variant,
+        )  # fmt: skip
 
 
 @asc.jit

@@ -123,7 +123,8 @@ def _launch(problem: Problem, tiling: Tiling, tensors: dict[str, Any]) -> Run:
     cores = min(tiling.cores or chip.cube_cores, chip.cube_cores)
     rows, cols = _choose_tile(problem, tiling, chip, cores)
     sizes = _cube_sizes(problem, rows, cols) | _vector_sizes(problem, rows // 2, chip)
-    work, ahead = schedule(problem, rows, cols, sizes["slice"], cores), min(tiling.ahead, AHEAD)
+    ahead = min(tiling.ahead, AHEAD)
+    work = schedule(problem, rows, cols, ahead, sizes["slice"], cores)
 
     in_flight = 2 * work.cores * (ahead + 1) * rows * align(cols, LANES)
     workspaces = {

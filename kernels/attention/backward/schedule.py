@@ -4,7 +4,7 @@ Tiles lie on one grid, so that those of a row share their queries and those of a
 run of the visible ones in reading order, which leaves few cores with a part in any one sum.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from npusim.kernels.attention.schedule import Job, is_masked, jobs_of, table_row
 
 # The estimate, in cycles. It only has to balance the cores and rank the tiles.
 TASK, OWN_BYTES, SHARED_BYTES = 1500, 170, 2160
-FILL = 2.5  # tiles: the stages start one after another, and large slots crowd the inputs out of L2
+FILL = 1.25  # tiles: the stages start one after another
 Row = tuple[int, ...]
 
 
@@ -31,45 +31,60 @@ class Band(NamedTuple):
     heads: int
     row: int
     rows: int
+    of_keys: bool = False
 
 
 class Schedule(NamedTuple):
     cores: int
     starts: np.ndarray
-    """Where each core's tasks begin; then each gradient's strips; then what differentiate_sink reads."""
+    """Where each core's tasks begin; each task's strips, and the shared ones; and what differentiate_sink reads."""
     tasks: np.ndarray
     sums: int
     """How many floats they take."""
 
 
 class Sums:
-    """Those of all queries, or of all keys: for each band, a copy for each core that meets it."""
+    """Where the bands' sums lie. One that cores share has a copy for each, and any other frees its room when done."""
 
-    def __init__(self, widths: dict[int, int], start: int, meetings: Iterable[tuple[Band, int]]) -> None:
-        self.widths, self.cores = widths, defaultdict[Band, list[int]](list)
-        for band, core in dict.fromkeys(meetings):
+    def __init__(self, problem: Problem, ahead: int, meetings: list[tuple[int, int, Band]]) -> None:
+        """A meeting is a task, its core, and one of its bands."""
+        self.widths = (
+            {QUERY: problem.head_dim, QUERY_ROPE: problem.rope_dim},
+            {KEY: problem.head_dim, VALUE: problem.value_dim, KEY_ROPE: problem.rope_dim},
+        )
+        self.cores, self.firsts, self.end = defaultdict[Band, list[int]](list), dict[Band, int](), 0
+        for core, band in dict.fromkeys(meeting[1:] for meeting in meetings):
             self.cores[band].append(core)
-        sizes = (self.size(band) * len(cores) for band, cores in self.cores.items())
-        *firsts, self.end = accumulate(sizes, initial=start)
-        self.firsts = dict(zip(self.cores, firsts, strict=True))
+        self.ends = {band: task for task, _, band in meetings if len(self.cores[band]) == 1}
+        """The last task of each band that is not shared."""
+        vacant = defaultdict[tuple[int, int], deque[tuple[int, int]]](deque)
+        for task, core, band in meetings:
+            rooms = vacant[core, size := self.size(band) * len(self.cores[band])]
+            if band not in self.firsts:
+                if band in self.ends and rooms and rooms[0][0] < task:
+                    self.firsts[band] = rooms.popleft()[1]
+                else:
+                    self.firsts[band], self.end = self.end, self.end + size
+            if self.ends.get(band) == task:  # V2 reads it after V1 of this later task
+                rooms.append((task + ahead, self.firsts[band]))
 
     def size(self, band: Band) -> int:
         """Of one copy."""
-        return sum(sums_size(band.heads * band.rows, width) for width in self.widths.values())
+        return sum(sums_size(band.heads * band.rows, width) for width in self.widths[band.of_keys].values())
 
     def of(self, band: Band, core: int) -> int:
         """Where a core's copy lies."""
         return self.firsts[band] + self.size(band) * self.cores[band].index(core)
 
-    def strips(self, band: Band, floats: int) -> Iterator[tuple[int, Row]]:
-        """Each operand with rows for add_up, of at most so many floats."""
-        at, copies, step = self.firsts.get(band, 0), len(self.cores.get(band, ())), self.size(band)
-        for operand, width in self.widths.items():
+    def strips(self, band: Band, floats: int) -> Iterator[Row]:
+        """For add_up, each of at most so many floats."""
+        at, copies, step = self.firsts.get(band, 0), len(self.cores[band]), self.size(band)
+        for operand, width in self.widths[band.of_keys].items():
             for head in range(band.head, band.head + band.heads) if width else ():
                 for top in range(0, band.rows, height := floats // align(width)):
                     rows = min(height, band.rows - top)
                     strip = Job(band.sequence, head, 1, band.row + top, rows, 0, 0, _word(at, step))
-                    yield operand, table_row(strip, 0, copies, 0)
+                    yield table_row(strip, 0, copies, operand)
                     at += sums_size(rows, width)
 
 
@@ -98,47 +113,53 @@ def balance(problem: Problem, tiles: list[Job], most_cores: int) -> tuple[list[i
     return owners.tolist(), float(np.bincount(owners, cycles).max() + FILL * cycles.max())
 
 
-def schedule(problem: Problem, rows: int, cols: int, floats: int, most_cores: int) -> Schedule:
+def schedule(problem: Problem, rows: int, cols: int, ahead: int, floats: int, most_cores: int) -> Schedule:
     """For tiles of `rows` by `cols`, and strips of at most `floats`."""
-    tiles, group, bands = visible_tiles(problem, rows, cols), problem.heads // problem.kv_heads, problem.band().tolist()
+    tiles, group, limits = (
+        visible_tiles(problem, rows, cols),
+        problem.heads // problem.kv_heads,
+        problem.band().tolist(),
+    )
     owners, _ = balance(problem, tiles, most_cores)
-    queries = [Band(*tile[:5]) for tile in tiles]
-    keys = [Band(tile.sequence, tile.head // group, 1, tile.col, tile.cols) for tile in tiles]
-    query_sums = Sums({QUERY: problem.head_dim, QUERY_ROPE: problem.rope_dim}, 0, zip(queries, owners, strict=True))
-    key_widths = {KEY: problem.head_dim, VALUE: problem.value_dim, KEY_ROPE: problem.rope_dim}
-    key_sums = Sums(key_widths, query_sums.end, zip(keys, owners, strict=True))
+    pairs = [(_queries(tile), Band(tile.sequence, tile.head // group, 1, tile.col, tile.cols, True)) for tile in tiles]
+    sums = Sums(problem, ahead, [(task, core, band) for task, core in enumerate(owners) for band in pairs[task]])
 
-    cores, begun = max(owners, default=0) + 1, set[int]()
+    cores, met = max(owners, default=0) + 1, set[tuple[Band, int]]()
     shares: list[list[Row]] = [[] for _ in range(cores)]
-    for tile, core, query_band, key_band in zip(tiles, owners, queries, keys, strict=True):
-        query_at, key_at = query_sums.of(query_band, core), key_sums.of(key_band, core)
-        flags = FIRST * (query_at not in begun) + NEW_KEYS * (key_at not in begun)
-        flags += MASKED * is_masked(problem, tile, bands[tile.sequence])
-        shares[core].append(table_row(tile._replace(part=_word(query_at, key_at)), tile.col, tile.cols, flags))
-        begun |= {query_at, key_at}
+    strips: list[list[Row]] = []
+    for task in sorted(range(len(tiles)), key=owners.__getitem__):
+        tile, core, (queries, keys) = tiles[task], owners[task], pairs[task]
+        flags = FIRST * ((queries, core) not in met) + NEW_KEYS * ((keys, core) not in met)
+        flags += MASKED * is_masked(problem, tile, limits[tile.sequence])
+        met |= {(queries, core), (keys, core)}
+        places = _word(sums.of(queries, core), sums.of(keys, core))
+        shares[core].append(table_row(tile._replace(part=places), tile.col, tile.cols, flags))
+        strips.append([row for band in pairs[task] if sums.ends.get(band) == task for row in sums.strips(band, floats)])
 
-    strips: dict[int, list[Row]] = {operand: [] for operand in (QUERY, KEY, VALUE, QUERY_ROPE, KEY_ROPE)}
-    for operand, strip in chain(
-        *(query_sums.strips(Band(*job[:5]), floats) for job in jobs_of(problem, rows, bands)),
-        *(key_sums.strips(band, floats) for band in _bands(problem.kv_lens, range(problem.kv_heads), cols)),
-    ):
-        strips[operand].append(strip)
+    every_band = chain(
+        map(_queries, jobs_of(problem, rows, limits)), _bands(problem.kv_lens, range(problem.kv_heads), cols, True)
+    )
+    strips.append([row for band in every_band if band not in sums.ends for row in sums.strips(band, floats)])
     sinks = [
-        [table_row(Job(*band, 0, 0), 0, 0, 0) for band in _bands(problem.q_lens, [head], rows // 2)]
+        [table_row(Job(*band[:5], 0, 0), 0, 0, 0) for band in _bands(problem.q_lens, [head], rows // 2, False)]
         for head in range(problem.heads if problem.variant.sink else 0)
     ]
 
-    starts = list(accumulate(map(len, [*shares, *strips.values()]), initial=0))
+    starts = list(accumulate(map(len, [*shares, *strips]), initial=0))
     starts += [len(sinks), *accumulate(map(len, sinks), initial=starts[-1])]
-    table = np.array([*chain(*shares, *strips.values(), *sinks)], TASK_ROW).view(np.int64)
-    return Schedule(cores, np.array(starts, np.int32), table, key_sums.end)
+    table = np.array([*chain(*shares, *strips, *sinks)], TASK_ROW).view(np.int64)
+    return Schedule(cores, np.array(starts, np.int32), table, sums.end)
 
 
-def _bands(lengths: np.ndarray, heads: Iterable[int], height: int) -> Iterator[Band]:
+def _queries(job: Job) -> Band:
+    return Band(job.sequence, job.head, job.heads, job.row, job.rows)
+
+
+def _bands(lengths: np.ndarray, heads: Iterable[int], height: int, of_keys: bool) -> Iterator[Band]:
     for sequence, length in enumerate(lengths.tolist()):
         for head in heads:
             for row in range(0, length, height):
-                yield Band(sequence, head, 1, row, min(height, length - row))
+                yield Band(sequence, head, 1, row, min(height, length - row), of_keys)
 
 
 def _word(low: int, high: int) -> int:

@@ -52,8 +52,10 @@ def differentiate_softmax(
             block, _ = block_of(task, head, top, smaller(step, task.count - top))
             rows, count, at = block.rows, block.rows * task.pitch, top * task.pitch
             scores = tiles_in.alloc_tensor(asc.float32)
-            asc.data_copy(scores, scores_gm[at:], count)
-            asc.data_copy(scores[tiling.slice :], scores_gm[second + at :], count)
+            stored, gap = align(task.cols) // 8, (task.pitch - align(task.cols)) // 8  # the rest of a row is junk
+            shape = asc.DataCopyParams(rows if gap > 0 else 1, stored if gap > 0 else rows * stored, gap, gap)
+            asc.data_copy(scores, scores_gm[at:], shape)
+            asc.data_copy(scores[tiling.slice :], scores_gm[second + at :], shape)
             tiles_in.enque(scores)
             scores = tiles_in.deque(asc.float32)
             slope = scores[tiling.slice :]  # dP, and in the end dS
