@@ -69,7 +69,7 @@ def _look_up(model: Any, number: int, write: int, starts: bool, split: bool, now
 @internal
 def _walk(model: Any, access: Any, place: Any, bypass: int, core: int, now: float) -> Any:
     """Ask L2 for each part of each row."""
-    write = np.int64(access.write)
+    write = 1 if access.write else 0
     requests = splits = crowds = runs = done = missed = fetched = stored = 0
     l2 = dearer = 0.0
     for row in range(access.count * access.outer_count):
