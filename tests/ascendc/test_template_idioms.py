@@ -53,6 +53,21 @@ __global__ __vector__ void negative_gap(__gm__ float* x, uint16_t rows, int64_t 
                 DataCopyPadExtParams<float>());
 }
 
+template <class, class>
+struct WithStaticConfigs;
+template <class Unused>
+struct WithStaticConfigs<Unused, float> {
+    using Element = float;
+    __aicore__ static void Run(const LocalTensor<float>& tile, const GlobalTensor<float>& out)
+    {
+        static constexpr IsResetLoad3dConfig load = {false, false};
+        static constexpr FixpipeConfig store = {CO2Layout::ROW_MAJOR};
+        LoadData<Element, load>(tile, tile, LoadData3DParamsV2<Element>());
+        Fixpipe<Element, Element, store>(out, tile, FixpipeParamsV220());
+    }
+};
+__global__ __cube__ void only_compiles() { WithStaticConfigs<int, float>::Run({}, {}); }
+
 template <bool guarded>
 __aicore__ void CopyAndFill(__gm__ float* x, __gm__ float* z)
 {

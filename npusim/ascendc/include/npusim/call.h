@@ -33,6 +33,11 @@ struct Handle {
 template <class T>
 struct Type {};
 
+// Pass this for a field of a template's `config`. That may be a static inside a partial specialisation, and clang
+// crashes on taking the address of one.
+template <auto value>
+constexpr auto kCopy = value;
+
 template <class T>
 struct List {
     const T* items;

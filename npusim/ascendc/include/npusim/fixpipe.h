@@ -125,34 +125,34 @@ struct FixpipeParams {
     }
 };
 
-#define NPUSIM_FIXPIPE(Dst)                                                                          \
-    template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR>                         \
-    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& params)      \
-    {                                                                                                \
-        npusim::Cube("fixpipe.fixpipe", dst, src, params, config.format);                            \
-    }                                                                                                \
-    template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR, class S = uint64_t,     \
-              std::enable_if_t<std::is_same_v<PrimT<S>, uint64_t>, bool> = true>                     \
-    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const LocalTensor<S>& cbufWorkspace,  \
-                 const FixpipeParamsV220& params)                                                    \
-    {                                                                                                \
-        npusim::Cube("fixpipe.fixpipe", dst, src, params, config.format, cbufWorkspace);             \
-    }                                                                                                \
-    template <class T, class U, class S>                                                             \
-    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const FixpipeParams<S>& params)       \
-    {                                                                                                \
-        npusim::Cube("ascendc.cube.fixpipe_bursts", dst, src, params);                               \
-    }                                                                                                \
-    template <class T, class U, class S, class V>                                                    \
-    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const LocalTensor<S>& cbufWorkspace,  \
-                 const FixpipeParams<V>& params)                                                     \
-    {                                                                                                \
-        npusim::Cube("ascendc.cube.fixpipe_bursts", dst, src, params, cbufWorkspace);                \
-    }                                                                                                \
-    template <class T, class U>                                                                      \
-    void DataCopy(const Dst<T>& dst, const LocalTensor<U>& src, const DataCopyCO12DstParams& params) \
-    {                                                                                                \
-        npusim::Cube("fixpipe.copy_out", dst, src, params);                                          \
+#define NPUSIM_FIXPIPE(Dst)                                                                             \
+    template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR>                            \
+    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const FixpipeParamsV220& params)         \
+    {                                                                                                   \
+        npusim::Cube("fixpipe.fixpipe", dst, src, params, npusim::kCopy<config.format>);                \
+    }                                                                                                   \
+    template <class T, class U, const FixpipeConfig& config = CFG_ROW_MAJOR, class S = uint64_t,        \
+              std::enable_if_t<std::is_same_v<PrimT<S>, uint64_t>, bool> = true>                        \
+    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const LocalTensor<S>& cbufWorkspace,     \
+                 const FixpipeParamsV220& params)                                                       \
+    {                                                                                                   \
+        npusim::Cube("fixpipe.fixpipe", dst, src, params, npusim::kCopy<config.format>, cbufWorkspace); \
+    }                                                                                                   \
+    template <class T, class U, class S>                                                                \
+    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const FixpipeParams<S>& params)          \
+    {                                                                                                   \
+        npusim::Cube("ascendc.cube.fixpipe_bursts", dst, src, params);                                  \
+    }                                                                                                   \
+    template <class T, class U, class S, class V>                                                       \
+    void Fixpipe(const Dst<T>& dst, const LocalTensor<U>& src, const LocalTensor<S>& cbufWorkspace,     \
+                 const FixpipeParams<V>& params)                                                        \
+    {                                                                                                   \
+        npusim::Cube("ascendc.cube.fixpipe_bursts", dst, src, params, cbufWorkspace);                   \
+    }                                                                                                   \
+    template <class T, class U>                                                                         \
+    void DataCopy(const Dst<T>& dst, const LocalTensor<U>& src, const DataCopyCO12DstParams& params)    \
+    {                                                                                                   \
+        npusim::Cube("fixpipe.copy_out", dst, src, params);                                             \
     }
 NPUSIM_FIXPIPE(GlobalTensor)
 NPUSIM_FIXPIPE(LocalTensor)

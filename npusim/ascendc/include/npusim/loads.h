@@ -22,7 +22,8 @@ template <class T, const IsResetLoad3dConfig& config = IS_RESER_LOAD3D_DEFAULT_C
           std::enable_if_t<std::is_same_v<PrimT<T>, U>, bool> = true>
 void LoadData(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LoadData3DParamsV2<U>& loadDataParams)
 {
-    npusim::Cube("windows.load_3d", dst, src, loadDataParams, config.isSetFMatrix, config.isSetPadding);
+    npusim::Cube("windows.load_3d", dst, src, loadDataParams, npusim::kCopy<config.isSetFMatrix>,
+                 npusim::kCopy<config.isSetPadding>);
 }
 
 template <const IsResetLoad3dConfig& config>

@@ -148,7 +148,7 @@ NPUSIM_LIBRARY((template <class T, class U, bool isReuseSource = false, const We
     (, const WelfordUpdateParam& para),
     npusim::Vector("library.norms.welford_update", mean, variance, inMean, inVariance, src,
                    npusim::Tuple(para.rnLength, para.abLength, para.abComputeLength, para.nRec), temp, isReuseSource,
-                   config.isInplace))
+                   npusim::kCopy<config.isInplace>))
 
 #define NPUSIM_WELFORD(counts, ...) \
     NPUSIM_LIBRARY((template <bool isReuseSource = false> void WelfordFinalize), \

@@ -74,7 +74,7 @@ NPUSIM_LIBRARY((template <class T, bool isReuseSource = false> void ReduceXorSum
 NPUSIM_LIBRARY((template <class T, const CumSumConfig& config = defaultCumSumConfig> void CumSum),
     (npusim::Local<T> dst, npusim::Local<T> lastRow, npusim::Local<T> src), (, const CumSumInfo& info),
     npusim::Vector("library.totals.cum_sum", dst, npusim::If(config.outputLastRow, lastRow), src,
-                   npusim::Tuple(info.outter, info.inner), config.isLastAxis, temp))
+                   npusim::Tuple(info.outter, info.inner), npusim::kCopy<config.isLastAxis>, temp))
 
 NPUSIM_LIBRARY((template <class T, bool isInitIndex = false, bool isHasfinish = false, bool isReuseSrc = false,
                           TopKMode topkMode = TopKMode::TOPK_NORMAL> void TopK),
