@@ -2,6 +2,7 @@
 
 from npusim.asc.python.core import here
 from npusim.asc.python.effects import repeatable
+from npusim.asc.python.recording import signal
 from npusim.asc.tensors import GlobalTensor, LocalTensor
 from npusim.lowering import handshakes, sync, system
 from npusim.lowering.enums import HardEvent, MemDsbT, PipeID
@@ -33,14 +34,16 @@ def data_sync_barrier(arg0: MemDsbT) -> None:
     system.data_sync_barrier(here(), arg0)
 
 
+@repeatable
 def cross_core_set_flag(flag_id: int, mode_id: int, pipe: PipeID) -> None:
     """Report once all earlier work on `pipe` has finished."""
-    sync.cross_core_set_flag(here(), flag_id, mode_id, pipe)
+    signal(here(), sync.cross_core_set_flag, flag_id, mode_id, pipe)
 
 
+@repeatable
 def cross_core_wait_flag(flag_id: int, mode_id: int = 0, pipe: PipeID = PipeID.PIPE_S) -> None:
     """Issue nothing more until the counter is above 0, then lower it. The 910B ignores the mode and the pipe."""
-    sync.cross_core_wait_flag(here(), flag_id)
+    signal(here(), sync.cross_core_wait_flag, flag_id)
 
 
 def sync_all(

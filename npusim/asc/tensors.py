@@ -124,6 +124,7 @@ class GlobalTensor(Tensor):
         """A pointer to an element."""
         return GlobalAddress(self.view, self[offset:].address)
 
+    @repeatable_method
     def get_value(self, offset: int) -> Any:
         """Read an element through the scalar cache."""
         return scalars.read(here(), self, offset)
@@ -172,6 +173,7 @@ class LocalTensor(Tensor):
         """The same bytes as another type."""
         return buffers.reinterpret(here(), self, dtype)
 
+    @repeatable_method
     def get_value(self, index: int) -> Any:
         """Read an element with the scalar unit."""
         return scalars.read(here(), self, index)

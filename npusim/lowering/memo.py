@@ -27,6 +27,11 @@ HEADER = records.ANY.offsets["op"]
 PIPE = records.ANY.offsets["pipe"] - HEADER
 OPERAND, ADDRESS = struct.Struct("<iq"), struct.Struct("<q")
 PLACES = [records.ANY.offsets[name] for name in records.OPERANDS]
+OPERANDS = struct.Struct(
+    f"<{HEADER}xB{records.ANY.offsets['dst_view'] - HEADER - 1}x{'iq' * len(PLACES)}{records.SIZE - PLACES[-1] - 8}x"
+)
+"""A record's opcode, and the view and address of each operand."""
+SYNC_OPS, GM = {op for op in Op if IS_SYNC[op]}, Space.GM
 ADDRESSES = records.ANY.offsets["dst"], records.ANY.offsets["src"]
 REMEMBERED: set[Callable[..., Any]] = set()
 """The calls whose records follow from their arguments and the registers."""
@@ -96,9 +101,8 @@ def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], lower: Cal
 def operands_in_gm(core: Core, issued: bytes) -> Iterator[tuple[int, View, int]]:
     """For each such operand of these records: where its address lies in them, its view, and that address."""
     views = core.launch.stream.views
-    for start in range(0, len(issued), records.SIZE):
-        if not IS_SYNC[issued[start + HEADER]]:
-            for place in PLACES:
-                view, address = OPERAND.unpack_from(issued, start + place - OPERAND.size + ADDRESS.size)
-                if view and views[view].buffer.space is Space.GM:
-                    yield start + place, views[view], address
+    for number, (op, *operands) in enumerate(OPERANDS.iter_unpack(issued)):
+        if op not in SYNC_OPS:
+            for place, view, address in zip(PLACES, operands[::2], operands[1::2], strict=True):
+                if view and views[view].buffer.space is GM:
+                    yield number * records.SIZE + place, views[view], address

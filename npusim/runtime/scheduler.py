@@ -3,6 +3,7 @@
 import contextvars
 from collections import deque
 from collections.abc import Callable
+from itertools import repeat
 
 from greenlet import getcurrent, greenlet
 
@@ -19,7 +20,7 @@ class Scheduler:
         self._ready = deque(range(cores))
         self._started: dict[int, greenlet] = {}
         self._current = 0
-        self._turns = 0
+        self.turns = 0
         self._reads: dict[int, int] = {}
         self.finished: list[int] = []
         self.spinning: dict[int, int] = {}
@@ -35,7 +36,7 @@ class Scheduler:
                     self._started[core].gr_context = contextvars.copy_context()
                 self._reads.clear()
                 self._started[core].switch()
-                self._turns += core not in self.spinning
+                self.turns += core not in self.spinning
                 if self._started[core].dead:
                     del self._started[core]
                     self.finished.append(core)
@@ -46,7 +47,7 @@ class Scheduler:
 
     def _retry_spinning(self) -> bool:
         """What a spinning core polls may have changed since."""
-        self._ready.extend(core for core, turns in self.spinning.items() if turns != self._turns)
+        self._ready.extend(core for core, turns in self.spinning.items() if turns != self.turns)
         for core in self._ready:
             del self.spinning[core]
         return bool(self._ready)
@@ -72,7 +73,11 @@ class Scheduler:
         elif len(self._reads) > MOST_ELEMENTS:
             self._reads.clear()
 
+    def could_pause(self, addresses: list[int]) -> bool:
+        """Whether one of these reads might give the others a turn."""
+        return max(map(self._reads.get, addresses, repeat(0))) + len(addresses) >= REREADS
+
     def spin(self) -> None:
         """The current core can get nowhere until another does something."""
-        self.spinning[self._current] = self._turns
+        self.spinning[self._current] = self.turns
         self._main.switch()

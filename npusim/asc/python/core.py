@@ -27,8 +27,10 @@ class PythonCore(Core):
         """pyasc's `insert_sync` drops the author's flags and barriers."""
         self.objects: dict[type, Any] = {}
         """What pyasc keeps on a core, by its class."""
-        self.repeats, self.recordings = repeats, 0
-        """What the launch has learnt of its helpers and loops, by their site; and how many it is watching now."""
+        self.repeats = repeats
+        """What the launch has learnt of its helpers and loops, by their site."""
+        self.recordings: list[Any] = []
+        """Those that are under way, outermost first."""
 
     def run(self) -> None:
         """The kernel, on this core."""

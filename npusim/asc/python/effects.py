@@ -19,7 +19,7 @@ from npusim.lowering.params import Params
 F = TypeVar("F", bound=Callable[..., Any])
 METHODS = {"cast", "ceildiv", "logical_and", "logical_or", "sizeof", "is_float", "is_int", "is_signed", "is_unsigned"}
 """The repeatable methods of numbers and types; `repeatable_method` adds the others."""
-OUR_OTHER_METHODS = {"get_value", "set_value", "set_global_buffer", "init_buffer", "get_size"}
+OUR_OTHER_METHODS = {"set_value", "set_global_buffer", "init_buffer", "get_size"}
 PLAIN_NODES = (
     *(ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.If, ast.For, ast.Return, ast.Pass, ast.Assert),
     *(ast.Break, ast.Continue, ast.Constant, ast.Tuple, ast.List, ast.Slice, ast.Starred, ast.keyword),

@@ -16,6 +16,7 @@ import numpy as np
 from npusim.asc.python.core import CURRENT, PythonCore, running
 from npusim.asc.python.drift import Drift, drifting, slope_of
 from npusim.asc.python.effects import repeatable
+from npusim.asc.python.recording import note_reads
 from npusim.check.faults import Mention, Phrase, mention
 from npusim.lowering import numbers, scalar
 from npusim.lowering.dtypes import DataType, float32, int32
@@ -254,6 +255,8 @@ def undefined(dtype: DataType, story: str, **fields: Any) -> Scalar:
 def read(core: PythonCore, tensor: Tensor, offset: int) -> Any:
     """One element of a tensor."""
     value, origin = scalar.read(core, tensor, offset)
+    if core.recordings:
+        note_reads(core, [(tensor.view, tensor.address + int(offset))])
     return _make(value, tensor.dtype, Undefined(core.site, Phrase("reads-undefined"), origin) if origin else None)
 
 

@@ -1,5 +1,6 @@
 """A call of a helper that repeats an earlier one, on any core, issues that one's records with its own GM addresses."""
 
+import contextlib
 import functools
 import operator
 import struct
@@ -8,10 +9,11 @@ from typing import Any, NamedTuple
 
 from npusim.asc.python.core import CURRENT, PythonCore, here
 from npusim.asc.python.effects import LEDGER, Traits
+from npusim.asc.python.recording import Recording, Signalling, note_reads, signal
 from npusim.asc.python.scalars import Scalar
-from npusim.asc.repeats.keys import Shape, Unkeyable, key_of, must_run, shape_of
-from npusim.asc.repeats.recording import Recording
+from npusim.asc.repeats.keys import Shape, Unkeyable, key_of, must_run, refuse, shape_of
 from npusim.isa import records
+from npusim.isa.stream import View
 from npusim.lowering import memo
 from npusim.lowering.state import Registers
 
@@ -46,15 +48,23 @@ class Reading:
         return self, self._per_core and core.id, key_of(tuple(data))
 
 
+class Part(NamedTuple):
+    """Records with no signal among them."""
+
+    pieces: list[bytes]
+    """They are cut where the number of the core goes."""
+    addresses: list[tuple[int, int, int]]
+    """For each operand in GM: its place in the records, the argument that it lies in, and how far into that."""
+
+
 class Outcome(NamedTuple):
     """All that a call did."""
 
-    pieces: list[bytes]
-    """Its records, cut where the number of the core goes."""
-    addresses: list[tuple[int, int, int]]
-    """For each operand in GM: its place in the records, the argument that it lies in, and how far into that."""
-    gaps: list[tuple[int, int, int]]
-    """Two arguments that one record could stand for, and the distance between them."""
+    parts: list[Part]
+    signals: list[Signalling]
+    reads: list[tuple[View, int]]
+    anchors: list[tuple[int, int | None, int]]
+    """An argument whose address must stay as it was: from that of another on the same view, or from 0 if it is read."""
     registers: Registers
     flags: Any
     queues: list[tuple[int, Any]]
@@ -83,7 +93,8 @@ def remembering(helper: Callable[..., Any], traits: Traits) -> Callable[..., Any
             reading.credit, outcome, state = reading.credit - FOR_A_FAILURE, None, ()
         if outcome and _repeat(core, outcome, values):
             reading.credit += FOR_A_REPEAT
-            LEDGER.entered |= reading.traits
+            if core.recordings:
+                LEDGER.entered |= reading.traits
             return outcome.result
         work = functools.partial(helper, *args, **named)
         return _learn(core, site, state, shape, values, work) if state else work()
@@ -92,21 +103,40 @@ def remembering(helper: Callable[..., Any], traits: Traits) -> Callable[..., Any
 
 
 def _repeat(core: PythonCore, outcome: Outcome, values: tuple[Any, ...]) -> bool:
-    for first, second, gap in outcome.gaps:
-        if values[second].address - values[first].address != gap:
+    for index, other, gap in outcome.anchors:
+        if values[index].address - (0 if other is None else values[other].address) != gap:
             return False
-    batch = bytearray(core.id_bytes.join(outcome.pieces))
+    batches = [bytearray(core.id_bytes.join(part.pieces)) for part in outcome.parts]
     try:
-        for place, index, distance in outcome.addresses:
-            memo.ADDRESS.pack_into(batch, place, values[index].address + distance)
+        for batch, part in zip(batches, outcome.parts, strict=True):
+            for place, index, distance in part.addresses:
+                memo.ADDRESS.pack_into(batch, place, values[index].address + distance)
     except struct.error:
         return False
+    if outcome.reads and not _read_again(core, outcome.reads):
+        return False
+    for batch, (site, call, args) in zip(batches, outcome.signals, strict=False):
+        core.emit_whole(batch)
+        core.site = site
+        signal(core, call, *args)
     core.flags.load(outcome.flags)
     for index, saved in outcome.queues:
         values[index]._queue.load(saved)
     if core.registers is not outcome.registers:
         core.load(outcome.registers)
-    core.emit_whole(batch)
+    core.emit_whole(batches[-1])
+    return True
+
+
+def _read_again(core: PythonCore, reads: list[tuple[View, int]]) -> bool:
+    """Count them, unless one could give another value now."""
+    scheduler, unwritten = core.launch.scheduler, core.launch.memories.unwritten
+    addresses = [address for view, address in reads if view.buffer.memory in unwritten]
+    if len(addresses) < len(reads) or not core.uses_cache or scheduler.could_pause(addresses):
+        return False
+    for address in addresses:
+        scheduler.polled(address)
+    note_reads(core, reads)
     return True
 
 
@@ -119,25 +149,17 @@ def _learn(
     try:
         result = work()
     finally:
-        issued = recording.finish()
+        whole = recording.finish()
         traits, LEDGER.entered = frozenset(LEDGER.entered), LEDGER.entered | entered
     reading = core.repeats[site]
     reading.credit -= FOR_A_FAILURE
-    if issued is None or not _is_data(result) or (placed := _place(core, issued, shape, values)) is None:
-        return result
-    if len(issued) < LEAST_CALLS * records.SIZE:
-        return result
-    if not traits <= reading.traits:
-        reading = core.repeats[site] = Reading(reading.traits | traits, reading.credit)
-    starts = range(CORE, len(issued), records.SIZE)
-    pieces = [issued[:CORE], *(issued[start + len(core.id_bytes) : start + records.SIZE] for start in starts)]
-    queues = [(index, values[index]._queue.save()) for index in shape.queues]
-    try:
-        key = state, reading.key(core, shape, values)
-    except Unkeyable:
-        return result
-    reading.credit += FOR_A_FAILURE - 1
-    core.cores.remember(known, key, Outcome(pieces, *placed, core.registers, core.flags.save(), queues, result))
+    if whole and _is_data(result) and sum(map(len, recording.parts)) >= LEAST_CALLS * records.SIZE:
+        if not traits <= reading.traits:
+            reading = core.repeats[site] = Reading(reading.traits | traits, reading.credit)
+        with contextlib.suppress(Unkeyable):
+            key, outcome = (state, reading.key(core, shape, values)), _outcome(core, recording, shape, values, result)
+            core.cores.remember(known, key, outcome)
+            reading.credit += FOR_A_FAILURE - 1
     return result
 
 
@@ -147,13 +169,20 @@ def _is_data(value: Any) -> bool:
     return isinstance(value, int | float | None) or (type(value) is Scalar and not value.taint)
 
 
-def _place(core: PythonCore, issued: bytes, shape: Shape, values: tuple[Any, ...]) -> tuple[Any, Any] | None:
-    """An Outcome's `addresses` and `gaps`; None if an operand in GM comes from no argument."""
-    addresses, gaps = [], set()
-    for place, view, address in memo.operands_in_gm(core, issued):
-        if not (holders := [index for index in shape.tensors if values[index].view is view]):
-            return None
-        first = values[holders[0]].address
-        addresses.append((place, holders[0], address - first))
-        gaps |= {(holders[0], other, values[other].address - first) for other in holders[1:]}
-    return addresses, [*gaps]
+def _outcome(core: PythonCore, recording: Recording, shape: Shape, values: tuple[Any, ...], result: Any) -> Outcome:
+    parts, read = [], {view for view, _ in recording.reads}
+    anchors: set[tuple[int, int | None, int]] = set()
+    for issued in recording.parts:
+        addresses = []
+        for place, view, address in memo.operands_in_gm(core, issued):
+            first, *others = [index for index in shape.tensors if values[index].view is view] or refuse(view)
+            addresses.append((place, first, address - values[first].address))
+            anchors |= {(other, first, values[other].address - values[first].address) for other in others}
+            if view in read:
+                anchors.add((first, None, values[first].address))
+        starts = range(CORE, len(issued), records.SIZE)
+        pieces = (issued[start + len(core.id_bytes) : start + records.SIZE] for start in starts)
+        parts.append(Part([issued[:CORE], *pieces], addresses))
+    queues = [(index, values[index]._queue.save()) for index in shape.queues]
+    state = core.registers, core.flags.save(), queues
+    return Outcome(parts, recording.signals, recording.reads, [*anchors], *state, result)

@@ -28,12 +28,13 @@ class Unkeyable(Exception):
     """The value could change, or hide code, without its key showing it."""
 
 
-def _refuse(value: Any) -> NoReturn:
+def refuse(value: Any) -> NoReturn:
+    """The keyer of all that has no key."""
     raise Unkeyable
 
 
 def _scalar(number: Scalar) -> Hashable:
-    return _refuse(number) if number.taint else (number.dtype, key_of(number.value))
+    return refuse(number) if number.taint else (number.dtype, key_of(number.value))
 
 
 def _queue(owner: TQueBind) -> Hashable:
@@ -109,7 +110,7 @@ def _keyer(kind: type) -> Keyer:
         return lambda value: _tuple(fields(value)[:-1])
     if getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
         return _frozen
-    return _KEYERS.get(kind, _refuse)
+    return _KEYERS.get(kind, refuse)
 
 
 class Shape:

@@ -16,10 +16,10 @@ from npusim.asc.python import loops
 from npusim.asc.python.core import CURRENT, PythonCore
 from npusim.asc.python.drift import Horizon, drifting
 from npusim.asc.python.effects import LEDGER, with_helpers
+from npusim.asc.python.recording import Recording
 from npusim.asc.python.scalars import Scalar
 from npusim.asc.python.turns import Body
 from npusim.asc.repeats.keys import Unkeyable, key_of, must_run, shape_of
-from npusim.asc.repeats.recording import Recording
 from npusim.isa import records
 from npusim.isa.validation import FAR
 from npusim.lowering import memo
@@ -129,7 +129,7 @@ class _Loop:
     def record(self, counters: Iterable[Any]) -> Generator[Any, None, bytes | None]:
         recording = Recording(self.core)
         yield from counters
-        return recording.finish()
+        return recording.parts[0] if recording.finish() and not (recording.signals or recording.reads) else None
 
 
 def _extrapolate(core: PythonCore, first: bytes, second: bytes, count: int) -> bool:

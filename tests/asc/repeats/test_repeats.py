@@ -183,6 +183,14 @@ TRAPS = {
             counting(z[i * T :], x, queue, pair)
         SEEN.append(pair.b)""",
     "a helper that asks for its core": "for i in range(3):\n    by_core(z[i * T :], x, queue)",
+    "a table": "for i in range(n):\n    looking_up(z[i * T :], x[i // 7 :], x, queue)",
+    "a table that is polled": "for i in range(3 * n):\n    looking_up(z[i * T :], x, x, queue)",
+    "a table that is written": """
+        for i in range(n):
+            if i == 30:
+                x.set_value(3, 7.5)
+            looking_up(z[i * T :], x, x[1024:], queue)""",
+    "signals": "for i in range(n):\n    meeting(z[i * T :], x, queue, i % 2)",
     "a fault in each call": "for i in range(n):\n    flagging(z[i * T :], x, queue)",
 }
 HELPERS = """
@@ -216,6 +224,19 @@ HELPERS = """
     def by_core(z, x, queue):
         for _ in range(1):
             move(z, x, queue, asc.get_block_idx())
+
+    @asc.jit
+    def looking_up(z, table, x, queue):
+        for _ in range(1):
+            move(z, x, queue, table.get_value(3))
+
+    @asc.jit
+    def meeting(z, x, queue, flag):
+        for _ in range(1):
+            move(z, x, queue)
+            asc.cross_core_set_flag(flag, 0, asc.PipeID.PIPE_MTE3)
+            asc.cross_core_wait_flag(flag)
+            move(z, x, queue, 2.0)
 
     @asc.jit
     def flagging(z, x, queue):
