@@ -27,7 +27,7 @@ lint: $(VENV)/.dev
 	cd build/tree && $(BIN)/python -m mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache npusim
 	cd build/tree && $(BIN)/lint-imports --no-cache ../../pyproject.toml
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench .venv-pyasc/.installed
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/footprint.py
 	$(BIN)/python benchmarks/cpp_speed.py

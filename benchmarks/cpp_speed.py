@@ -1,10 +1,9 @@
 """How fast Ascend C is compiled and run. docs/performance.md has the method.
 
-python benchmarks/cpp_speed.py [edit] [unchanged] [add] [--rounds 5]
+python benchmarks/cpp_speed.py [edit] [unchanged] [--rounds 5]
 """
 
 import argparse
-import functools
 import random
 import statistics
 import subprocess
@@ -40,29 +39,11 @@ def unchanged(rounds: int) -> None:
     print(f"300 lines of C++, unchanged                  {seconds_to_result(rounds, False):6.2f} s   under 2")
 
 
-def add(rounds: int) -> None:
-    import numpy as np
-    import queued_add
-    from peers import ADD_TILE
-    from speed import medians, simulated
-
-    from npusim import ascendc
-
-    x, y = np.random.default_rng(0).standard_normal((2, 1 << 20), np.float32)
-    kernels = {"Python": queued_add.add_kernel, "C++": ascendc.load(PROGRAM.with_name("queued_add.asc")).add_kernel}
-    works = {name: simulated(functools.partial(queued_add.add, x, y, ADD_TILE, each)) for name, each in kernels.items()}
-    for work in works.values():
-        np.testing.assert_array_equal(work(), x + y)
-    took = medians(works, 3 * rounds)
-    both = ", ".join(f"{name} {seconds * 1e3:.0f} ms" for name, seconds in took.items())
-    print(f"Queued add of 2^20 fp32, C++ in times Python {took['C++'] / took['Python']:6.2f}     at most 1   ({both})")
-
-
 def main() -> None:
-    rows = {row.__name__: row for row in (edit, unchanged, add)}
+    rows = {row.__name__: row for row in (edit, unchanged)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", help=f"of {', '.join(rows)}; all by default")
-    parser.add_argument("--rounds", type=int, default=5, help="the median counts; the add takes three times as many")
+    parser.add_argument("--rounds", type=int, default=5, help="the median counts")
     options = parser.parse_args()
     if unknown := set(options.rows) - rows.keys():
         parser.error(f"there is no row {min(unknown)}")

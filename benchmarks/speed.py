@@ -7,10 +7,13 @@ import argparse
 import functools
 import os
 import statistics
+import tempfile
 import time
 import timeit
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # threads that share one core would only slow a peer down
 
@@ -20,11 +23,14 @@ from peers import ADD_TILE
 from queued_add import add
 
 import npusim
+from npusim import ascendc, export
+from npusim.export import running
 from npusim.kernels import flash_attention
 
 Work = Callable[[], Any]
 CORES = sorted(os.sched_getaffinity(0))
 PEER_ROUNDS = 2
+PYASC = Path(__file__).parents[1] / ".venv-pyasc" / "bin" / "python"
 
 
 def medians(works: dict[str, Work], rounds: int) -> dict[str, float]:
@@ -68,6 +74,17 @@ def attention_inputs(heads: int, seq: int) -> list[np.ndarray]:
     return list(np.random.default_rng(0).standard_normal((3, 1, heads, seq, 128)).astype(np.float16))
 
 
+def exported(work: Work) -> Work:
+    """The launch that `work` makes, as the C++ that pyasc gives for it. Its results are compared once."""
+    with export.recording() as launches:
+        work()
+    with tempfile.TemporaryDirectory() as folder:
+        export.write(launches[-1], folder, PYASC)
+        with mock.patch.object(running, "launch_kernel", wraps=running.launch_kernel) as launch:
+            assert export.run_bundle(folder).comparison == {"passed": True, "max_abs_error": 0}
+    return functools.partial(running.launch_kernel, *launch.call_args.args)
+
+
 def beside_peers(works: dict[str, Work], expected: np.ndarray, base: float) -> None:
     for name, work in works.items():
         np.testing.assert_allclose(work(), expected, atol=2e-3)
@@ -85,13 +102,15 @@ def attention(seq: int, rounds: int, with_peers: bool) -> None:
         "bare": simulated(ours, check=False, timing=False),
         "checks": simulated(ours, timing=False),
         "two cores": simulated(ours, cores=2),
+        "C++": simulated(exported(ours)),
     }
     np.testing.assert_allclose(works["all"](), sdpa(), atol=2e-3)
     np.testing.assert_array_equal(works["all"](), works["two cores"]())
     took = medians(works, rounds)
     print(f"Attention fp16 B1 N2 S{seq} D128, in times torch's fp32 SDPA ({took['torch'] * 1e3:.1f} ms)")
-    show("npusim with values, all checks and timing", took["all"] / took["torch"], "at most 8", took["all"])
-    show("npusim with check=False, timing=False", took["bare"] / took["torch"], "at most 4", took["bare"])
+    show("npusim with values, all checks and timing", took["all"] / took["torch"], "at most 5", took["all"])
+    show("npusim with check=False, timing=False", took["bare"] / took["torch"], "at most 3.5", took["bare"])
+    show("the same kernel as C++, everything on", took["C++"] / took["torch"], "at most 4", took["C++"])
     if with_peers:
         from peers import pallas_interpreter, triton_interpreter
 
@@ -104,7 +123,7 @@ def attention(seq: int, rounds: int, with_peers: bool) -> None:
     show("checks multiply the time by", took["checks"] / took["bare"], "at most 2")
     show("timing multiplies it by", took["all"] / took["checks"], "at most 1.2")
     if len(CORES) > 1:
-        show("a second core divides it by", took["all"] / took["two cores"], "at least 1.4", took["two cores"])
+        show("a second core divides it by", took["all"] / took["two cores"], "at least 1.5", took["two cores"])
 
 
 def linearity(rounds: int) -> None:
@@ -120,11 +139,14 @@ def queued_add(rounds: int, with_peers: bool) -> None:
     x, y = np.random.default_rng(0).standard_normal((2, 1 << 20), np.float32)
     ours, times = functools.partial(add, x, y, ADD_TILE), 20
     np.testing.assert_array_equal(ours(), x + y)
-    theirs = repeated(functools.partial(torch.add, torch.from_numpy(x), torch.from_numpy(y)), times)
-    took = medians({"torch": theirs, "all": simulated(ours)}, rounds)
+    in_cpp = functools.partial(ours, ascendc.load(Path(__file__).with_name("queued_add.asc")).add_kernel)
+    np.testing.assert_array_equal(in_cpp(), x + y)
+    theirs = functools.partial(torch.add, torch.from_numpy(x), torch.from_numpy(y), out=torch.empty(len(x)))
+    took = medians({"torch": repeated(theirs, times), "all": simulated(ours), "C++": simulated(in_cpp)}, rounds)
     base = took["torch"] / times
     print(f"Add of 2^20 fp32 in tiles of {ADD_TILE}, in times torch's add ({base * 1e3:.2f} ms)")
-    show("npusim through queues, everything on", took["all"] / base, "at most 200", took["all"])
+    show("npusim through queues, everything on", took["all"] / base, "at most 100", took["all"])
+    show("the same in C++", took["C++"] / base, "at most 25", took["C++"])
     if with_peers:
         from peers import pallas_interpreter, triton_interpreter
 

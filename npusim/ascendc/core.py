@@ -12,18 +12,16 @@ from npusim.ascendc.operands import Operands
 from npusim.ascendc.reruns import Doubts
 from npusim.ascendc.running import Running
 from npusim.ascendc.values import ALL_BITS, word_of
-from npusim.isa import records
-from npusim.isa.machine import Space
 from npusim.isa.stream import View
 from npusim.lowering.core import Core, Cores
+from npusim.lowering.memo import operands_in_gm
 from npusim.lowering.numbers import Word
 from npusim.lowering.system import sub_block_index
 from npusim.lowering.tensors import Tensor
+from npusim.runtime.executor import PARTS
 
-OPERAND, PATCH = struct.Struct("<iq"), struct.Struct("<QQQ")
+PATCH = struct.Struct("<QQQ")
 CALLBACK = struct.Struct("<16Q")  # the words that a callback is given
-OPERAND_OFFSETS = [records.ANY.offsets[f"{name}_view"] for name in records.OPERANDS]
-ADDRESS = records.ANY.offsets["dst"] - records.ANY.offsets["dst_view"]
 IN_GM = ord("G"), ord("p")
 MOST_EFFECTS = 1 << 17  # that the runtime remembers in one launch
 
@@ -50,6 +48,7 @@ class CppCore(Core):
         """The kernel, on this core."""
         entry, arguments = self.running.entries[self.cube], self.running.arguments
         server = native.Server(self._serve)
+        self.running.drop_stale_loads()
         entry.image.runtime.npusim_run_core(server, self.id, entry.image.handle, entry.start, arguments, len(arguments))
         self._exchange, stopped_by, self._stopped_by = None, self._stopped_by, None
         self.doubts.conclude()
@@ -80,6 +79,17 @@ class CppCore(Core):
         if stopped_by:
             raise stopped_by
 
+    def remember_load(self, tensor: Tensor, value: float, issued: int) -> None:
+        """Let other cores make the load that is being answered, if it was the one record since `issued`."""
+        running, row, exchange = self.running, tensor.view.buffer.memory, self._exchange
+        assert exchange is not None
+        alone = self.launch.executor.issued == issued + 1 and len(self.pending) >= PARTS
+        if alone and row in self.launch.memories.unwritten and exchange.states[0] and running.effects < MOST_EFFECTS:
+            running.effects += 1
+            running.loaded_from.add(row)
+            self._reply(exchange, value)
+            running.runtime.npusim_remember_load(self.asking, b"".join(self.pending[-PARTS:]))
+
     def forget_calls(self, reason: Hashable) -> None:
         """No call that is remembered so far counts for this core."""
         self.history = self.history and self.running.numbering((self.history, reason))
@@ -87,6 +97,7 @@ class CppCore(Core):
     def _serve(self, address: int) -> int:
         try:
             self._answer(address)
+            self.running.drop_stale_loads()
         except BaseException as error:  # it cannot pass through C++, so `run` raises it again
             self._stopped_by = error
             return 0
@@ -99,8 +110,8 @@ class CppCore(Core):
         self.site = self.running.site_of(exchange)
         function, needs = function_at(exchange.name)
         history, layout = self.history, self._layout()
+        self.operands.in_gm.clear()
         if needs is Needs.NOTHING:
-            self.operands.in_gm.clear()
             args, named = self.operands.arguments(exchange)
             self._reply(exchange, function(self, *args, **named))
             if layout == self._layout() and history == self.history:
@@ -110,7 +121,6 @@ class CppCore(Core):
             self._load(before := exchange.states[:])
             executor = self.launch.executor
             staged, start, impurities = executor.stream.staged, len(self.pending), self.impurities
-            self.operands.in_gm.clear()
             args, named = self.operands.arguments(exchange)
             if self.cuts:
                 narrowing.check(self, self.cuts, function, self.operands.values)
@@ -148,15 +158,13 @@ class CppCore(Core):
         self._states = [registers, flags]
 
     def _remember(self, exchange: int, part: Needs, state: int, batch: bytes) -> None:
-        patches, views, running = [], self.launch.stream.views, self.running
-        for at in (record + offset for record in range(0, len(batch), records.SIZE) for offset in OPERAND_OFFSETS):
-            view, address = OPERAND.unpack_from(batch, at)
-            if view and views[view].buffer.space is Space.GM:
-                found = [pointer for pointer, tensor in self.operands.in_gm if tensor.view.buffer is views[view].buffer]
-                if len(found) != 1:
-                    return
-                value = next(i for i, v in enumerate(self.operands.values) if v[0] in IN_GM and v[2] == found[0])
-                patches.append(PATCH.pack(at + ADDRESS, value, address - found[0] & ALL_BITS))
+        patches, running = [], self.running
+        for place, view, address in operands_in_gm(self, batch):
+            found = [pointer for pointer, tensor in self.operands.in_gm if tensor.view.buffer is view.buffer]
+            if len(found) != 1:
+                return
+            value = next(i for i, v in enumerate(self.operands.values) if v[0] in IN_GM and v[2] == found[0])
+            patches.append(PATCH.pack(place, value, address - found[0] & ALL_BITS))
         if running.effects < MOST_EFFECTS:
             running.effects += 1
             running.runtime.npusim_remember(exchange, part, state, batch, len(batch), b"".join(patches), len(patches))

@@ -44,8 +44,9 @@ _FUNCTIONS = {
     "doubt": (c_int, c_void_p, c_void_p, c_void_p),
     "resume_program": (None, c_void_p),
     "is_accessible": (c_int, c_uint64, c_size_t, c_int),
+    "remember_load": (None, c_void_p, c_char_p),
     "remember": (None, c_void_p, c_int, c_uint64, c_char_p, c_size_t, c_char_p, c_size_t),
-    **dict.fromkeys(("catch_signals", "forget", "forget_reports", "remove_pages"), (None,)),
+    **dict.fromkeys(("catch_signals", "forget", "forget_loads", "forget_reports", "remove_pages"), (None,)),
 }
 
 

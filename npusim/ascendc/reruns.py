@@ -11,6 +11,7 @@ from npusim.ascendc.native import Chain
 from npusim.ascendc.running import Running
 from npusim.ascendc.values import word_of
 from npusim.check.faults import Mention, Severity, fault, mention
+from npusim.check.shadow import shadow_of
 from npusim.isa.machine import SPACES, Space
 from npusim.lowering.core import Core
 from npusim.lowering.numbers import Word, decode
@@ -61,7 +62,7 @@ class Doubts:
         core, size = self._core, tensor.dtype.sizeof()
         row = tensor.view.buffer.memory if tensor.space is Space.GM else core.id * SPACES + tensor.space
         start = tensor.address + offset * size
-        return int.from_bytes(core.launch.memories.storage[row]["shadow"][start : start + size], "little")
+        return int.from_bytes(shadow_of(core.launch.memories.storage[row], slice(start, start + size)), "little")
 
     def _add(self, exchange: int, rule: str, origin: int, values: Sequence[float]) -> None:
         core = self._core

@@ -46,6 +46,8 @@ class Running:
         self.entries, self.runtime = entries, entry.image.runtime
         self.numbering, self.effects = Numbering(), 0
         self.tiling_key: int | None = None
+        self.loaded_from: set[int] = set()
+        """The allocations of which the runtime remembers loads."""
         self.origins: dict[Buffer, int] = {}
         """For a buffer in GM, the pointer that its address 0 has."""
         self._buffers: dict[addresses.Region, Buffer | None] = {}
@@ -80,6 +82,12 @@ class Running:
 
     def _bind(self, region: addresses.Region, buffer: Buffer) -> None:
         self._buffers[region], self.origins[buffer] = buffer, region.start - buffer.start
+
+    def drop_stale_loads(self) -> None:
+        """Call this before any C++ runs on."""
+        if not self.loaded_from <= self.launch.memories.unwritten.keys():
+            self.loaded_from.clear()
+            self.runtime.npusim_forget_loads()
 
     def close(self) -> None:
         """The launch has ended."""

@@ -19,7 +19,7 @@ from npusim.check.sanitizer import Sanitizer
 from npusim.check.state import Pool
 from npusim.isa.machine import Space, Type
 from npusim.isa.stream import Buffer, View
-from npusim.runtime.allocation import Allocation, Use, lazy_zeros, owner_of
+from npusim.runtime.allocation import Allocation, Use, busy_zeros, lazy_zeros, owner_of
 from npusim.runtime.arguments import Argument, element_type, is_workspace
 from npusim.runtime.device import Device
 from npusim.runtime.executor import Executor
@@ -53,7 +53,7 @@ class Binding:
         self._rows: dict[Allocation, int] = {}
         self._taken_in: dict[Allocation, View] = {}
         types = {name: element_type(tensor.dtype, name) for name, tensor in tensors.items()}
-        self._places = {name: _place(tensor) for name, tensor in tensors.items()}
+        self._places = {name: _place(tensor, device.values) for name, tensor in tensors.items()}
         self._sharing = _sharing(self._places)
         for name, place in self._places.items():
             if place.host is not None:
@@ -166,9 +166,9 @@ class Binding:
         self._places, self._rows, self._taken_in = {}, {}, {}
 
 
-def _place(tensor: Argument) -> _Place:
+def _place(tensor: Argument, has_values: bool) -> _Place:
     if (array := tensor.array) is None or not array.size:
-        values = lazy_zeros(tensor.nbytes, np.uint8)
+        values = (busy_zeros if has_values else lazy_zeros)(tensor.nbytes, np.uint8)
         return _Place(Allocation(values), values)
     if isinstance(owner := owner_of(array), Allocation):
         return _Place(owner, array)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from cpp import compiled, issued
 
+import npusim
 from npusim import asc
 from npusim.ascendc import core
 
@@ -61,6 +62,19 @@ __global__ __vector__ void stall(__gm__ float* x, __gm__ float* z, int tiles)
         PipeBarrier<PIPE_ALL>();
     }
 }
+
+// All cores read a table through a pointer. Core 5 changes it, after reading.
+__global__ __vector__ void table(__gm__ int32_t* numbers, __gm__ int32_t* sums)
+{
+    int32_t sum = 0;
+    for (int i = 0; i < 100; ++i) {
+        sum += numbers[i];
+    }
+    sums[16 * GetBlockIdx()] = sum;
+    if (GetBlockIdx() == 5) {
+        numbers[99] = 1000;
+    }
+}
 """
 TILES = 200
 X = np.arange(3 * 64 * TILES, dtype=np.float32)
@@ -105,3 +119,20 @@ def test_remembering_changes_no_record_and_saves_most_questions(name, monkeypatc
     monkeypatch.setattr(core, "MOST_EFFECTS", 0)
     assert issued(kernel(X, z, TILES)) == issued(remembering)
     assert few < (len(asked) - few) / 4
+
+
+def test_loads_are_remembered_until_their_memory_is_written(monkeypatch):
+    asked, answer = [], core.CppCore._answer
+    monkeypatch.setattr(core.CppCore, "_answer", lambda self, address: asked.append(answer(self, address)))
+
+    def launch():
+        sums = np.zeros((8, 16), np.int32)
+        with npusim.Device(keep_going=True):
+            run = compiled(KERNELS).table[8](np.ones(100, np.int32), sums)
+        return sums[:, 0].tolist(), issued(run), [finding.kind for finding in run.findings]
+
+    remembering, few = launch(), len(asked)
+    assert remembering[0] == [100] * 6 + [1099] * 2
+    monkeypatch.setattr(core, "MOST_EFFECTS", 0)
+    assert launch() == remembering
+    assert few < len(asked) - few - 400

@@ -38,7 +38,11 @@ def name_offset(core: CppCore, offset: int) -> int:
 @needs(Needs.NOTHING)
 def load(core: CppCore, address: int, size: int) -> float:
     """One aligned word."""
-    return tensors.read(core, _word_at(core, address, size), 0)
+    word, issued = _word_at(core, address, size), core.launch.executor.issued
+    value = tensors.read(core, word, 0)
+    if word.view.by_pointer:
+        core.remember_load(word, value, issued)
+    return value
 
 
 @needs(Needs.NOTHING)

@@ -16,7 +16,7 @@ from npusim.lowering.tensors import Tensor
 write = needs(Needs.NOTHING)(scalar.write)
 
 
-@needs(Needs.NOTHING)
+@needs(Needs.REGISTERS)
 def bind(core: CppCore, pointer: int, dtype: DataType) -> int:
     """The number of a GlobalTensor's view. 0 if the pointer is not good, which matters only once it is used."""
     if (buffer := core.running.buffer_at(pointer)) is None:

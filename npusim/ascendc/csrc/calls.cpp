@@ -22,34 +22,60 @@ struct Patch {
 };
 
 struct Effect {
+    std::vector<uint64_t> key;
     std::string records;
     std::vector<Patch> patches;
     uint64_t state;
     uint64_t answer[kAnswerWords];
+    bool isLoad;     // of GM that nothing has written
+    uint32_t reader; // the last core to make that load
+};
+
+// A call in a state, as words.
+class Key {
+public:
+    void Make(const Exchange& exchange, uint64_t state)
+    {
+        size_ = hash_ = 0;
+        Add(state, reinterpret_cast<uint64_t>(exchange.name), exchange.chain.depth);
+        for (size_t i = 0; i < exchange.chain.depth; ++i) {
+            Add(exchange.chain.addresses[i]);
+        }
+        for (size_t i = exchange.mark; i < exchange.count; ++i) {
+            const Value& value = exchange.values[i];
+            const auto kind = static_cast<Kind>(value.kind);
+            const bool inGm = (kind == Kind::kGlobal || kind == Kind::kPointer) && value.first >= kGlobalStart;
+            const uint64_t first = inGm ? value.first >> kWindowBits << kWindowBits : value.first;
+            Add(value.kind, reinterpret_cast<uint64_t>(value.label), first, value.second);
+        }
+    }
+
+    uint64_t Hash() const { return hash_; }
+    std::vector<uint64_t> Words() const { return {words_, words_ + size_}; }
+    bool Is(const std::vector<uint64_t>& other) const
+    {
+        return other.size() == size_ && memcmp(other.data(), words_, size_ * sizeof(uint64_t)) == 0;
+    }
+
+private:
+    template <class... Parts>
+    void Add(Parts... parts)
+    {
+        uint64_t folded = 0;
+        ((words_[size_++] = parts, folded = (folded << 13 | folded >> 51) + parts), ...);
+        hash_ = Mix(hash_, folded);
+    }
+
+    uint64_t words_[3 + kMostFrames + 4 * kMostValues];
+    size_t size_;
+    uint64_t hash_;
 };
 
 // Launches take turns, so one of each will do.
-std::unordered_map<const char*, int> parts; // which of the two states each name depends on
-std::unordered_map<std::string, Effect> effects;
-std::string key, batch, given;
-
-void Append(const void* bytes, size_t size) { key.append(static_cast<const char*>(bytes), size); }
-
-void MakeKey(const Exchange& exchange, uint64_t state)
-{
-    key.clear();
-    Append(&state, sizeof(state));
-    Append(static_cast<const void*>(&exchange.name), sizeof(exchange.name));
-    Append(&exchange.chain, (1 + exchange.chain.depth) * sizeof(uint64_t));
-    for (size_t i = exchange.mark; i < exchange.count; ++i) {
-        Value value = exchange.values[i];
-        const auto kind = static_cast<Kind>(value.kind);
-        if ((kind == Kind::kGlobal || kind == Kind::kPointer) && value.first >= kGlobalStart) {
-            value.first = value.first >> kWindowBits << kWindowBits;
-        }
-        Append(&value, sizeof(value));
-    }
-}
+std::unordered_map<const char*, int> parts;   // which of the two states each name depends on
+std::unordered_map<uint64_t, Effect> effects; // by the hash of the key; of two that share one, the later stays
+Key key;
+std::string batch, given;
 
 bool Recall(Context& context)
 {
@@ -58,12 +84,19 @@ bool Recall(Context& context)
     if (part == parts.end() || exchange.states[part->second] == 0) {
         return false;
     }
-    MakeKey(exchange, exchange.states[part->second]);
-    const auto found = effects.find(key);
-    if (found == effects.end()) {
+    key.Make(exchange, exchange.states[part->second]);
+    const auto found = effects.find(key.Hash());
+    if (found == effects.end() || !key.Is(found->second.key)) {
         return false;
     }
-    const Effect& effect = found->second;
+    Effect& effect = found->second;
+    if (effect.isLoad) {
+        // A core's first load sets up its cache. One that loads again may be polling, which Python must see.
+        if (!context.hasLoaded || effect.reader == context.core) {
+            return false;
+        }
+        effect.reader = context.core;
+    }
     const size_t start = batch.size();
     batch += effect.records;
     for (size_t at = start; at < batch.size(); at += kRecordBytes) {
@@ -122,10 +155,27 @@ NPUSIM_EXPORT void npusim_remember(const Exchange* exchange, int part, uint64_t 
                                    const Patch* patches, size_t count)
 {
     parts[exchange->name] = part;
-    MakeKey(*exchange, state);
-    Effect& effect = effects[key];
-    effect = {{records, size}, {patches, patches + count}, exchange->states[part], {}};
+    key.Make(*exchange, state);
+    Effect& effect = effects[key.Hash()];
+    effect = {key.Words(), {records, size}, {patches, patches + count}, exchange->states[part], {}, false, 0};
     memcpy(effect.answer, exchange->answer, sizeof(effect.answer));
+}
+
+// The same for a load from GM that nothing has written. Its address is a plain number, and so a part of the key.
+NPUSIM_EXPORT void npusim_remember_load(Exchange* exchange, const char* record)
+{
+    npusim_remember(exchange, 0, exchange->states[0], record, kRecordBytes, nullptr, 0);
+    Context& context = *reinterpret_cast<Context*>(exchange);
+    Effect& effect = effects[key.Hash()];
+    effect.isLoad = context.hasLoaded = true;
+    effect.reader = context.core;
+}
+
+NPUSIM_EXPORT void npusim_forget_loads()
+{
+    for (auto at = effects.begin(); at != effects.end();) {
+        at = at->second.isLoad ? effects.erase(at) : std::next(at);
+    }
 }
 
 NPUSIM_EXPORT void npusim_forget()

@@ -99,6 +99,7 @@ struct Context {
     Store store;
     Watch watch;
     bool inCallback;
+    bool hasLoaded;    // through its scalar cache
     Log* log;          // once it has come by an undefined scalar
     uint64_t quotient; // of the division by zero that comes next
     Turns turns;
