@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from npusim.errors import InputError
-from npusim.lowering.system import SYSTEM_WORKSPACE
+from npusim.lowering.workspace import SYSTEM_WORKSPACE
 
 INCLUDE = Path(__file__).with_name("include")
 FIGURES = [f"-DNPUSIM_SYSTEM_WORKSPACE={SYSTEM_WORKSPACE}"]

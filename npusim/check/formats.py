@@ -3,7 +3,7 @@
 from typing import Any
 
 from npusim.check.events import Event, log
-from npusim.check.history import LARGE_MMAD, UNIT_FLAG, UNTYPED
+from npusim.check.history import LARGE_MMAD, UNIT_FLAG, UNTYPED, last_write
 from npusim.check.state import UNIT_FLAGS, UNIT_TILES, table
 from npusim.isa import records
 from npusim.isa.machine import BITS, BLOCK, FRACTAL, Space, Type
@@ -120,12 +120,21 @@ def _pitch_differs(address: int, operand: int, writer: Any) -> bool:
 
 
 @inline
-def compare_formats(state: Any, address: int, access: Any, writer: Any, entry: Any) -> None:
-    """`writer` wrote the first byte that an operand reads. Later lanes may be padding, left over from anything.
+def _steps_across_bands(state: Any, memory: Any, access: Any, writer: Any) -> bool:
+    """Whether a load goes from one band of rows to the next, each a copy of its own from the same line."""
+    if access.count < 2 or not 0 < writer.groups * writer.pitch * BLOCK <= access.stride:
+        return False
+    other = last_write(state, memory, access.address + access.stride)
+    return other.site == writer.site and other.number != writer.number and other.pitch > 0
+
+
+@inline
+def compare_formats(state: Any, address: int, access: Any, memory: Any, entry: Any) -> None:
+    """With the writer of the first byte that an operand reads. Later lanes may be padding, left over from anything.
 
     `entry` describes the record in hand, whose writes are yet to be noted.
     """
-    record = struct_at(address, ANY)
+    record, writer = struct_at(address, ANY), last_write(state, memory, access.address)
     dtype = record.dtype if access.operand == DST else record.src_dtype
     stores = record.op == Op.COPY and view_at(state.views, record.dst_view).space == Space.GM
     if (stores or _computes(record)) and access.operand != AUX and dtype >= Type.FLOAT16 and dtype != writer.dtype:
@@ -137,6 +146,7 @@ def compare_formats(state: Any, address: int, access: Any, writer: Any, entry: A
         if writer.dtype != UNTYPED and writer.dtype >= Type.FLOAT16 and BITS[writer.dtype] != BITS[dtype]:
             log(state, Event.TYPE, access.operand, access.address, writer.number, writer.site)
     if writer.pitch and _pitch_differs(address, access.operand, writer):
-        log(state, Event.PITCH, access.operand, access.address, writer.number, writer.site)
+        if record.op == Op.MMAD or record.op == Op.FIXPIPE or not _steps_across_bands(state, memory, access, writer):
+            log(state, Event.PITCH, access.operand, access.address, writer.number, writer.site)
     if writer.pitch > 1 and record.op == Op.COPY:  # a pitch of 1 makes a plain copy, which may hold anything
         _pass_pitch_on(state, struct_at(address, COPY), writer, entry)

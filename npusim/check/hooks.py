@@ -16,7 +16,6 @@ from npusim.check.history import (
     READ,
     SMALL,
     WRITE,
-    last_write,
     report_conflicts,
     report_write_races,
 )
@@ -117,7 +116,7 @@ def _judge_accesses(state: Any, address: int, count: int, small: bool) -> None:
         if not seen >> access.operand & 1 and view.space != Space.GM:
             _check_owner(state, view, access)
             if not access.write:
-                compare_formats(state, address, access, last_write(state, memory, access.address), entry)
+                compare_formats(state, address, access, memory, entry)
         seen |= 1 << access.operand
         last = access_at(state.accesses, count - 1)
         if access.write or not (last.write and view.buffer == target.buffer and _same_bytes(access, last)):

@@ -5,8 +5,6 @@ from npusim.lowering.core import Core
 from npusim.lowering.enums import MemDsbT
 from npusim.lowering.tensors import Tensor
 
-SYSTEM_WORKSPACE = 16 << 20  # the first bytes of a workspace, which the vendor's library keeps
-
 MESSAGE_BYTES = 128  # at the top of L1 and of UB, which the vendor's library keeps for itself
 VECTOR_WAITS = {
     MemDsbT.DDR: (Pipe.MTE2, Pipe.MTE3),

@@ -26,11 +26,18 @@ def compiling_ahead() -> Iterator[None]:
 
 
 if __name__ == "__main__":
+    from npusim.check.cache import follow_cache
+    from npusim.engine.routines import DRIVERS
     from npusim.isa.footprint import footprint_routine
+    from npusim.isa.records import Op
     from npusim.isa.validation import validation_routine
+    from npusim.jit.compiling import routine
     from npusim.timing import events, tasks
 
     validation_routine()
     footprint_routine()
+    for op in (Op.REDUCE, Op.VECTOR, Op.FIXPIPE, Op.LOAD_TRANSPOSED, Op.BRCB, Op.COPY, Op.ND2NZ):
+        routine(DRIVERS[op])
+    routine(follow_cache)
     tasks.prepare.compile((int64,))
     events.simulate.compile((int64,))

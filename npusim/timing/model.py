@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from npusim import recycling
 from npusim.chips import Chip
 from npusim.isa.footprint import ACCESS, MAX_ACCESSES, footprint_routine
 from npusim.isa.machine import PIPES, Space
@@ -46,7 +47,7 @@ class Model:
             have // need for have, need in ((chip.cube_cores, cubes), (chip.vector_cores, len(block) - cubes)) if need
         ]
         self.place_count = min(max(min(fitting), 1) * len(block), len(cores))
-        self.tasks = np.zeros(count, state.TASK)
+        self.tasks = recycling.zeros(count, state.TASK)
         self.cores = np.zeros(len(cores), state.CORE)
         self.cores[["first", "awaited", "last", "end"]] = NONE
         self.cores["cube"] = [core.cube for core in cores]
@@ -62,12 +63,12 @@ class Model:
             running=np.zeros(self.place_count, np.int64),
             pipes=np.zeros(self.place_count * PIPES, state.PIPE),
             events=np.zeros(self.place_count * (PIPES + 1), state.EVENT),
-            signals=np.zeros(signals, state.SIGNAL),
+            signals=recycling.zeros(signals, state.SIGNAL),
             signal_count=signals,
             flags=np.full(tasks.FLAGS, NONE, np.int64),
             seen=np.zeros(state.RECENT, state.SEEN),
             scalar_lines=np.zeros(SCALAR_LINES, np.int64),
-            accesses=np.empty(MAX_ACCESSES, ACCESS),
+            accesses=recycling.empty(MAX_ACCESSES, ACCESS),
             footprint=footprint_routine(),
             auto_sync=conditions.auto_sync,
             hbm_read_at=-np.inf,
@@ -126,7 +127,7 @@ class Model:
         places = [(view.buffer.space, first_lines.get(view.buffer.memory, 0) * LINE) for view in stream.views]
         bits = min(total.bit_length(), MOST_LINE_BITS)
         capacity = int((self.chip.l2_mib << 20) // LINE * self.struct["gm_l2_usable"])
-        lines = np.zeros(1 << bits, state.L2_LINE)
+        lines = recycling.zeros(1 << bits, state.L2_LINE)
         resident = [
             first_lines[buffer.memory] + np.arange(max(buffer.start // LINE, last - min(capacity, len(lines))), last)
             for buffer in arguments

@@ -201,6 +201,16 @@ def test_l1_is_read_with_another_pitch_than_it_was_written():
     assert_twins(k, "fractal", noise(2048, np.float16), mark="asc.load_data", says="pitch of 48 rows")
 
 
+def test_a_load_may_step_across_bands_that_were_copied_one_by_one():
+    @cube
+    def k(a):
+        bands = [to_l1(gm(a)[band * 1024 :], band * 2048, 16, 64) for band in range(4)]
+        whole = asc.LocalTensor(f16, POS.A1, 0, 4096)
+        asc.load_data(asc.LocalTensor(f16, POS.B2, 0, 1024), whole, asc.LoadData2DParams(0, len(bands), 4))
+
+    assert "fractal" not in [finding.kind for finding in findings(k, noise(4096, np.float16))]
+
+
 def test_f48_transpose_missing_on_the_way_to_l0b():
     @cube
     def k(a, b, z, fixed: FIXED):

@@ -17,8 +17,8 @@ from npusim.lowering.dtypes import uint8
 from npusim.lowering.library.matmul.matrices import Matrix
 from npusim.lowering.library.matmul.pipeline import Pipeline
 from npusim.lowering.params import DataCopyExtParams, DataCopyPadExtParams
-from npusim.lowering.system import SYSTEM_WORKSPACE
 from npusim.lowering.tensors import Tensor, size_of, tensor_of
+from npusim.lowering.workspace import SYSTEM_WORKSPACE
 
 GREETING = 15  # the flag that starts and ends the service
 READY = 9  # by which the vector cores start a product that is not theirs alone
