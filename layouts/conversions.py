@@ -58,10 +58,15 @@ def format_name(name: str | int) -> str:
     return spelled
 
 
+def family_of(name: str) -> str:
+    """What kind of thing a layout describes, in words."""
+    return next(kind for kind, family in _FAMILIES.items() if name in family)
+
+
 def describe(x: np.ndarray, source: str | int, target: str | int, **options: Any) -> Conversion:
     """Any conversion, not yet run. An option that it would ignore is an error."""
     old, new = format_name(source), format_name(target)
-    kinds = [next(kind for kind, family in _FAMILIES.items() if name in family) for name in (old, new)]
+    kinds = family_of(old), family_of(new)
     if kinds[0] != kinds[1]:
         raise InputError(f"cannot convert {old}, {kinds[0]}, to {new}, {kinds[1]}")
 

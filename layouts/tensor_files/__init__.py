@@ -1,4 +1,4 @@
-"""Tensors in .npy, .npz, .safetensors, .pt and raw .bin files, mapped so that they may be larger than memory."""
+"""Tensors in .npy, .npz, .safetensors, .pt and raw files, mapped so that they may be larger than memory."""
 
 import os
 import zipfile
@@ -13,7 +13,8 @@ from npusim.layouts.arrays import is_foreign, is_nameless, parse_dtype
 from npusim.layouts.tensor_files import numpy_files, raw_files, safetensors_files, torch_files
 from npusim.layouts.tensor_files.contents import Contents, Output, Shape
 
-SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth", ".bin")
+# Whoever gives an output such a name expects a format that is not raw bytes.
+_OTHER_FORMATS = (".csv", ".tsv", ".txt", ".json", ".h5", ".hdf5", ".pkl", ".onnx", ".gguf", ".mat", ".ckpt")
 _WRITERS = {
     ".npy": numpy_files.write_npy,
     ".npz": numpy_files.write_npz,
@@ -26,10 +27,10 @@ _WRITERS = {
 def load(
     path: str | os.PathLike[str], name: str | None = None, *, shape: Shape | None = None, dtype: Any = None
 ) -> np.ndarray:
-    """One tensor of a .npy, .npz, .safetensors, .pt or .bin file, mapped and not yet read. Writes stay in memory.
+    """One tensor of a .npy, .npz, .safetensors, .pt or raw file, mapped and not yet read. Writes stay in memory.
 
-    `name` picks among several. A .bin file needs `shape` and `dtype`. A .npy file cannot name bfloat16 or fp8, so such
-    a file needs `dtype` too.
+    `name` picks among several. A file with any other ending is raw, and needs `dtype` and `shape`, in which one size
+    may be -1. A .npy file cannot name bfloat16 or fp8, so such a file needs `dtype` too.
     """
     element = None if dtype is None else parse_dtype(dtype)
     contents = read(Path(path), shape, element, mode="c")
@@ -53,10 +54,20 @@ def listing(names: list[str]) -> str:
 
 
 def suffix_of(path: Path) -> str:
-    """The kind of file that a name stands for."""
-    if (suffix := path.suffix.lower()) not in SUFFIXES:
-        raise InputError(f"{path}: the name must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}")
-    return ".pt" if suffix == ".pth" else suffix
+    """The kind of file that a name stands for. Any unknown ending is ".bin"."""
+    suffix = path.suffix.lower()
+    return ".pt" if suffix == ".pth" else suffix if suffix in _WRITERS else ".bin"
+
+
+def is_raw(path: Path) -> bool:
+    """Whether such a file holds bare bytes."""
+    return suffix_of(path) == ".bin"
+
+
+def check_format(path: Path) -> None:
+    """Refuse an output whose name promises a format that we do not write."""
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"cannot write {path} as {path.suffix}: the name must end in one of {', '.join(_WRITERS)}")
 
 
 def is_container(path: Path) -> bool:
@@ -79,7 +90,7 @@ def _native(tensor: np.ndarray) -> np.ndarray:
 def read(
     path: Path, shape: Shape | None = None, dtype: np.dtype | None = None, scratch: Path | None = None, mode: Any = "r"
 ) -> Contents:
-    """All that a file holds. `shape` and `dtype` are for a .bin file. What must be unpacked first goes to `scratch`."""
+    """All that a file holds. `shape` and `dtype` are for a raw file. What must be unpacked first goes to `scratch`."""
     suffix = suffix_of(path)
     if not path.is_file():
         raise InputError(f"cannot read {path}: {'it is not a file' if path.exists() else 'there is no such file'}")

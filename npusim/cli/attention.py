@@ -35,7 +35,7 @@ def attention(
 ) -> None:
     """Run flash attention on the simulated chip, and compare it with a reference."""
     if output is not None:
-        check_outputs([output], workload.files)
+        check_outputs([output], workload.inputs)
         if output.suffix.lower() != ".npz" and (output.is_file() or not output.exists()):
             raise InputError(f"--output writes an .npz archive of several arrays: name it {output.stem}.npz")
         if options.timing_only:
@@ -48,7 +48,7 @@ def attention(
     tiling, case = Tiling.of(tile), make_case(workload, values=not options.timing_only)
     if backward and case.family not in ("flash", "fusion"):
         raise InputError(f"--backward needs the flash or the fusion family: {case.family} has no gradient")
-    with simulating(options, [*workload.files, output]) as session:
+    with simulating(options, [*workload.inputs, output]) as session:
         if backward:
             results, gradients = _train(case, tiling, workload.seed)
         else:

@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from npusim.cli.inputs import make_case
-from npusim.cli.lists import numbers
+from npusim.cli.lengths import read_lengths
 from npusim.cli.workload import Workload
 from npusim.errors import InputError
 from npusim.kernels import Tiling, align
@@ -27,7 +27,11 @@ SIZES: Space = {
 def portable(workload: Workload) -> Workload | Case:
     """Tensors from files travel with the job. Generated ones are made where they are needed."""
     case = make_case(workload, values=False)  # bad flags are refused here, not by every candidate
-    return case if any(workload.files) else workload
+    if any(workload.files):
+        return case
+    lists = {name: read_lengths(getattr(workload, name), name) for name in ("seq_lens", "kv_seq_lens")}
+    spelt: dict[str, Any] = {name: ",".join(map(str, lengths)) for name, lengths in lists.items() if lengths}
+    return replace(workload, **spelt)
 
 
 def with_tiling(call: Workload | Case, **tiling: Any) -> Callable[[], Comparison]:
@@ -48,7 +52,7 @@ def with_shape(workload: Workload, tiling: Tiling, **shape: Any) -> Callable[[],
 def tilings(workload: Workload, chip: str | None) -> Space:
     """The values worth trying for a shape: large tiles, and smaller ones and splits if those leave cores idle."""
     workload = workload.expanded
-    q_lens, kv_lens = numbers(workload.seq_lens, "--seq-lens"), numbers(workload.kv_seq_lens, "--kv-seq-lens")
+    q_lens, kv_lens = read_lengths(workload.seq_lens, "--seq-lens"), read_lengths(workload.kv_seq_lens, "--kv-seq-lens")
     heads, queries = workload.heads or 4, max(q_lens or [workload.seq or (1 if workload.page_size else 512)])
     keys, kv_heads = max(kv_lens or [workload.kv_seq or (queries if queries > 1 else 512)]), workload.kv_heads or heads
     rows, cores = queries * heads // kv_heads, Device(chip).chip.cube_cores

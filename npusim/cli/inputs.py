@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from npusim import layouts
-from npusim.cli.lists import numbers
+from npusim.cli.lengths import read_lengths
+from npusim.cli.lists import numbers, shape_in
 from npusim.cli.workload import Workload
 from npusim.errors import InputError
 from npusim.kernels.attention.fusion import NO_LIMIT
@@ -16,6 +17,7 @@ from npusim.kernels.attention.problem import Inputs
 from npusim.layouts.arrays import parse_dtype
 from npusim.layouts.formats import PACKED, spelling
 from npusim.layouts.lengths import positive
+from npusim.layouts.tensor_files import is_raw
 from npusim.reference import Case, load_case
 from npusim.runtime import placeholder
 
@@ -24,7 +26,8 @@ MOST_TABLE = 1 << 26  # entries of a table that is real even with --timing-only
 MOST_HEADS = 1 << 16
 
 _SHARED = {"family", "batch", "heads", "seq", "head_dim", "seed"}
-_QKV = {"kv_heads", "kv_seq", "dtype", "q", "k", "v"}
+_FILES = {"q", "k", "v", "shape", "kv_shape", "v_shape"}
+_QKV = _FILES | {"kv_heads", "kv_seq", "dtype"}
 _RAGGED = {"value_dim", "layout", "scale", "seq_lens", "kv_seq_lens", "causal", "mask"}
 _SPARSE = {"sparse_mode", "pre_tokens", "next_tokens", "prefix"}
 _SERVING = {"window", "page_size", "cache_dtype", "sink", "rope_dim", "mla"}
@@ -33,11 +36,12 @@ _FLAGS = {
     "flash": _QKV | _RAGGED | {"window", "bias", "soft_cap", "keep_prob"},
     "fusion": _QKV | _RAGGED | _SPARSE | {"bias", "keep_prob", "pse_type", "sink"},
     "xqa": _QKV | {"kv_seq_lens", "window", "mask", "page_size", "beams", "cache_dtype", "kv_scale"},
-    "infer": _QKV - {"q", "k", "v"} | _RAGGED - {"mask"} | _SERVING,
+    "infer": _QKV - _FILES | _RAGGED - {"mask"} | _SERVING,
     "ck": _QKV | {"value_dim", "layout", "scale", "bias"},
     "flashinfer": _QKV | _RAGGED | {"window", "soft_cap", "alibi"},
     "xnnpack": {"features"},
 }
+_SHAPES = {"q": ("shape",), "k": ("kv_shape", "shape"), "v": ("v_shape", "kv_shape", "shape")}  # the first given
 _SIZES = ("batch", "heads", "kv_heads", "seq", "kv_seq", "head_dim", "value_dim", "rope_dim", "features", "page_size")
 # Flags that would say again what the first one says.
 _SUPERSEDED = {
@@ -60,6 +64,10 @@ def make_case(workload: Workload, values: bool = True) -> Case:
             positive(getattr(workload, name), _flag(name))
     if workload.case is not None:
         return load_case(workload.case)
+    for name in {"shape", "kv_shape", "v_shape"}.intersection(given):
+        paths = [getattr(workload, each) for each in "qkv" if name in _SHAPES[each]]
+        if not any(path and is_raw(path) for path in paths):
+            raise InputError(f"{_flag(name)} is for raw files in --q, --k and --v")
     family = _family(workload)
     call = _Call(workload.expanded, family, values)
     return Case(family, {name: value for name, value in getattr(call, family)().items() if value is not None})
@@ -103,7 +111,7 @@ class _Call:
         self.kv_heads = flags.kv_heads or self.heads
         if self.heads > MOST_HEADS:
             raise InputError(f"a call has up to {MOST_HEADS:,} heads, not {self.heads:,}")
-        q_lens, kv_lens = numbers(flags.seq_lens, "--seq-lens"), numbers(flags.kv_seq_lens, "--kv-seq-lens")
+        q_lens, kv_lens = read_lengths(flags.seq_lens, "--seq-lens"), read_lengths(flags.kv_seq_lens, "--kv-seq-lens")
         ragged = family == "flashinfer" or ((q_lens or kv_lens) and family not in ("xqa", "infer"))
         packs = ragged or (family == "infer" and (q_lens or flags.window))
         self.layout = spelling(flags.layout or ("TND" if packs else "BNSD"))
@@ -115,7 +123,7 @@ class _Call:
             queries = flags.seq or 1
             keys = flags.kv_seq or (512 if queries == 1 and not q_lens else 0)
         self.batch, self.files = flags.batch or len(q_lens or kv_lens or [0]), {}
-        if flags.q or flags.k or flags.v:
+        if _FILES.intersection(flags.given):
             self.files = {name: self._load(name) for name in "qkv"}
             q, k, v = self.files.values()
             inputs = Inputs.of(q, q, q, self.layout, flags.heads) if family == "xqa" else None
@@ -135,7 +143,8 @@ class _Call:
         if (path := getattr(self.flags, name)) is None:
             raise InputError(f"--q, --k and --v go together, but --{name} is missing; one file may hold all three")
         wanted = self.flags.dtype if name == "q" else self.flags.cache_dtype or self.flags.dtype
-        tensor = layouts.load(path, name, dtype=wanted)
+        flag = next((flag for flag in _SHAPES[name] if getattr(self.flags, flag) is not None), "shape")
+        tensor = layouts.load(path, name, shape=shape_in(getattr(self.flags, flag), _flag(flag)), dtype=wanted)
         return tensor if wanted is None else tensor.astype(parse_dtype(wanted), copy=False)
 
     def _tensor(self, shape: Sequence[int], dtype: Any, draw: Callable[[Sequence[int]], np.ndarray]) -> Any:

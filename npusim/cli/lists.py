@@ -20,10 +20,32 @@ def numbers(text: str | None, option: str) -> tuple[int, ...] | None:
     """The numbers in 2,128,64 or 2x128x64 or "[2, 128, 64]"."""
     if text is None:
         return None
-    items = re.split(r"\s*[,;xX]\s*|\s+", _plain(text).strip("()[], "))
-    if not all(item.isdecimal() and len(item) < 19 for item in items):
+    if not is_numbers(text):
         raise InputError(f"{option} takes whole numbers of 0 or more, such as 2,128,64, not {text!r}")
-    return tuple(map(int, items))
+    return tuple(map(int, items_of(text)))
+
+
+def shape_in(text: str | None, option: str) -> tuple[int, ...] | None:
+    """The numbers of a shape, in which -1 stands for the size that fits."""
+    if text is None:
+        return None
+    if not all(item == "-1" or _is_number(item) for item in items_of(text)):
+        raise InputError(f"{option} takes whole numbers, of which one may be -1, such as -1,8,64, not {text!r}")
+    return tuple(map(int, items_of(text)))
+
+
+def items_of(text: str) -> list[str]:
+    """The parts of a list of numbers."""
+    return re.split(r"\s*[,;xX]\s*|\s+", _plain(text).strip("()[], "))
+
+
+def is_numbers(text: str) -> bool:
+    """Whether `numbers` can read it."""
+    return all(map(_is_number, items_of(text)))
+
+
+def _is_number(item: str) -> bool:
+    return item.isdecimal() and len(item) < 19
 
 
 def values_of(text: str) -> Sequence[Any]:

@@ -62,7 +62,7 @@ def attention(workload: Workload, job: Job, search: Search) -> None:
 
     --param replaces the values tried for rows, cols, ahead, kv_buffers, vector_buffers, splits or cores.
     """
-    search.check(job, workload.files)
+    search.check(job, workload.inputs)
     given = job.space()
     from npusim.cli import attention_jobs
     from npusim.kernels import Tiling

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from npusim.cli.flags import gathering
+from npusim.cli.lengths import lengths_file
 
 
 def _switch(name: str, text: str) -> Any:
@@ -14,7 +15,7 @@ def _switch(name: str, text: str) -> Any:
 
 
 def _file(name: str) -> Any:
-    return Option(f"--{name}", metavar="FILE", help=f"Read {name} from a .npy, .npz or .safetensors file.")
+    return Option(f"--{name}", metavar="FILE", help=f"Read {name} from a .npy, .npz, .safetensors, .pt or raw file.")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Workload:
     layout: Annotated[
         str | None, Option(metavar="NAME", help="BSH, SBH, BSND, BNSD, TND or NTD_TND.  [default: BNSD]")
     ] = None
-    seq_lens: Annotated[str | None, Option(metavar="5,0,9", help="Plain lengths of ragged queries.")] = None
+    seq_lens: Annotated[str | None, Option(metavar="5,0,9|FILE", help="Plain lengths of ragged queries.")] = None
     kv_seq_lens: Annotated[str | None, Option(metavar="7,3,9", help="Likewise of keys, or of xqa's caches.")] = None
     causal: Annotated[bool, _switch("--causal", "Hide later keys, aligned bottom-right.")] = False
     scale: Annotated[float | None, Option(help="Multiplies the scores.  [default: 1/sqrt(head size)]")] = None
@@ -65,6 +66,9 @@ class Workload:
     q: Annotated[Path | None, _file("q")] = None
     k: Annotated[Path | None, _file("k")] = None
     v: Annotated[Path | None, _file("v")] = None
+    shape: Annotated[str | None, Option(metavar="-1,8,64", help="The shape of raw files; one size may be -1.")] = None
+    kv_shape: Annotated[str | None, Option(metavar="-1,2,64", help="Of a raw k and v.  [default: --shape]")] = None
+    v_shape: Annotated[str | None, Option(metavar="-1,2,32", help="Of a raw v.  [default: that of k]")] = None
     case: Annotated[Path | None, Option(metavar="IN.npz", help="Take the whole call from a case file.")] = None
 
     @property
@@ -82,6 +86,11 @@ class Workload:
     @property
     def files(self) -> list[Path | None]:
         return [self.q, self.k, self.v, self.case]
+
+    @property
+    def inputs(self) -> list[Path | None]:
+        """All the files that it reads."""
+        return [*self.files, lengths_file(self.seq_lens), lengths_file(self.kv_seq_lens)]
 
 
 with_workload = gathering("workload", Workload)
