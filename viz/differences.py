@@ -186,7 +186,8 @@ class Difference:
             distance = np.nan_to_num(np.abs(self.want[:, :, near].astype(np.float32) - row).sum(axis=2), nan=np.inf)
             along = np.abs(self.want[token, head].astype(np.float32) - row[0])
         best = np.argwhere(distance == distance.min()) - (token, head)
-        yield (*best[np.abs(best).sum(axis=1).argmin()].tolist(), 0)
+        rows, heads = best[np.abs(best).sum(axis=1).argmin()].tolist()
+        yield rows, heads, 0
         yield from ((0, 0, int(other) - column) for other in np.argsort(along)[:3])
 
     def _values(self) -> Iterator[str]:

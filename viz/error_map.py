@@ -62,13 +62,12 @@ def error_map(difference: Difference) -> Figure:
 
 def _draw(axes: Axes, y: np.ndarray, x: np.ndarray, errors: np.ndarray, shape: tuple[int, ...], norm: LogNorm) -> None:
     down, across = map(min, shape, MOST_CELLS)
-    cells = np.full(down * across, PADDING, np.float32)
-    np.maximum.at(cells, (y * down // shape[0] * across + x * across // shape[1]).ravel(), errors.ravel())
-    cells = cells.reshape(down, across)
+    cells = np.full((down, across), PADDING, np.float32)
+    np.maximum.at(cells.reshape(-1), (y * down // shape[0] * across + x * across // shape[1]).ravel(), errors.ravel())
     extent = -0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5
     layers = [(cells == 0, ListedColormap([RIGHT])), (np.isinf(cells), ListedColormap([NOT_FINITE]))]
     for chosen, colours in [*layers, (np.isfinite(cells) & (cells > 0), REDS)]:
-        values = np.ma.array(cells.clip(norm.vmin, norm.vmax), mask=~chosen)
+        values = np.ma.array(np.where(np.isfinite(cells) & (cells > 0), cells, 1), mask=~chosen)
         axes.imshow(values, colours, norm, aspect="auto", interpolation="nearest", extent=extent)
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True, steps=[1, 2, 4, 8, 10], min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(16, integer=True, steps=[1, 2, 4, 8, 10], min_n_ticks=1))

@@ -77,7 +77,8 @@ def diff(
     own = (want_shape, None, False) if want_shape else shapes if same_shape else unshaped
     want = Dump(want_file, layouts[1], *own, want_dtype or dtype, c0)
     lengths = read_lengths(seq_lens, "--seq-lens"), read_lengths(cu_seq_lens, "--cu-seq-lens")
-    settings = Settings(heads, *lengths, c0, page_table and tensor_files.load(page_table), page_layout)
+    table = None if page_table is None else tensor_files.load(page_table)
+    settings = Settings(heads, *lengths, c0, table, page_layout)
 
     entries: dict[str, Any] = {}
     drawn = None
