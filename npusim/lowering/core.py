@@ -14,7 +14,7 @@ from npusim.lowering.issuer import Issuer
 from npusim.lowering.state import Layout, Registers
 from npusim.lowering.tensors import Tensor
 from npusim.runtime.faults import Effect
-from npusim.runtime.launch import Launch
+from npusim.runtime.launch import Launch, few_collections
 from npusim.runtime.run import Run
 
 UB, RESERVE, BYTES = Space.UB, Step.RESERVE, Type.UINT8  # an enum's members are slow to look up
@@ -44,6 +44,7 @@ class Cores:
         self.queue_views: dict[tuple[Buffer, int, DataType], View] = {}
         """By the site that takes the buffer from its queue. It saves time, and is no state."""
 
+    @few_collections()
     def run(self, make: Callable[["Cores", int], "Core"]) -> Run:
         """Run each core that `make` gives. Raises KernelError after an error, unless the Device keeps going."""
 

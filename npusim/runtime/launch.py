@@ -2,7 +2,8 @@
 
 import functools
 import gc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,17 @@ from npusim.runtime.saved.recorder import Recorder
 from npusim.runtime.scheduler import Scheduler
 
 YOUNG_OBJECTS = 100_000  # between collections in a launch; otherwise its objects age, and the whole heap is searched
+
+
+@contextmanager
+def few_collections() -> Iterator[None]:
+    """For as long as the objects of a launch live."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(max(thresholds[0], YOUNG_OBJECTS) if thresholds[0] else 0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 @dataclass(frozen=True)
@@ -96,14 +108,10 @@ class Launch:
 
     def attempt(self, work: Callable[[], None]) -> bool:
         """Whether `work` came to its end, with no fault halting it."""
-        thresholds = gc.get_threshold()
-        gc.set_threshold(max(thresholds[0], YOUNG_OBJECTS) if thresholds[0] else 0)
         try:
             work()
         except Halt:
             return False
-        finally:
-            gc.set_threshold(*thresholds)
         return True
 
     def _run_cores(self, conclude: Callable[[bool], None]) -> None:

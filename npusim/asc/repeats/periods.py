@@ -142,11 +142,11 @@ def _extrapolate(core: PythonCore, first: bytes, second: bytes, count: int) -> b
         memo.ADDRESS.pack_into(same, place, address)
     if same != second or any(abs(address + count * step) > FAR for _, address, step in moves):
         return False
-    together = max(1, BATCH * records.SIZE // max(len(second), 1))
-    batch = np.tile(np.frombuffer(second, np.uint8), (min(together, count), 1))
+    together = min(count, max(1, BATCH * records.SIZE // max(len(second), 1)))
+    places, addresses, steps = np.array(moves, "<i8").reshape(-1, 3).T
+    periods, batch = np.arange(together)[:, None], np.tile(np.frombuffer(second, np.uint8), together)
+    where = (periods * len(second) + places).reshape(-1, 1) + np.arange(memo.ADDRESS.size)
     for done in range(0, count if second else 0, together):
-        numbers = np.arange(done + 1, min(done + together, count) + 1)
-        for place, address, step in moves:
-            batch[: len(numbers), place : place + memo.ADDRESS.size].view("<i8")[:, 0] = address + step * numbers
-        core.emit_whole(batch[: len(numbers)].tobytes())
+        batch[where] = (addresses + steps * (periods + done + 1)).reshape(-1, 1).view(np.uint8)
+        core.emit_whole(batch[: (count - done) * len(second)].tobytes())
     return True
