@@ -58,7 +58,7 @@ struct WithStaticConfigs;
 template <class Unused>
 struct WithStaticConfigs<Unused, float> {
     using Element = float;
-    __aicore__ static void Run(const LocalTensor<float>& tile, const GlobalTensor<float>& out)
+    __aicore__ void Run(const LocalTensor<float>& tile, const GlobalTensor<float>& out)
     {
         static constexpr IsResetLoad3dConfig load = {false, false};
         static constexpr FixpipeConfig store = {CO2Layout::ROW_MAJOR};
@@ -66,7 +66,7 @@ struct WithStaticConfigs<Unused, float> {
         Fixpipe<Element, Element, store>(out, tile, FixpipeParamsV220());
     }
 };
-__global__ __cube__ void only_compiles() { WithStaticConfigs<int, float>::Run({}, {}); }
+__global__ __cube__ void only_compiles() { WithStaticConfigs<int, float>().Run({}, {}); }
 
 template <bool guarded>
 __aicore__ void CopyAndFill(__gm__ float* x, __gm__ float* z)
