@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from npusim.viz.exports import write_csv, write_trace
     from npusim.viz.memories import Occupancy, State, occupancy
+    from npusim.viz.notebook import notebook_html
     from npusim.viz.plots import plot
-    from npusim.viz.report import notebook_html, write_report
+    from npusim.viz.report import write_report
 
 __all__ = ["Occupancy", "State", "notebook_html", "occupancy", "plot", "write_csv", "write_report", "write_trace"]
 
 _FILES = {
     "exports": ("write_csv", "write_trace"),
     "memories": ("Occupancy", "State", "occupancy"),
+    "notebook": ("notebook_html",),
     "plots": ("plot",),
-    "report": ("notebook_html", "write_report"),
+    "report": ("write_report",),
 }
 
 

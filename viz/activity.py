@@ -31,6 +31,20 @@ def parse_cores(cores: int | str) -> list[tuple[str, int]]:
     return [(match[1] or "", int(match[2])) for match in matches if match]
 
 
+def choose_launch(runs: Sequence[Run], wanted: int | str | None) -> int:
+    """A launch by number; or, of all or of one kernel's, the first that failed or the last of the largest."""
+    numbers = [
+        number
+        for number, run in enumerate(runs)
+        if wanted is None or str(wanted) in (run.kernel, str(number), str(number - len(runs)))
+    ]
+    if not numbers:
+        kernels = ", ".join(list(dict.fromkeys(run.kernel for run in runs))[:8])
+        raise InputError(f"there is no launch {wanted!r}: give a number from 0 to {len(runs) - 1}, or one of {kernels}")
+    failed = [number for number in numbers if runs[number].verdict.failures]
+    return failed[0] if failed else max(reversed(numbers), key=lambda number: sum(runs[number].instructions.values()))
+
+
 def choose_cores(run: Run, cores: Cores) -> list[int]:
     """Places in the stream's list of cores. A block stands for its cube core and its busier vector core."""
     names, records = run._stream.cores, run._stream.records()
@@ -57,11 +71,11 @@ def choose_cores(run: Run, cores: Cores) -> list[int]:
 class Activity:
     """The records of `cores`, as columns. Without simulated time, each instruction takes one step."""
 
-    def __init__(self, run: Run, cores: Sequence[int]) -> None:
+    def __init__(self, run: Run, cores: Sequence[int], number: np.ndarray | None = None) -> None:
         self.run, self.cores, self.stream = run, list(cores), run._stream
         self.records = self.stream.records()
-        self.number = np.flatnonzero(np.isin(self.records["core"], cores))
-        """Each record's place in the stream."""
+        self.number = np.flatnonzero(np.isin(self.records["core"], cores)) if number is None else number
+        """Each record's place in the stream. A caller that knows them may give them."""
         self.core, self.op, self.site = (self.records[field][self.number] for field in ("core", "op", "site"))
         pipe = self.records["pipe"][self.number]
         self.pipe = np.where(pipe == Pipe.ALL, Pipe.S, pipe)  # a barrier of all pipes holds up the scalar unit

@@ -38,6 +38,7 @@ class Reservation(NamedTuple):
     high: int
     start: float
     end: float
+    site: int = 0
 
 
 class Peak(NamedTuple):
@@ -50,7 +51,8 @@ class Peak(NamedTuple):
 
 
 _FIELDS = {"start": "f8", "end": "f8", "low": "i4", "high": "i4", "bytes": "i4", "state": "u1", "buffer": "i4"}
-PATCH = np.dtype([*_FIELDS.items(), ("view", "i4"), ("record", "i4")])
+_OF_SPAN = ("view", "record", "previous", "padding")
+PATCH = np.dtype([*_FIELDS.items(), *((name, "i4") for name in _OF_SPAN)])
 CURVES = ("reserved", "live", "padding")
 _COMPUTING = [Pipe.S, Pipe.V, Pipe.M]
 
@@ -148,8 +150,8 @@ def _measure(
     taken, given_up = np.array(list(reserved.values())).reshape(-1, 2).T.copy()
     np.maximum.at(given_up, owner, end)
     buffers = [
-        Reservation(buffer.name, buffer.start, buffer.end, *times)
-        for buffer, *times in zip(reserved, taken.tolist(), given_up.tolist(), strict=True)
+        Reservation(buffer.name, buffer.start, buffer.end, start, end, buffer.site_id)
+        for buffer, start, end in zip(reserved, taken.tolist(), given_up.tolist(), strict=True)
     ]
 
     time = np.unique(np.concatenate([activity.window, since, end, taken, given_up]))
@@ -186,7 +188,7 @@ def _measure(
 def _patches(spans: np.ndarray, owner: np.ndarray, start: np.ndarray, end: np.ndarray, state: object) -> np.ndarray:
     patches = np.empty(len(spans), PATCH)
     patches["start"], patches["end"], patches["state"], patches["buffer"] = start, end, state, owner
-    for name in ("low", "high", "bytes", "view", "record"):
+    for name in ("low", "high", "bytes", *_OF_SPAN):
         patches[name] = spans[name]
     return patches
 

@@ -19,13 +19,14 @@ from npusim.viz.figures import check_picture, save
 from npusim.viz.lanes import Lanes
 from npusim.viz.memories import Occupancy, State
 from npusim.viz.page import DPI, GREY, INK, MARGIN, RIGHT, RULE, STYLE, WIDTH, Page, Panel, Picture, text_width
-from npusim.viz.scene import PIPE_JOBS, Scene, View
+from npusim.viz.scene import PIPE_JOBS, Scene, View, subtitle
 from npusim.viz.units import byte_size
 
 HEADER, HEADING, FOOTER, SPACING, TRACK = 0.85, 0.52, 0.45, 0.035, 0.21  # inches
 COLUMN_TITLES, PIPES_HEADING = 0.15, 0.38
 LINE, ROOMY_LINE = 0.135, 0.18  # a lane's least height, where there are many and where there are few
 FEW_LINES = 20
+OWNERS_WIDTH = 125  # characters of a caption
 CHARACTER, LEAST_NAMES = 0.064, 1.1  # widths
 NAME_GAP = 42  # points, which leave room for a size or a job beside a name
 BAR_MIDDLE = 0.55  # of a track
@@ -78,7 +79,7 @@ def _draw(scene: Scene, views: list[View]) -> Picture:
         page.text(MARGIN, -0.27, memory.memory, size=12, weight="bold")
         page.text(MARGIN + 0.55, -0.27, memory.core, color=GREY)
         page.text(page.left, -0.29, scene.reserved_caption(memory), color=GREY)
-        page.text(page.left, -0.14, scene.peak_caption(memory))
+        page.text(page.left, -0.14, scene.peak_caption(memory, OWNERS_WIDTH))
         _curves(page, memory, *scene.ceiling(memory))
         page.y += SPACING
         _map(page, memory, lanes, lanes.height * line)
@@ -89,7 +90,7 @@ def _draw(scene: Scene, views: list[View]) -> Picture:
 def _header(page: Page, scene: Scene) -> None:
     run = scene.run
     page.text(MARGIN, 0.25, run.kernel, size=14, weight="bold")
-    page.text(MARGIN, 0.5, scene.subtitle, size=9, color=GREY)
+    page.text(MARGIN, 0.5, subtitle(run), size=9, color=GREY)
     problems = [f"error[{error.kind}] at {os.path.basename(error.file)}:{error.line}" for error in run.errors[:1]]
     page.text(MARGIN, 0.7, ", ".join(problems + ["drawn as far as it got"] * (not run.finished)), size=9, color=ERROR)
     page.legend(0.25, [Patch(fc=colour, ec=RULE, lw=0.4, label=str(state)) for state, colour in raster.COLOURS.items()])

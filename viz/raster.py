@@ -41,7 +41,7 @@ def memory_map(
 
     def covered(start: np.ndarray, end: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         bottom, top = np.minimum(row(lanes.position(low)), shape[0] - 1), row(lanes.position(high))
-        return _coverage(start, end, bottom, np.maximum(top, bottom + 1), window, shape)
+        return coverage(start, end, bottom, np.maximum(top, bottom + 1), window, shape)
 
     def in_state(state: State) -> Layer:
         chosen = visible & (patches["state"] == state)
@@ -67,7 +67,7 @@ def pipe_track(
 
     def covered(chosen: np.ndarray, rows: tuple[int, int]) -> np.ndarray:
         bottom, top = (np.full(len(chosen), row) for row in rows)
-        return _coverage(*activity.bars(chosen), bottom, top, window, (TRACK_ROWS, width))
+        return coverage(*activity.bars(chosen), bottom, top, window, (TRACK_ROWS, width))
 
     work, waits = records[activity.is_instruction[records]], records[activity.is_wait[records]]
     bars = [
@@ -92,7 +92,7 @@ def envelope(time: np.ndarray, values: np.ndarray, edges: np.ndarray) -> tuple[n
     return np.diff(np.interp(edges, time, integral)) / np.diff(edges), np.maximum(inside, values[steps[1:]] * entered)
 
 
-def _coverage(
+def coverage(
     start: np.ndarray, end: np.ndarray, bottom: np.ndarray, top: np.ndarray, window: Window, shape: tuple[int, int]
 ) -> np.ndarray:
     """Adds up rectangles by their corners, so that a large one costs no more than a small one."""

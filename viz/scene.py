@@ -16,7 +16,6 @@ from npusim.viz.lanes import Lanes, shorten
 from npusim.viz.memories import Occupancy, occupancies, space_named
 from npusim.viz.units import byte_size, duration, percent
 
-OWNERS_WIDTH = 125  # characters of a caption
 MOST_ROUNDS = 24  # of a kernel's loop that can be told apart across a figure
 CLOSE_UP_ROUNDS = 8
 AVERAGED_FROM = 60  # rounds; colours would run together
@@ -38,35 +37,23 @@ class View(NamedTuple):
     """If not 0, the window is drawn as this many averages."""
 
 
-class Scene:
-    def __init__(self, run: Run, core: Cores, memories: Iterable[str] | None = None) -> None:
-        self.run, self.names = run, run._stream.cores
-        self.activity = Activity(run, choose_cores(run, core))
-        found = [memory for number in self.activity.cores for memory in occupancies(self.activity, number)]
-        if memories is not None:
-            wanted = [space_named(name).name for name in ([memories] if isinstance(memories, str) else memories)]
-            found = [memory for memory in found if memory.memory in wanted]
-            if absent := [name for name in wanted if all(memory.memory != name for memory in found)]:
-                where = phrases.cores(self.names[number] for number in self.activity.cores)
-                raise InputError(f"nothing is reserved in {absent[0]} on {where}")
-        self.memories = [(memory, Lanes(memory)) for memory in sorted(found, key=lambda memory: memory.memory != "UB")]
-        self.pipes = self.activity.pipes()
+def subtitle(run: Run) -> str:
+    """The chip, the cores, and the size of the launch."""
+    kinds = Counter("cube core" if name.cube else "vector core" for name in run._stream.cores)
+    cores = " and ".join(phrases.counted(count, kind) for kind, count in kinds.items())
+    parts = [run.chip.name, cores, phrases.counted(sum(run.instructions.values()), "instruction")]
+    return " · ".join(parts + ([] if run.time_us is None else [f"{duration(run.time_us, 'µs')} simulated"]))
+
+
+class Captions:
+    """The words beside a memory's panels."""
+
+    def __init__(self, activity: Activity) -> None:
+        self.activity = activity
 
     @property
     def unit(self) -> str:
         return "µs" if self.activity.timed else "instructions"
-
-    @property
-    def axis_title(self) -> str:
-        return "simulated time (µs)" if self.activity.timed else "instructions, in the order that they ran"
-
-    @property
-    def subtitle(self) -> str:
-        run = self.run
-        kinds = Counter("cube core" if name.cube else "vector core" for name in self.names)
-        cores = " and ".join(phrases.counted(count, kind) for kind, count in kinds.items())
-        parts = [run.chip.name, cores, phrases.counted(sum(run.instructions.values()), "instruction")]
-        return " · ".join(parts + ([] if run.time_us is None else [f"{self.moment(run.time_us)} simulated"]))
 
     def moment(self, time: float) -> str:
         return duration(time, self.unit) if self.activity.timed else f"instruction {time + 1:,.0f}"
@@ -84,14 +71,36 @@ class Scene:
         text += f", {byte_size(memory.mean_live)} live on average" * self.activity.timed
         return text + f", up to {byte_size(padding)} of padding" * (padding > 0)
 
-    def peak_caption(self, memory: Occupancy) -> str:
+    def peak_caption(self, memory: Occupancy, width: int | None = None) -> str:
+        """With every owner, or those that fit into `width` characters."""
         peak = memory.peak
         if not peak.bytes:
             return "never used"
-        owners = [f"{shorten(name)} {byte_size(size)}" for name, size in peak.owners.items()]
-        fitting = sum(end <= OWNERS_WIDTH for end in itertools.accumulate(len(owner) + 2 for owner in owners))
+        owners = [f"{shorten(name) if width else name} {byte_size(size)}" for name, size in peak.owners.items()]
+        fitting = sum(not width or end <= width for end in itertools.accumulate(len(owner) + 2 for owner in owners))
         owners[fitting:] = [f"{len(owners) - fitting:,} more"] * (fitting < len(owners))
         return f"peak {byte_size(peak.bytes)} live at {self.moment(peak.time)}: {', '.join(owners)}"
+
+
+class Scene(Captions):
+    """The cores of one figure."""
+
+    def __init__(self, run: Run, core: Cores, memories: Iterable[str] | None = None) -> None:
+        self.run, self.names = run, run._stream.cores
+        super().__init__(Activity(run, choose_cores(run, core)))
+        found = [memory for number in self.activity.cores for memory in occupancies(self.activity, number)]
+        if memories is not None:
+            wanted = [space_named(name).name for name in ([memories] if isinstance(memories, str) else memories)]
+            found = [memory for memory in found if memory.memory in wanted]
+            if absent := [name for name in wanted if all(memory.memory != name for memory in found)]:
+                where = phrases.cores(self.names[number] for number in self.activity.cores)
+                raise InputError(f"nothing is reserved in {absent[0]} on {where}")
+        self.memories = [(memory, Lanes(memory)) for memory in sorted(found, key=lambda memory: memory.memory != "UB")]
+        self.pipes = self.activity.pipes()
+
+    @property
+    def axis_title(self) -> str:
+        return "simulated time (µs)" if self.activity.timed else "instructions, in the order that they ran"
 
     def pipe_label(self, core: int, pipe: Pipe) -> str:
         name = self.names[core]

@@ -12,7 +12,6 @@ from typer import Option
 
 from npusim import viz
 from npusim.cli.flags import Chip, gathering
-from npusim.errors import InputError
 from npusim.files import check_outputs, replacing
 from npusim.viz.figures import check_picture
 
@@ -40,7 +39,7 @@ class Options:
     ] = None
 
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw occupancy and pipes: .png, .svg or .pdf.")] = None
-    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report, with zoom and hover.")] = None
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report of every launch.")] = None
     trace: Annotated[Path | None, Option(metavar="FILE", help="Write a Chrome trace, for Perfetto.")] = None
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write each core's pipe times, as msprof does.")] = None
     launch: Annotated[
@@ -160,40 +159,32 @@ def _check(options: Options, other_files: Iterable[Path | None]) -> None:
 def _conclude(session: Session, options: Options, quietly: bool) -> None:
     """`quietly` leaves the terminal to the one line of an error that came before any launch."""
     from npusim.cli.terminal import summary
+    from npusim.viz.activity import choose_launch
 
     runs, verdict = session.runs, session.verdict
     if options.json:
         _write_json(session, options.json)
     if runs:
-        chosen = _choose_launch(runs, options.launch)
+        chosen = choose_launch(runs, options.launch)
         print(summary(runs, chosen), flush=True)
-        _draw(runs[chosen], options, verdict)
+        _draw(session, chosen, options)
     else:
         if options.report:  # or an earlier run's page would stand for this one
-            viz.write_report(None, options.report, verdict=verdict)
+            viz.write_report(None, options.report, verdict=verdict, findings=session.log.findings)
         if (absent := [str(path) for path in options.pictures if path != options.report]) and not quietly:
             print(f"npusim: no kernel ran, so there is no {' or '.join(absent)}", file=sys.stderr)
     if not quietly:
         print(*session.remarks, verdict, sep="\n", flush=True)
 
 
-def _choose_launch(runs: list["Run"], wanted: str | None) -> int:
-    """A launch by number; or, of all or of one kernel's, the first that failed or the last of the largest."""
-    numbers = [
-        number for number, run in enumerate(runs) if wanted in (None, run.kernel, str(number), str(number - len(runs)))
-    ]
-    if not numbers:
-        kernels = ", ".join(list(dict.fromkeys(run.kernel for run in runs))[:8])
-        raise InputError(f"there is no launch {wanted!r}: give a number from 0 to {len(runs) - 1}, or one of {kernels}")
-    failed = [number for number in numbers if runs[number].verdict.failures]
-    return failed[0] if failed else max(reversed(numbers), key=lambda number: sum(runs[number].instructions.values()))
-
-
-def _draw(run: "Run", options: Options, verdict: "Verdict") -> None:
+def _draw(session: Session, chosen: int, options: Options) -> None:
+    run, verdict, findings = session.runs[chosen], session.verdict, session.log.findings
     if options.plot:
         viz.plot(run, options.plot, core=options.core)
     if options.report:
-        viz.write_report(run, options.report, core=options.core, verdict=verdict)
+        viz.write_report(
+            session.runs, options.report, launch=chosen, core=options.core, verdict=verdict, findings=findings
+        )
     if options.trace:
         viz.write_trace(run, options.trace, core=options.core)
     if options.csv and run.diagnosis:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from npusim.check.faults import Fault, mention
 from npusim.isa.machine import COUNTER_LIMIT, CROSS_FLAGS, Pipe
 from npusim.isa.records import CROSS, Op
+from npusim.isa.stream import CoreName
 from npusim.lowering.issuer import Issuer
 from npusim.runtime.faults import Effect
 from npusim.runtime.launch import Launch
@@ -155,18 +156,32 @@ class Counters:
         groups: dict[tuple[int, int], list[int]] = defaultdict(list)
         for core, wait in sorted(self.waiting.items()):
             groups[wait].append(core)
+        waits = []
         for (flag_id, site), cores in groups.items():
-            absent = {
-                names[sender]
-                for (senders, receivers, number), forming in self.forming.items()
-                if number == flag_id and forming and any(core in receivers for core in cores)
-                for sender in senders
-                if sender not in forming[0].sets
-            }
-            waiting = [names[core] for core in cores]
-            mentions.append(mention(site, "wait-for-counter", cores=waiting, flag_id=flag_id, absent=sorted(absent)))
-        fields = {"count": len(self.waiting), "finished": [names[core] for core in self.launch.scheduler.finished]}
+            absent = {core: self._yet_to_set(core, flag_id) for core in cores}
+            waiting, awaited = [names[core] for core in cores], sorted(set().union(*absent.values()))
+            mentions.append(mention(site, "wait-for-counter", cores=waiting, flag_id=flag_id, absent=awaited))
+            waits.append(
+                {"flag_id": flag_id, "cores": [(names[core], absent[core][:2]) for core in cores], "absent": awaited}
+            )
+        finished = [names[core] for core in self.launch.scheduler.finished]
+        fields = {"count": len(self.waiting), "finished": finished, "waits": waits}
         self.launch.report(Fault("cross-core-sync.deadlock", fields, mentions), Effect.FATAL)
+
+    def _yet_to_set(self, core: int, flag_id: int) -> list[CoreName]:
+        """The cores whose sets would end this core's wait."""
+        names = self.names
+        absent = [
+            names[sender]
+            for (senders, receivers, number), forming in self.forming.items()
+            if number == flag_id and forming and core in receivers
+            for sender in senders
+            if sender not in forming[0].sets
+        ]
+        if absent or flag_id == SOFTWARE:
+            return absent
+        # Modes 0 and 1 need the core's own set, which can no longer come. That leaves the other side of its block.
+        return [name for name in names if name.block == names[core].block and name.cube != names[core].cube]
 
     def _report_passes(self) -> None:
         """By the manual, cube cores take no part in such a barrier. In the library's source they meet each other."""

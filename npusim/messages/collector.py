@@ -49,8 +49,9 @@ class Findings:
         count: int = 1,
         silenceable: bool = True,
         words: Words | None = None,
+        other: int = -1,
     ) -> Finding | None:
-        """`position` is the number of the record at which it happened. Returns None if the author has silenced it."""
+        """`position` and `other` number the record at which it happened and an earlier one. None if it is silenced."""
         kind, calls = fault.kind, [sites[mention.site].locations for mention in fault.mentions]
         key = kind, fault.severity, fault.variety, tuple(locations[0] for locations in calls if locations)
         if key in self._seen and (silenceable or self._seen[key]):
@@ -64,7 +65,7 @@ class Findings:
             self._seen[key] = None
             return None
         finding = self._seen[key] = finding_of(fault, sites, language, words)
-        finding.core, finding.count, finding._position = str(core), count, position
+        finding.core, finding.count, finding._position, finding._other = str(core), count, position, other
         return finding
 
 
@@ -78,9 +79,11 @@ def finding_of(fault: Fault, sites: Sequence[Site], language: str, words: Words 
     )
     first, *related = lines or [Related("", 0, "", "")]
     fields = _with_places(as_json(fault.fields), sites)
-    return Finding(
+    finding = Finding(
         fault.kind, fault.severity, message, fix, **vars(first), related=tuple(related), rule=fault.rule, fields=fields
     )
+    finding._mentions = tuple(zip(fault.mentions, notes, strict=True))
+    return finding
 
 
 def _with_callers(locations: tuple[Location, ...], note: str) -> list[Related]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from npusim.check.faults import Severity
+from npusim.check.faults import Mention, Severity
 
 SOURCE_WIDTH = 72
 
@@ -43,6 +43,10 @@ class Finding:
     """What the rule's words were filled in with, as JSON."""
     _position: int = field(default=0, repr=False, compare=False)
     """The number of the record at which it first happened."""
+    _other: int = field(default=-1, repr=False, compare=False)
+    """That of the earlier record that has to do with it, such as the other side of a race."""
+    _mentions: tuple[tuple[Mention, str], ...] = field(default=(), repr=False, compare=False)
+    """Its calls, each with its note in words."""
 
     def to_json(self) -> dict[str, Any]:
         """Its public attributes."""

@@ -195,7 +195,8 @@ class Launch:
         report, end = self.reporter.report, self.executor.issued
         try:
             for incident, fault in sanitizer.incidents():
-                report(fault, Effect.NONE, incident.core, incident.number, int(incident.event["count"]))
+                count = int(incident.event["count"])
+                report(fault, Effect.NONE, incident.core, incident.number, count, other=incident.other)
             aliased = aliasing.lost_writes(self.stream, max(self.device.chip.memory.values()))
             for number, fault in (*aliased, *carving.lost_writes(self.stream)):
                 report(fault, Effect.NONE, self.stream.cores[self.stream.records()[number]["core"]], number)

@@ -29,16 +29,20 @@ class Reporter:
         self.postponed = others
 
     def report(
-        self, fault: Fault, effect: Effect, core: object, position: int, count: int = 1, words: Words | None = None
-    ) -> None:
-        """A fault that the records show, at the one numbered `position`. `words` are those of a saved fault."""
+        self, fault: Fault, effect: Effect, core: object, position: int, count: int = 1, words: Words | None = None,
+        other: int = -1,
+    ) -> None:  # fmt: skip
+        """A fault that the records show, at the one numbered `position`.
+
+        `words` are those of a saved fault, and `other` is an earlier record that has to do with it.
+        """
         if self._leaves_out(effect):
             return
         sites, fatal = self._stream.sites, effect == Effect.FATAL
         self._catch_up_before(effect)
         if words is None:
             fault = self._placed(fault)
-        finding = self.findings.add(fault, sites, self._stream.language, position, core, count, not fatal, words)
+        finding = self.findings.add(fault, sites, self._stream.language, position, core, count, not fatal, words, other)
         if fatal or (finding and effect != Effect.NONE and not self._device.keep_going):
             raise Halt
 

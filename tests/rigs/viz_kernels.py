@@ -99,6 +99,32 @@ def stuck(x: asc.GlobalAddress):
 
 
 @asc.jit
+def neighbours(x: asc.GlobalAddress, z: asc.GlobalAddress):
+    """Each core stores six tiles, and core 3 reads the third of core 1 with no flag between them."""
+    tile = asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 0, 512)
+    for i in range(6):
+        asc.data_copy(tile, in_gm(x), 512)
+        hand_over(asc.HardEvent.MTE2_MTE3)
+        asc.data_copy(in_gm(z)[(asc.get_block_idx() * 6 + i) * 512 :], tile, 512)  # written
+        hand_over(asc.HardEvent.MTE3_MTE2)
+    if asc.get_block_idx() == 3:
+        asc.data_copy(tile, in_gm(z)[8 * 512 :], 512)  # read
+
+
+@asc.jit(kernel_type=KernelType.MIX_AIC_1_2)
+def circle(x: asc.GlobalAddress):
+    """The cube core and its vector cores each wait for the other side before they set its flag."""
+    if asc.ascend_is_aic():
+        asc.cross_core_wait_flag(1)
+        asc.cross_core_set_flag(2, 2, asc.PipeID.PIPE_FIX)
+    else:
+        tile = asc.LocalTensor(asc.float32, asc.TPosition.VECIN, 0, 64)
+        asc.data_copy(tile, in_gm(x), 64)
+        asc.cross_core_wait_flag(2)
+        asc.cross_core_set_flag(1, 2, asc.PipeID.PIPE_MTE3)
+
+
+@asc.jit
 def marked_up(x: asc.GlobalAddress):
     """Markup in a buffer's name, in a source line and, through a race, in a finding."""
     b = {}
@@ -126,6 +152,9 @@ LAUNCHES = {
     "matmul": lambda: matmul[1](ones(256, np.float16), ones(120), 10, 12, 8),
     "racy": lambda: racy[3](ones(64), ones(192)),
     "stuck": lambda: stuck[1](ones(64)),
+    "neighbours": lambda: neighbours[4](ones(512), ones(24 * 512)),
+    "circle": lambda: circle[2](ones(64)),
+    "overfull": lambda: launch_stream(tiles=4, tile=14000),
     "marked_up": lambda: marked_up[1](ones(64)),
     "idle": lambda: idle[1](),
 }
