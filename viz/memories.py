@@ -38,7 +38,6 @@ class Reservation(NamedTuple):
     high: int
     start: float
     end: float
-    site: int = 0
 
 
 class Peak(NamedTuple):
@@ -76,6 +75,8 @@ class Occupancy:
     buffers: list[Reservation] = field(repr=False)
     patches: np.ndarray = field(repr=False)
     """The map: from `start` to `end`, `bytes` between addresses `low` and `high` of a `buffer` are in `state`."""
+    sites: list[int] = field(repr=False)
+    """By buffer: the call that reserved it."""
 
     @cached_property
     def mean_live(self) -> float:
@@ -150,8 +151,8 @@ def _measure(
     taken, given_up = np.array(list(reserved.values())).reshape(-1, 2).T.copy()
     np.maximum.at(given_up, owner, end)
     buffers = [
-        Reservation(buffer.name, buffer.start, buffer.end, start, end, buffer.site_id)
-        for buffer, start, end in zip(reserved, taken.tolist(), given_up.tolist(), strict=True)
+        Reservation(buffer.name, buffer.start, buffer.end, *times)
+        for buffer, *times in zip(reserved, taken.tolist(), given_up.tolist(), strict=True)
     ]
 
     time = np.unique(np.concatenate([activity.window, since, end, taken, given_up]))
@@ -182,6 +183,7 @@ def _measure(
         activity.run.chip.memory[space.name],
         "us" if activity.timed else "instructions",
         *(time, _reserved_bytes(buffers, time), live, padding, peak, buffers, patches),
+        [buffer.site_id for buffer in reserved],
     )
 
 

@@ -10,7 +10,7 @@ from npusim.isa.machine import Pipe
 from npusim.isa.stream import Location
 from npusim.viz.activity import PIPE_ORDER
 from npusim.viz.lanes import Lanes
-from npusim.viz.memories import Occupancy, Reservation, occupancies
+from npusim.viz.memories import Occupancy, occupancies
 from npusim.viz.report.balance import Balance
 from npusim.viz.report.packing import pack
 from npusim.viz.report.templates import render
@@ -49,9 +49,9 @@ class CorePage:
             names[key // len(views)][views[key % len(views)].name] = None
         return [[name for name in names[at] if name != buffer.name] for at, buffer in enumerate(memory.buffers)]
 
-    def origin(self, buffer: Reservation) -> Location | None:
-        """The line that reserved it."""
-        return next(iter(self.activity.stream.sites[buffer.site].locations), None)
+    def origin(self, site: int) -> Location | None:
+        """The line of a call."""
+        return next(iter(self.activity.stream.sites[site].locations), None)
 
     @property
     def html(self) -> str:
