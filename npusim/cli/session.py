@@ -33,6 +33,9 @@ class Options:
     ignore: Annotated[
         list[str] | None, Option(metavar="KIND", help="Leave out a kind of finding. May be repeated.")
     ] = None
+    max_time_us: Annotated[
+        float | None, Option(metavar="US", help="Fail if the launches together take more simulated time.")
+    ] = None
     json: Annotated[Path | None, Option(metavar="FILE", help="Write every launch's figures and findings.")] = None
     save_streams: Annotated[
         Path | None, Option(metavar="FOLDER", help="Save each launch as a .stream file, which npusim run replays.")
@@ -108,6 +111,7 @@ def simulating(options: Options, other_files: Iterable[Path | None] = ()) -> Ite
 
     terminal, folder = Terminal(), Path.cwd()
     log = LaunchLog(lambda run: terminal.end_launch(run.findings), lambda finding: terminal.end_launch([finding]))
+    log.max_time_us = options.max_time_us
     session = Session(
         Device(
             options.chip,
@@ -148,6 +152,10 @@ def _describe(error: BaseException) -> str:
 
 def _check(options: Options, other_files: Iterable[Path | None]) -> None:
     check_outputs([options.json, *options.pictures], other_files)
+    if options.max_time_us is not None:
+        from npusim.runtime.verdict import checked_budget
+
+        checked_budget(options.max_time_us)
     if options.plot:
         check_picture(options.plot)
     if options.core is not None:

@@ -26,6 +26,8 @@ class LaunchLog:
     """What the verdict calls it."""
     findings: list[Finding] = field(default_factory=list)
     """Those in a C++ program's own calls."""
+    max_time_us: float | None = None
+    """A budget for all the launches together."""
 
     def verdict(self, comparison: Mapping[str, Any] | None = None) -> Verdict:
         """On all of it, and on a comparison with a reference if there was one."""
@@ -36,6 +38,7 @@ class LaunchLog:
             comparison=comparison,
             exit_status=self.exit_status,
             subject=self.subject,
+            max_time_us=self.max_time_us,
         )
 
     def holds(self, error: BaseException) -> bool:

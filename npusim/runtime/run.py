@@ -1,6 +1,7 @@
 """What is known of one launch."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from npusim.chips import Chip
 from npusim.errors import InputError
+from npusim.isa.machine import Space
 from npusim.isa.stream import Stream
 from npusim.messages.diagnosis import Diagnosis
 from npusim.messages.findings import Finding
@@ -104,6 +106,12 @@ class Run:
         """Compare an argument with what it should hold; NaN fails. The error names the lines behind a wrong element."""
         self._results.assert_close(tensor, expected, atol, rtol)
 
+    def assert_max_time_us(self, budget: float) -> None:
+        """Fail unless the launch's verdict, with this budget for its simulated time, has no failure."""
+        __tracebackhide__ = True
+        if (verdict := Verdict.of([self], max_time_us=budget)).failures:
+            raise AssertionError(f"{verdict}\n{self.diagnosis or ''}".rstrip())
+
     def _repr_html_(self) -> str:
         from npusim import viz  # only a notebook needs it
 
@@ -121,4 +129,17 @@ class Run:
             "bytes_moved": self.bytes_moved,
             "peak_bytes": self.peak_bytes,
             "findings": [finding.to_json() for finding in self.findings],
-        }
+            "buffers": self._buffers(),
+        } | (self.diagnosis.to_json() if self.diagnosis else {"diagnosis": []})
+
+    def _buffers(self) -> list[dict[str, Any]]:
+        """The buffers on the chip, with those of one queue together."""
+        spans = defaultdict[tuple[str, str], set[tuple[int, int]]](set)
+        for buffer in self._stream.buffers:
+            if buffer.space != Space.GM:
+                name = buffer.name.removesuffix(buffer.label) if buffer.queued else buffer.name
+                spans[name, buffer.space.name].add((buffer.start, buffer.end))
+        return [
+            {"name": name, "memory": memory, "count": len(each), "bytes": sum(end - start for start, end in each)}
+            for (name, memory), each in spans.items()
+        ]

@@ -1,11 +1,13 @@
 """Passed, failed or not checked. The terminal, JSON, HTML, pytest, sweeps and the exit status all take it from here."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal, Protocol
 
-from npusim.errors import RefusedLaunch
+from npusim.errors import InputError, RefusedLaunch
 from npusim.messages.findings import Finding
 
 MOST_REASONS = 8  # from launches, and from the script
@@ -21,6 +23,10 @@ class Launched(Protocol):
     has_values: bool
     ignored: frozenset[str]
     exception: str
+
+    @property
+    def time_us(self) -> float | None:
+        """None if it was not timed."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,12 @@ class Verdict:
         comparison: Mapping[str, Any] | None = None,
         exit_status: int = 0,
         subject: str = "script",
+        max_time_us: float | None = None,
     ) -> "Verdict":
-        """`script_failures` are those outside any launch. `comparison` has "passed" and perhaps "max_abs_error"."""
+        """`script_failures` are those outside any launch. `comparison` has "passed" and perhaps "max_abs_error".
+
+        `max_time_us` is a budget for the simulated time of all the launches together.
+        """
         refusals = list(refusals)
         failures = _of_launches(runs, refusals)
         # An exception that ends a launch often ends the script too.
@@ -62,6 +72,10 @@ class Verdict:
                 evidence.append(f"the result matches the reference{largest}")
             else:
                 failures.append(f"the result does not match the reference{largest}")
+        if max_time_us is not None:
+            within, reason = _against_budget(runs, checked_budget(max_time_us))
+            if within or not exit_status or failures:  # else the script's own status is the news
+                (evidence if within else failures).append(reason)
         status = 1 if failures else exit_status
         failures = failures or [f"the {subject} exited with status {exit_status}"] * bool(exit_status)
         unchecked = _unchecked(runs) if runs or failures else ("no kernel was launched",)
@@ -94,6 +108,23 @@ def tally(runs: Sequence[Launched]) -> str:
     parts = [f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count]
     nothing = "no findings" if all(run.checked for run in runs) else "checks off"
     return ", ".join(["stopped early"] * any(not run.finished for run in runs) + (parts or [nothing]))
+
+
+def checked_budget(max_time_us: object) -> float:
+    """Refuses one that no time could exceed, or none could meet."""
+    if isinstance(max_time_us, bool) or not isinstance(max_time_us, Real) or not 0 < float(max_time_us) < math.inf:
+        raise InputError(f"a time budget is a number of microseconds above 0, not {max_time_us!r}")
+    return float(max_time_us)
+
+
+def _against_budget(runs: Sequence[Launched], max_time_us: float) -> tuple[bool, str]:
+    times, budget = [run.time_us for run in runs], f"the budget of {max_time_us:,.10g} us"
+    if not runs or None in times:
+        untimed = f"{runs[times.index(None)].kernel} was not timed" if runs else "no kernel was launched"
+        return False, f"{untimed}, so {budget} is not met"
+    total = sum(time or 0 for time in times)
+    took = f"{runs[0].kernel if len(runs) == 1 else f'{len(runs):,} launches'} took {total:,.3f} us"
+    return total <= max_time_us, f"{took}, {'within' if total <= max_time_us else 'over'} {budget}"
 
 
 def _of_launches(runs: Sequence[Launched], refusals: Iterable[RefusedLaunch]) -> list[str]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from npusim.runtime.launch_log import LaunchLog
 
 DEVICE = pytest.StashKey["Device"]()
+BUDGET = "npusim_max_time_us"
 LOG = pytest.StashKey["LaunchLog"]()
 
 
@@ -37,6 +38,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     """With `--npusim`, set up the session's Device."""
+    config.addinivalue_line("markers", f"{BUDGET}(us): fail if the test's launches take more simulated time")
     if config.option.npusim:
         install()
         config.add_cleanup((stack := ExitStack()).close)
@@ -77,7 +79,11 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     """Give the test a Device of its own, and judge its fixtures' launches."""
     __tracebackhide__ = True
     names: Any = getattr(item, "fixturenames", None)
-    if item.config.option.npusim and names is not None and "npusim_device" not in names:
+    if (
+        (item.config.option.npusim or item.get_closest_marker(BUDGET))
+        and names is not None
+        and "npusim_device" not in names
+    ):
         names.append("npusim_device")
     return (yield from _judged(item, "setup"))
 
@@ -99,12 +105,14 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
 def _judged(item: pytest.Item, phase: str) -> Generator[None, None, None]:
     """Run one phase of a test, and fail it if the launches since the last phase have failed."""
     __tracebackhide__ = True
-    if not (item.config.option.npusim or "npusim_device" in getattr(item, "fixturenames", ())):
+    marker = item.get_closest_marker(BUDGET)
+    if not (item.config.option.npusim or marker or "npusim_device" in getattr(item, "fixturenames", ())):
         return (yield)
     from npusim.messages.findings import KernelError
-    from npusim.runtime.verdict import Verdict
+    from npusim.runtime.verdict import Verdict, checked_budget
 
     log = _log(item.config)
+    budget = checked_budget(next(iter([*marker.args, *marker.kwargs.values()]), None)) if marker else None
     try:
         with _excusing(log):
             yield
@@ -118,9 +126,11 @@ def _judged(item: pytest.Item, phase: str) -> Generator[None, None, None]:
     # A test that makes a Device of its own keep going has asked for the errors as data.
     ours = {run for stash in (item.stash, item.config.stash) if DEVICE in stash for run in stash[DEVICE].runs}
     runs = [run for run in runs if run in ours or not (run._kept_going and run.errors)]
-    verdict = Verdict.of(runs, refusals, script_failures=faults)
+    verdict = Verdict.of(runs, refusals, script_failures=faults, max_time_us=budget if phase == "call" else None)
     if verdict.failures:
-        pytest.fail("\n".join([*(str(error) for run in runs for error in run.errors), str(verdict)]), pytrace=False)
+        errors = [str(error) for run in runs for error in run.errors]
+        slowest = max(runs, key=lambda run: run.time_us or 0).diagnosis if budget and runs and not errors else None
+        pytest.fail("\n".join([*errors, str(verdict), str(slowest or "")]).rstrip(), pytrace=False)
     if runs and verdict.unchecked:
         item.user_properties.append(("npusim", str(verdict)))
     return None

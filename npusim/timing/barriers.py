@@ -1,13 +1,15 @@
 """Barriers that could go or be narrowed, and what they cost."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from npusim.isa.machine import PIPES, Pipe
+from npusim.isa.machine import PIPES, Pipe, Space
 from npusim.isa.records import FLAG
 from npusim.isa.stream import Location, Stream
+from npusim.isa.traits import IS_ACCESS
 from npusim.timing import hazards, tasks
 from npusim.timing.model import Model
 from npusim.timing.state import NONE, Kind, Order
@@ -15,6 +17,7 @@ from npusim.timing.timeline import Timeline
 
 MOST_PRICED = 3  # each takes another pass over the stream
 WORTHWHILE = 0.01  # of the launch's time
+Pairs = tuple[tuple[str, str], ...]
 
 
 class Barrier(NamedTuple):
@@ -22,62 +25,74 @@ class Barrier(NamedTuple):
 
     location: Location
     pipe: str
-    needs: tuple[tuple[str, str], ...]
+    needs: Pairs
     """The pairs of pipes that it must keep in order; none if it could go."""
     cost_us: float
     """The time that it adds once the others are mended."""
 
 
 class Barriers:
-    """`loose` are the dearest of those that order more than they must, and mending them all saves `saving_us`."""
+    """The author's barriers, by line, since a line is mended for all its callers at once."""
 
     def __init__(self, timeline: Timeline) -> None:
-        self.loose: list[Barrier] = []
-        self.saving_us = 0.0
         self._timeline = timeline
         stream, all_tasks = timeline.stream, timeline.model.tasks
         self._indices = np.flatnonzero(all_tasks["kind"] == Kind.BARRIER)
-        barriers = all_tasks[self._indices]
-        self._sites = barriers["site"]
-        # A line is mended for all its callers at once. The library's own barriers are not the author's to mend.
-        lines, pipes = defaultdict(list), {}
-        asked = stream.records().view(FLAG.dtype)["event_id"][self._indices]
-        for site, first in zip(*np.unique(self._sites, return_index=True), strict=True):
-            if asked[first] and (locations := stream.sites[site].locations):
-                lines[locations[0]].append(site)
-                pipes[locations[0]] = Pipe(barriers["pipe"][first])
-        if not lines:
-            return
-        by_site = self._search([site for sites in lines.values() for site in sites])
-        needs = {line: _pairs(int(np.bitwise_or.reduce(by_site[sites]))) for line, sites in lines.items()}
-        waited = np.bincount(self._sites, barriers["end"] - barriers["start"])
-        loose = [line for line in lines if pipes[line] == Pipe.ALL or not needs[line]]
-        loose = sorted(loose, key=lambda line: -waited[lines[line]].sum())[:MOST_PRICED]
-        if not loose:
-            return
-        best = self._time_without([site for line in loose for site in lines[line]])
-        self.saving_us = max(timeline.total - best, 0)
-        if self.saving_us < WORTHWHILE * timeline.total:
-            return
-        for line in loose:
-            others = [site for other in loose if other != line for site in lines[other]]
-            cost = (self._time_without(others) if others else timeline.total) - best
-            self.loose.append(Barrier(line, pipes[line].name, needs[line], max(cost, 0)))
-        self.loose.sort(key=lambda barrier: -barrier.cost_us)
+        self._sites = all_tasks["site"][self._indices]
+        self._lines = defaultdict[Location, list[int]](list)
+        self.pipes: dict[Location, Pipe] = {}
+        sites, firsts = np.unique(self._sites, return_index=True)
+        for site, index in zip(sites, self._indices[firsts], strict=True):
+            # The library's own barriers are not the author's to mend.
+            if stream.records().view(FLAG.dtype)["event_id"][index] and (locations := stream.sites[site].locations):
+                self._lines[locations[0]].append(site)
+                self.pipes[locations[0]] = Pipe(all_tasks["pipe"][index])
+        self.follows, self.because = np.full((2, len(stream)), NONE, np.int32)
+        """For each record, the instruction that it would have to wait for without the barriers, and whose site."""
+        by_site = self._search() if self._lines else np.zeros(0, np.int64)
+        self.needs = {line: _pairs(int(np.bitwise_or.reduce(by_site[sites]))) for line, sites in self._lines.items()}
+        ends, starts = (all_tasks[field][self._indices] for field in ("end", "start"))
+        waited = np.bincount(self._sites, ends - starts)
+        loose = [line for line, pipe in self.pipes.items() if pipe == Pipe.ALL or not self.needs[line]]
+        self.loose = sorted(loose, key=lambda line: -waited[self._lines[line]].sum())
+        """The lines that order more than they must; first those that wait longest."""
 
-    def _search(self, sites: list[int]) -> np.ndarray:
+    def priced(self) -> list[Barrier]:
+        """The dearest of the loose ones, if together they cost enough."""
+        loose, total = self.loose[:MOST_PRICED], self._timeline.total
+        if not loose or total - (best := self.time_without(loose)) < WORTHWHILE * total:
+            return []
+        costs = {line: self.time_without(set(loose) - {line}) - best for line in loose}
+        barriers = [Barrier(line, self.pipes[line].name, self.needs[line], max(costs[line], 0)) for line in loose]
+        return sorted(barriers, key=lambda barrier: -barrier.cost_us)
+
+    def time_without(self, lines: Iterable[Location]) -> float:
+        """The launch's time if only the instructions that need these barriers waited."""
+        model = Model(self._timeline.stream, self._timeline.conditions)
+        self.narrow(model, lines)
+        return model.run()
+
+    def narrow(self, model: Model, lines: Iterable[Location]) -> None:
+        """Take these barriers out of a model of the stream. What needed one waits for what it `follows`."""
+        sites = [site for line in lines for site in self._lines[line]]
+        gone = self._indices[np.isin(self._sites, sites)]
+        model.tasks["kind"][gone], model.tasks["pipe"][gone], model.tasks["issue"][gone] = Kind.MARK, Pipe.S, 0
+        waiting = np.isin(self.because, sites) & (model.tasks["kind"] <= Kind.TRANSFER) & (self.follows != NONE)
+        model.tasks["order"][waiting], model.tasks["link"][waiting] = Order.AFTER, self.follows[waiting]
+
+    def _search(self) -> np.ndarray:
         stream, model = self._timeline.stream, self._timeline.model
         groups, needs = _groups(stream), np.zeros(len(stream.sites), np.int64)
-        self._follows, self._because = np.full((2, len(stream)), NONE, np.int32)
         clocks = np.empty((PIPES + tasks.FLAGS + 1, PIPES), np.int64)
         arrays = {
             "model": model.struct,
             "groups": groups,
-            "judged": np.isin(np.arange(len(stream.sites)), sites),
+            "polled": _polled(stream),
+            "judged": np.isin(np.arange(len(stream.sites)), [site for sites in self._lines.values() for site in sites]),
             "needs": needs,
-            "follows": self._follows,
-            "because": self._because,
-            "uses": np.zeros((groups.max() + 1) * PIPES * 2, hazards.USE),
+            "follows": self.follows,
+            "because": self.because,
+            "uses": np.zeros((groups.max() + 1) * PIPES * 2 * hazards.SPANS, hazards.USE),
             "known": clocks[:PIPES],
             "posted": clocks[PIPES:-1],
             "dropped": clocks[-1],
@@ -88,18 +103,17 @@ class Barriers:
             hazards.search_core(search.ctypes.data, core)
         return needs
 
-    def _time_without(self, sites: list[int]) -> float:
-        """The launch's time if only the instructions that need these barriers waited."""
-        model = Model(self._timeline.stream, self._timeline.conditions)
-        gone = self._indices[np.isin(self._sites, sites)]
-        model.tasks["kind"][gone], model.tasks["pipe"][gone], model.tasks["issue"][gone] = Kind.MARK, Pipe.S, 0
-        waiting = np.isin(self._because, sites) & (model.tasks["kind"] <= Kind.TRANSFER)
-        model.tasks["order"][waiting], model.tasks["link"][waiting] = Order.AFTER, self._follows[waiting]
-        return model.run()
 
-
-def _pairs(bits: int) -> tuple[tuple[str, str], ...]:
+def _pairs(bits: int) -> Pairs:
     return tuple((a.name, b.name) for a in Pipe for b in Pipe if bits >> a * PIPES + b & 1)
+
+
+def _polled(stream: Stream) -> np.ndarray:
+    """For each view, whether it lies in an allocation that the launch reads, and there is a second core to do that."""
+    records, memories = stream.records(), np.array([view.buffer.memory for view in stream.views])
+    read = np.bincount(records["src_view"][IS_ACCESS[records["op"]]], minlength=len(memories)) > 0
+    in_gm = np.array([view.buffer.space == Space.GM for view in stream.views])
+    return np.isin(memories, memories[read]) & in_gm & (len(stream.cores) > 1)
 
 
 def _groups(stream: Stream) -> np.ndarray:

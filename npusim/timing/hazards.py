@@ -1,8 +1,9 @@
 """What each of the author's barriers orders that nothing else does.
 
 The stream is followed with all of them taken out. Where two instructions of a core then touch the same bytes in no
-order, the last barrier between them is needed for that pair of pipes. Bytes are told apart coarsely, by the span that
-each pipe has touched in each buffer, so a barrier may be kept without need but is never dropped wrongly.
+order, the last barrier between them is needed for that pair of pipes. Bytes are told apart coarsely, by the last few
+spans that each pipe has touched in each buffer and one span round all the older ones. So a barrier may be kept without
+need, but is never dropped wrongly.
 """
 
 from typing import Any
@@ -15,18 +16,23 @@ from npusim.isa.machine import PIPES, Pipe, Space
 from npusim.isa.tables import int64_struct
 from npusim.jit.compiling import entry, inline, internal
 from npusim.jit.native import call, pointer, struct_at
-from npusim.timing.state import MODEL, NONE, Kind, Order, core_at, place_at, record_address, task_at
+from npusim.timing.state import MODEL, NONE, Kind, core_at, place_at, record_address, task_at
 from npusim.timing.tasks import flag_number
 
 ANY, FLAG = records.ANY.dtype, records.FLAG.dtype
 SCALAR, ALL = int(Pipe.S), int(Pipe.ALL)
 ANY_GM = 0  # the group that stands for all that another core could see
-# By view: `groups` joins the buffers that overlap. By site: `judged`, and `needs` with bit `source * PIPES + target`.
+SPANS = 6  # that are kept of a pipe's reads of a group, and of its writes
+FLAG_BYTES = 4096  # a store that is no longer may be a flag, which another core polls
+# By view: `groups` joins the buffers that overlap, and `polled` marks those in GM that another core could read.
+# By site: `judged`, and `needs` with bit `source * PIPES + target`.
 # By record: the instruction that it `follows`, `because` of the barrier at a site.
 # `known[p, q]` is the index up to which the work of pipe q has ended before pipe p goes on; `posted` has a row like it
 # for each flag. `dropped[p]` is the last barrier of pipe p that was taken out.
-SEARCH = int64_struct("model", "groups", "judged", "needs", "follows", "because", "uses", "known", "posted", "dropped")
-# The `last` read or write of a group by a pipe, the last `before` a barrier that was taken out, and the span of all.
+SEARCH = int64_struct(
+    "model", "groups", "polled", "judged", "needs", "follows", "because", "uses", "known", "posted", "dropped"
+)
+# The `last` read or write of a span by a pipe, and the last `before` a barrier that was taken out.
 USE = int64_struct("core", "last", "before", "low", "high")
 USE_SIZE = USE.itemsize
 
@@ -37,8 +43,8 @@ def _row(table: int, row: int) -> Any:
 
 
 @inline
-def _use(search: Any, group: int, pipe: int, write: int) -> Any:
-    return struct_at(search.uses + ((group * PIPES + pipe) * 2 + write) * USE_SIZE, USE)
+def _use(search: Any, group: int, pipe: int, slot: int) -> Any:
+    return struct_at(search.uses + ((group * PIPES + pipe) * 2 * SPANS + slot) * USE_SIZE, USE)
 
 
 @inline
@@ -55,27 +61,48 @@ def _require_order(search: Any, index: int, group: int, low: int, high: int, wri
     known, follows = _row(search.known, task.pipe), pointer(search.follows, np.int32)
     for pipe in range(ALL):
         barrier = max(dropped[ALL], dropped[pipe]) if pipe == task.pipe else dropped[ALL]
-        if barrier <= known[pipe] or (pipe == task.pipe and task.kind == Kind.CROSS_SET):
+        implied = pipe in (SCALAR, np.int64(task.pipe)) if task.kind == Kind.CROSS_SET else pipe == task.pipe == SCALAR
+        if barrier <= known[pipe] or implied:
             continue
-        for written in range(1 - write, 2):
-            use = _use(search, group, pipe, written)
-            earlier = use.last if use.last < barrier else use.before
-            if use.core == task.core + 1 and use.low < high and low < use.high and earlier > known[pipe]:
-                site, known[pipe] = task_at(model, barrier).site, barrier
-                pointer(search.needs, np.int64)[site] |= 1 << pipe * PIPES + task.pipe
-                if follows[index] == NONE or task_at(model, earlier).end > task_at(model, follows[index]).end:
-                    follows[index], pointer(search.because, np.int32)[index] = earlier, site
+        latest = NONE
+        for slot in range((1 - write) * SPANS, 2 * SPANS):
+            use = _use(search, group, pipe, slot)
+            if use.core == task.core + 1 and use.low < high and low < use.high:
+                latest = max(latest, use.last if use.last < barrier else use.before)
+        if latest > known[pipe]:
+            site, known[pipe] = task_at(model, barrier).site, barrier
+            pointer(search.needs, np.int64)[site] |= 1 << pipe * PIPES + task.pipe
+            if follows[index] == NONE or task_at(model, latest).end > task_at(model, follows[index]).end:
+                follows[index], pointer(search.because, np.int32)[index] = latest, site
+
+
+@inline
+def _before(use: Any, barrier: int) -> int:
+    return use.last if use.last < barrier else use.before
 
 
 @internal
 def _note_use(search: Any, index: int, group: int, low: int, high: int, write: int) -> None:
+    """A new span takes the place of the oldest, which joins the first."""
     task, dropped = task_at(struct_at(search.model, MODEL), index), _row(search.dropped, 0)
-    use = _use(search, group, task.pipe, write)
-    if use.core != task.core + 1:
-        use.core, use.last, use.before, use.low, use.high = task.core + 1, NONE, NONE, low, high
-    if use.last < max(dropped[ALL], dropped[task.pipe]):
-        use.before = use.last
-    use.last, use.low, use.high = index, min(use.low, low), max(use.high, high)
+    barrier, rest = max(dropped[ALL], dropped[task.pipe]), _use(search, group, task.pipe, write * SPANS)
+    oldest = _use(search, group, task.pipe, write * SPANS + 1)
+    for slot in range(write * SPANS + 1, (write + 1) * SPANS):
+        use = _use(search, group, task.pipe, slot)
+        if use.core != task.core + 1:
+            oldest = use
+            break
+        if use.low == low and use.high == high:
+            use.before, use.last = _before(use, barrier), index
+            return
+        if use.last < oldest.last:
+            oldest = use
+    if oldest.core == task.core + 1:
+        if rest.core != oldest.core:
+            rest.core, rest.last, rest.before, rest.low, rest.high = oldest.core, NONE, NONE, oldest.low, oldest.high
+        rest.before, rest.last = max(_before(rest, barrier), _before(oldest, barrier)), max(rest.last, oldest.last)
+        rest.low, rest.high = min(rest.low, oldest.low), max(rest.high, oldest.high)
+    oldest.core, oldest.last, oldest.before, oldest.low, oldest.high = task.core + 1, index, NONE, low, high
 
 
 @inline
@@ -87,7 +114,8 @@ def _instruction(search: Any, model: Any, index: int) -> None:
         _require_order(search, index, *span, access.write)
         _note_use(search, index, *span, access.write)
         if place_at(model, view).space == Space.GM:
-            if record.pipe == SCALAR and access.write:  # it may be a flag that another core polls
+            small = pointer(search.polled, np.uint8)[view] != 0 and access.end - access.address <= FLAG_BYTES
+            if access.write and (record.pipe == SCALAR or small):
                 _require_order(search, index, *whole, access.write)
             _note_use(search, index, *whole, np.int64(0))
 
@@ -96,11 +124,8 @@ def _instruction(search: Any, model: Any, index: int) -> None:
 def _follow(search: Any, model: Any, index: int) -> None:
     task, record = task_at(model, index), struct_at(record_address(model, index), FLAG)
     scalar, known = _row(search.known, SCALAR), _row(search.known, task.pipe)
-    scalar[SCALAR] = index
     _join(known, scalar)
     if task.kind <= Kind.TRANSFER:
-        if task.order == Order.DRAINED:
-            known[task.pipe] = index - 1
         _instruction(search, model, index)
     elif task.kind == Kind.SET:
         posted = _row(search.posted, flag_number(record))

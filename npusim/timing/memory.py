@@ -53,6 +53,10 @@ def _look_up(model: Any, number: int, write: int, starts: bool, split: bool, now
     """
     slot, tag = number & (1 << model.line_bits) - 1, np.uint8(number >> model.line_bits)
     line = line_at(model, slot)
+    if not write and not line.state & PRESENT and line.time > 0 and line.tag == tag:
+        if model.never_refetch:
+            return False, False, 0
+        model.refetched_bytes += LINE
     stored = 0 if line.state & PRESENT else _allocate(model, slot)
     state = np.int64(line.state) if line.tag == tag else 0
     fetches = not write and not state & WHOLE
@@ -117,7 +121,7 @@ def plan_transfer(model: Any, index: int, pipe: Any, core: int, now: float) -> N
     """Look a transfer's lines up in L2, and share what it costs among its chunks."""
     address, task = record_address(model, index), task_at(model, index)
     record, total, own, l2, limited, hbm = struct_at(address, ANY), 0.0, 0.0, 0.0, 0.0, 0.0
-    route = route_of(model, record)
+    route, refetched = route_of(model, record), model.refetched_bytes
     for i in range(call(model.footprint, (address, model.accesses))):
         access = access_at(model.accesses, i)
         place = place_at(model, operand_view(record, access.operand))
@@ -142,9 +146,11 @@ def plan_transfer(model: Any, index: int, pipe: Any, core: int, now: float) -> N
             model.hbm_read_bytes += fetched
             model.hbm_written_bytes += stored
     chunks = int(min(total / CHUNK_BYTES + 1, MOST_CHUNKS))
-    task.work = max(task.work, own)
+    task.work, task.refetched = max(task.work, own), model.refetched_bytes - refetched
     pipe.chunks, pipe.chunk_own, pipe.chunk_sustained = chunks, task.work / chunks, limited / route.sustained / chunks
     pipe.chunk_l2, pipe.chunk_hbm = l2 / (model.l2_peak * model.gm_l2_rate) / chunks, hbm / model.hbm_peak / chunks
+    model.l2_busy += pipe.chunk_l2 * chunks
+    model.hbm_busy += pipe.chunk_hbm * chunks
 
 
 @inline

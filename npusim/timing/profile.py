@@ -92,6 +92,12 @@ class Profile:
         }
         return {name: float(time / self._mhz / self._total) for name, time in cycles.items() if time > 0}
 
+    @property
+    def bounds_us(self) -> dict[str, float]:
+        """The least time that the whole chip needs for that work and traffic, the longest first."""
+        shares = sorted(self.share_of_peak.items(), key=lambda item: -item[1])
+        return {name: share * self._total for name, share in shares}
+
     @functools.cached_property
     def lines(self) -> list[LineTime]:
         """Busiest first."""
@@ -133,13 +139,9 @@ class Profile:
         return {name: time for name, time in sorted(times.items(), key=lambda item: -item[1]) if time > 0}
 
     @functools.cached_property
-    def _barriers(self) -> Barriers:
-        return Barriers(self._timeline)
-
-    @property
     def barriers(self) -> list[Barrier]:
         """The dearest of those that could go or be narrowed, if together they cost 1% of the time or more."""
-        return self._barriers.loose
+        return Barriers(self._timeline).priced()
 
     def pipe_rows(self) -> list[dict[str, object]]:
         """A row for each core, under the column names of the vendor profiler's PipeUtilization.csv."""

@@ -82,9 +82,10 @@ def _struct(**fields: str) -> np.dtype:
 # `work` keeps the pipe from starting another instruction, and `latency` follows it. `conflict` and `padding` are parts
 # of `work`. Since the end of the instruction before, the pipe was `idle`, then `busy`. `end` is negative until known.
 # `link` is a wait's set, the previous set of a signal, or see Order. `cause` is what the task last waited for.
+# `refetched` counts the bytes that it reads from HBM although L2 has held them before.
 TASK = _struct(
     float64="start end",
-    float32="issue work latency conflict padding busy idle critical",
+    float32="issue work latency conflict padding busy idle critical refetched",
     int32="next_in_core next_in_pipe link cause site core",
     uint8="kind pipe order",
 )
@@ -111,7 +112,7 @@ MODEL = _struct(
     int64="""
         records count tasks cores core_count block_size running place_count started pipes events event_count
         signals signal_count flags seen seen_count scalar_lines places accesses footprint routes units works auto_sync
-        lines line_bits rings dirty_percent issue_depth
+        lines line_bits rings dirty_percent never_refetch issue_depth
     """,
     float64="""
         launch_overhead launch_stagger launch_startup issue_vector issue_other issue_flag issue_queue
@@ -121,6 +122,7 @@ MODEL = _struct(
         gm_l2_least_bytes gm_same_line_cycles gm_same_line_cost gm_bypass_cost
         gm_same_line_hbm_cost gm_same_line_wait gm_same_line_most gm_arrival_cycles gm_l2_spread
         hbm_peak l2_peak hbm_free l2_free hbm_read_at hbm_read_bytes hbm_written_bytes
+        hbm_busy l2_busy refetched_bytes
     """,
 )
 

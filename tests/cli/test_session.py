@@ -39,7 +39,7 @@ def test_a_clean_run_closes_with_its_figures(capsys):
     assert launch["instructions"] == {"MTE2": 6, "V": 6, "MTE3": 6}
     assert launch["peak_bytes"] == {"UB": 4 * 8192}
     assert f"stream on Ascend910B3, vector core 0: {launch['time_us']:.2f} us simulated, no findings\n" in printed
-    for words in ("GM->UB 48 KiB", "UB 32 KiB (17%)", "limited by", "share of peak", "critical path", "wrote a.html"):
+    for words in ("GM->UB 48 KiB", "UB 32 KiB (17%)", "limited by", "chip's bounds", "critical path", "wrote a.html"):
         assert words in printed
 
 

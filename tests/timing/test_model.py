@@ -54,7 +54,7 @@ def test_an_empty_kernel_takes_the_launch():
 def test_a_repeat_takes_a_cycle_and_two_with_both_sources_in_the_same_banks():
     assert cycles_per_turn(add(16384 + 256)) == 64
     assert cycles_per_turn(add(16384)) == 128
-    assert "bank conflicts" in str(launch(add(16384), 200).diagnosis)
+    assert "bank-conflicts" in str(launch(add(16384), 200).diagnosis)
 
 
 def test_a_barrier_exposes_the_latency():
@@ -208,7 +208,7 @@ def test_a_needless_barrier_is_named_with_its_cost():
     run = launch(body, 100)
     [barrier] = run.diagnosis.barriers
     assert "asc.pipe_barrier(ALL)" in barrier.location.source
-    assert "barriers" in str(run.diagnosis)
+    assert "needless-barrier" in str(run.diagnosis)
 
 
 def test_timing_only_gives_the_time_of_a_full_run():
