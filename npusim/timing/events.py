@@ -132,9 +132,11 @@ def _run(model: Any, number: int, pipe: Any, index: int) -> bool:
 def _wake(model: Any, sender: int, time: float) -> None:
     for place in range(model.place_count):
         number = pointer(model.running, np.int64)[place]
-        if core_at(model, number).awaited == sender:
-            core_at(model, number).awaited = NONE
-            _push(model, time, number, np.int64(ADVANCE))
+        core = core_at(model, number)
+        if core.awaited == sender:
+            if not core.woken:
+                _push(model, time, number, np.int64(ADVANCE))
+            core.awaited, core.woken = NONE, 1
 
 
 @inline
@@ -237,6 +239,8 @@ def simulate(address: int) -> bool:
             if not model.event_count:
                 return True
             time, number, pipe = _pop(model)
+            if pipe == ADVANCE:
+                core_at(model, number).woken = 0
             if pipe != NEXT_BLOCK:
                 if core_at(model, number).end < 0 and (pipe == ADVANCE or _serve(model, number, pipe, time)):
                     _advance(model, number)

@@ -90,7 +90,8 @@ TASK = _struct(
     uint8="kind pipe order",
 )
 # `next` is the record that the scalar unit issues next, and `awaited` a cross-core set that has not happened yet.
-CORE = _struct(float64="start end", int64="first tail next awaited last place cube ended")
+# `woken` tells that an event to advance it is in the heap, which has room for only one.
+CORE = _struct(float64="start end", int64="first tail next awaited woken last place cube ended")
 # `head` is the next task to run and `oldest` the first whose place in the queue has not been given to another.
 # A transfer is served in `chunks` equal parts, each of which costs the four `chunk_` times.
 PIPE = _struct(
