@@ -4,7 +4,22 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from products import MDL, NZ, SUMS, UB, all_at_once, integers, launch, local, product, store, tiling_of, with_bias
+from products import (
+    MDL,
+    NZ,
+    SUMS,
+    UB,
+    WORKSPACE,
+    all_at_once,
+    integers,
+    kernel,
+    launch,
+    local,
+    product,
+    store,
+    tiling_of,
+    with_bias,
+)
 
 import npusim
 from npusim import asc
@@ -291,6 +306,17 @@ def test_a_batch_of_fractal_results_has_no_rows_of_padding():
     types["c"]["format"] = asc.CubeFormat.NZ
     launch(body, a, b, c, tiling_of(21, 32, 40), types=types)
     np.testing.assert_array_equal(c, product(a, b).reshape(3, 21, 2, 16).swapaxes(1, 2))
+
+
+@pytest.mark.parametrize(("side", "severity"), [("a", "error"), ("b", "warning")])
+def test_only_b_gets_by_with_a_transpose_that_its_type_lacks(side, severity):
+    def body(matmul, c, extra, pipe):
+        getattr(matmul, f"set_tensor_{side}")(extra, True)
+
+    x, c = integers(32, 32), np.zeros((32, 32), np.float32)
+    with npusim.Device(ignore=["portability"], keep_going=True):
+        findings = kernel[1](x, x, c, x, WORKSPACE, tiling_of(32, 32, 32), body, {}, None).findings
+    assert [(f.rule, f.severity) for f in findings] == [("argument.matmul-transpose", severity)]
 
 
 def test_hf32_shortens_the_factors():

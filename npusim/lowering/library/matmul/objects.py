@@ -12,7 +12,7 @@ from npusim.lowering.dtypes import FLOATS, int32, uint64
 from npusim.lowering.enums import IterateMode, LayoutMode
 from npusim.lowering.fields import converted
 from npusim.lowering.library.matmul import link
-from npusim.lowering.library.matmul.configs import CubeTiling, Kind
+from npusim.lowering.library.matmul.configs import CubeTiling, Format, Kind
 from npusim.lowering.library.matmul.link import Absent, Link
 from npusim.lowering.library.matmul.pipeline import Pipeline
 from npusim.lowering.library.matmul.problem import Operand, Problem
@@ -100,7 +100,11 @@ class MatmulObject:
         """A tensor in GM, UB or L1, or a number that stands for every element."""
         dtype = operand.form.dtype
         if transpose and not operand.form.is_trans:
-            self.core.fault("argument.matmul-transpose")
+            form = operand.form  # for a plain B of 16 bits, the vendor's code goes by the call alone
+            is_plain = (form.space, form.format, form.layout) == (Space.GM, Format.ND, LayoutMode.NONE)
+            gets_by = is_plain and operand.name == "b" and dtype.bitwidth == 16
+            is_wrong = not gets_by or self.config.enable_static_pad_zeros
+            (self.core.fault if is_wrong else self.core.warn)("argument.matmul-transpose")
         if transpose and operand.name == "a" and dtype.bitwidth == 4:
             self.core.fatal("argument.matmul-config", conflict="turned-int4")
         if isinstance(source, Tensor) and source.dtype is not dtype:
