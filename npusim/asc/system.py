@@ -5,11 +5,9 @@ from typing import Any
 
 from npusim.asc.python import scalars
 from npusim.asc.python.core import here, running
-from npusim.asc.python.effects import per_core, repeatable
+from npusim.asc.python.effects import LEDGER, PER_CORE, repeatable
 from npusim.isa.machine import BLOCK
-from npusim.lowering import (
-    system,
-)
+from npusim.lowering import system
 from npusim.lowering.dtypes import DataType, int16, int32, int64, uint64
 
 
@@ -33,9 +31,10 @@ def property(prop: Property) -> Any:
     return scalars.number({DEFAULT_C0_SIZE: BLOCK, ONE_BLK_SIZE: BLOCK, **sizes}[prop], prop.dtype)
 
 
-@per_core
+@repeatable
 def get_block_idx() -> int:
     """On the vector cores of a 1:2 kernel, this runs to twice `get_block_num()`."""
+    LEDGER.entered.add(PER_CORE)
     return running().name.number
 
 
@@ -45,9 +44,10 @@ def get_block_num() -> int:
     return running().launch.grid.blocks
 
 
-@per_core
+@repeatable
 def get_sub_block_idx() -> Any:
     """Which of its block's vector cores this is."""
+    LEDGER.entered.add(PER_CORE)
     return scalars.number(system.sub_block_index(running()), int64)
 
 

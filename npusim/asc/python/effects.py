@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, Protocol, TypeVar
 
 from npusim.asc.python.assumptions import ABSENT, is_ours
@@ -27,7 +27,6 @@ PLAIN_NODES = (
     *(ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context),
 )
 _FUNCTIONS: set[Any] = {len, range}
-_PER_CORE: set[Any] = set()
 
 
 def repeatable(function: F) -> F:
@@ -42,12 +41,6 @@ def repeatable_method(method: F) -> F:
     return method
 
 
-def per_core(function: F) -> F:
-    """Marks a call of the language whose result follows from which core makes it."""
-    _PER_CORE.add(function)
-    return repeatable(function)
-
-
 @dataclass(eq=False)
 class Traits:
     """What a function or a loop's body reads, not counting its helpers."""
@@ -58,7 +51,6 @@ class Traits:
     helpers: list[Any] = field(default_factory=list)
     calls: int = 0
     """Of the language and of helpers; one inside a loop counts as several."""
-    per_core: bool = False
     foreign: bool = False
     always_has_effect: bool = False
 
@@ -74,6 +66,8 @@ class Ledger:
 
 
 LEDGER = Ledger()
+PER_CORE = Traits()
+"""Entered by each call that asks which core makes it. A property may do so too, and its source is not surveyed."""
 
 
 class Names(Protocol):
@@ -91,6 +85,13 @@ def survey(statements: list[ast.stmt], names: Names) -> Traits:
     surveyor.block(statements, 1)
     surveyor.traits.always_has_effect = any(getattr(statement, "has_effect", False) for statement in statements)
     return surveyor.traits
+
+
+def note_defaults(traits: Traits, function: FunctionType) -> None:
+    """A default that can change, such as a struct, is read like a global."""
+    defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+    if changing := tuple(d for d in defaults if not isinstance(d, int | float | str | Enum | DataType | None)):
+        traits.outer["its defaults"] = lambda: changing
 
 
 class _Surveyor:
@@ -127,6 +128,8 @@ class _Surveyor:
                 return self.parts(node)
             case ast.Subscript(ctx=ast.Load()):
                 return self.parts(node)
+            case ast.Compare(ops=[_, _, *_]):  # Python works it out, and would treat a drifting number differently
+                self.foreign()
             case ast.While():
                 self.parts(node)
                 return False
@@ -164,7 +167,6 @@ class _Surveyor:
             return True
         if callee is ABSENT or not (is_ours(callee) or callee is len or callee is range):
             return self.foreign()
-        self.traits.per_core |= callee in _PER_CORE
         return callee in _FUNCTIONS
 
 

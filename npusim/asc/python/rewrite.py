@@ -23,6 +23,8 @@ from npusim.asc.python.scalars import SMALL
 HELPERS = {
     ".type": type,
     ".int": int,
+    ".Scalar": scalars.Scalar,
+    ".without_drift": scalars.without_drift,
     ".operate": scalars.operate,
     ".update": scalars.update,
     ".logical": scalars.logical,
@@ -52,7 +54,7 @@ NUMBER_METHODS = ("ceildiv", "cast", "logical_and", "logical_or", "dtype")
 def recompile(
     function: FunctionType,
     definition: ast.FunctionDef,
-    constants: Iterable[str],
+    constants: set[str],
     at_run_time: Callable[[Any], bool],
     assumptions: Assumptions,
     long_range: Callable[..., Iterable[Any]],
@@ -68,13 +70,14 @@ def recompile(
     inner = copy.deepcopy(definition)
     rewriter = _Rewriter(function, definition, cells, set(constants), at_run_time, assumptions)
     traits = effects.survey(inner.body, rewriter)
-    inner.body = rewriter.block(inner.body)
-    if traits.attributes or traits.outer or traits.per_core:
+    effects.note_defaults(traits, function)
+    start, inner.body = _start(inner.body[0]), rewriter.block(inner.body)
+    entry = [_without_drift(name) for name in sorted(constants & rewriter.locals)]
+    if traits.attributes or traits.outer:
         cells[".traits"] = CellType(traits)
         enter = ast.Attribute(ast.Attribute(_load(".ledger"), "entered", ast.Load()), "add", ast.Load())
-        inner.body.insert(
-            0, ast.copy_location(ast.Expr(ast.Call(enter, [_load(".traits")], [])), _start(inner.body[0]))
-        )
+        entry.append(ast.Expr(ast.Call(enter, [_load(".traits")], [])))
+    inner.body[:0] = [ast.copy_location(statement, start) for statement in entry]
     inner.name, inner.decorator_list = ".kernel", []
     outer = ast.parse("def outer(): pass").body[0]
     assert isinstance(outer, ast.FunctionDef)
@@ -106,6 +109,12 @@ def _load(name: str) -> ast.expr:
 
 def _call(helper: str, *arguments: ast.expr) -> ast.expr:
     return ast.Call(_load(helper), list(arguments), [])
+
+
+def _without_drift(name: str) -> ast.stmt:
+    """Python does the arithmetic of a ConstExpr parameter, even one that was given a loop's counter."""
+    is_boxed = ast.Compare(_call(".type", _load(name)), [ast.Is()], [_load(".Scalar")])
+    return ast.If(is_boxed, [ast.Assign([ast.Name(name, ast.Store())], _call(".without_drift", _load(name)))], [])
 
 
 def _between(low: int, value: ast.expr, high: int) -> ast.expr:

@@ -197,6 +197,13 @@ def _still(value: Any) -> Any:
     return _make(value.value, value.dtype, None) if _drift_of(value) else value
 
 
+def without_drift(value: Any) -> Any:
+    """The same, for a use that is not followed."""
+    if drift := _drift_of(value):
+        drift.horizon.close()
+    return _still(value)
+
+
 def _moved(result: Any, slope: int, drift: Drift) -> Any:
     """A result with its drift."""
     value, dtype, taint = _parts(result) or (0, float32, None)
@@ -417,9 +424,7 @@ def logical(deciding: bool, left: Any, right: Any) -> Any:
     """`or` (deciding is True) and `and`. Both sides have been evaluated: the device does not short-circuit."""
     if type(left) is bool is type(right):
         return left | right if deciding else left & right
-    if drift := _drift_of(left) or _drift_of(right):
-        drift.horizon.close()
-        left, right = _still(left), _still(right)
+    left, right = without_drift(left), without_drift(right)
     first, second = _parts(left), _parts(right)
     if first is None or second is None:
         return left if bool(left) == deciding else right

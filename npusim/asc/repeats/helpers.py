@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from npusim.asc.python.core import CURRENT, PythonCore, here
-from npusim.asc.python.effects import LEDGER, Traits
+from npusim.asc.python.effects import LEDGER, PER_CORE, Traits
 from npusim.asc.python.recording import Recording, Signalling, note_reads, signal
 from npusim.asc.python.scalars import Scalar
 from npusim.asc.repeats.keys import Shape, Unkeyable, key_of, must_run, refuse, shape_of
@@ -29,7 +29,7 @@ class Reading:
     def __init__(self, traits: frozenset[Traits] = frozenset(), credit: int = CREDIT) -> None:
         self.traits, self.credit = traits, credit
         self._readers = [reader for each in traits for reader in each.outer.values()]
-        self._per_core = any(each.per_core for each in traits)
+        self._per_core = PER_CORE in traits
         self._attributes = set[str]().union(*(each.attributes for each in traits))
         self._fields: dict[type, list[str]] = {}
 

@@ -30,6 +30,16 @@ class Summed(Pair):
     def total(self):
         return self.a + self.b
 
+@dataclass(frozen=True)
+class Plan:
+    rows: int
+
+    @property
+    def first_row(self):
+        return asc.get_block_idx() * self.rows
+
+PLAN, SHARED = Plan(8), Pair(a=0, b=0)
+
 @asc.jit
 def move(dst, src, queue, factor=1.0):
     tile = queue.alloc_tensor(asc.float32)
@@ -48,7 +58,8 @@ def move(dst, src, queue, factor=1.0):
 def kernel(x_address, z_address, n: int, wide):
     x, z = asc.GlobalTensor(), asc.GlobalTensor()
     x.set_global_buffer(x_address)
-    z.set_global_buffer(z_address + asc.get_block_idx() * 4096)
+    z.set_global_buffer(z_address)
+    z = z[asc.get_block_idx() * 4096 :]  # on one view, so that the cores share what they learn
     pipe, queue = asc.TPipe(), asc.TQueBind(asc.TPosition.VECIN, asc.TPosition.VECOUT, 1)
     pipe.init_buffer(queue, 2, 64)
 {body}
@@ -95,7 +106,7 @@ def launching(folder, body, helpers="", n=60):
 
     def work():
         module.SEEN.clear()
-        module.T = 8
+        module.T, module.SHARED.a = 8, 0
         x, z = np.arange(4096, dtype=np.float32), np.zeros(8192, np.float32)
         module.kernel[2](x, z, n, np.int64(16))
         return z.tobytes(), [(type(value), repr(value)) for value in module.SEEN]
@@ -183,6 +194,10 @@ TRAPS = {
             counting(z[i * T :], x, queue, pair)
         SEEN.append(pair.b)""",
     "a helper that asks for its core": "for i in range(3):\n    by_core(z[i * T :], x, queue)",
+    "a property that asks for its core": "for i in range(3):\n    planned(z[i * T :], x, queue)",
+    "a default that changes": "for i in range(n):\n    SHARED.a = i // 9\n    by_default(z[i * T :], x, queue)",
+    "the counter as a constant": "for i in range(n):\n    halving(z[i * T :], x, queue, i)",
+    "a chain of comparisons": "for i in range(n):\n    move(z[i * T :], x, queue, 2.0 if 0 <= i < 40.5 else 3.0)",
     "a table": "for i in range(n):\n    looking_up(z[i * T :], x[i // 7 :], x, queue)",
     "a table that is polled": "for i in range(3 * n):\n    looking_up(z[i * T :], x, x, queue)",
     "a table that is written": """
@@ -224,6 +239,20 @@ HELPERS = """
     def by_core(z, x, queue):
         for _ in range(1):
             move(z, x, queue, asc.get_block_idx())
+
+    @asc.jit
+    def planned(z, x, queue):
+        for _ in range(1):
+            move(z, x[PLAN.first_row :], queue)
+
+    @asc.jit
+    def by_default(z, x, queue, pair=SHARED):
+        for _ in range(1):
+            move(z, x, queue, pair.a)
+
+    @asc.jit
+    def halving(z, x, queue, number: asc.ConstExpr[int]):
+        move(z, x, queue, number * 0.5)
 
     @asc.jit
     def looking_up(z, table, x, queue):
