@@ -90,8 +90,6 @@ class JITFunction:
         keep_source(function.__code__, self._source)
         self._signature = inspect.signature(function)
         self._translations: dict[Hashable, portability.Translation] = {}
-        self._direct: Callable[..., Any] = self
-        """What other kernels call, which is quicker than calling this object."""
 
     @functools.cached_property
     def definition(self) -> ast.FunctionDef | None:
@@ -102,16 +100,18 @@ class JITFunction:
         """Made on first use, when the globals that the function names exist, and again once one of those changes."""
         if self.definition is None:
             return self.fn
-        assumptions = Assumptions(deep=False)
+        self._assumptions = Assumptions(deep=False)
         compiled, self._traits = rewrite.recompile(
-            self.fn, self.definition, self.constants, _at_run_time, assumptions, periods.turns
+            self.fn, self.definition, self.constants, _at_run_time, self._assumptions, periods.turns
         )
         keep_source(compiled.__code__, self._source)
-        # From now on a call goes straight to the function, with no frame of ours between.
-        self.__class__ = type("JITFunction", (JITFunction,), {"__call__": staticmethod(compiled)})
-        self._direct, self._assumptions = helpers.remembering(compiled, self._traits), assumptions
         _COMPILED.add(self)
         return compiled
+
+    @functools.cached_property
+    def _direct(self) -> Callable[..., Any]:
+        """What other kernels call by its name. Every call must take the same frames, or its sites would differ."""
+        return self.fn if self.definition is None else helpers.remembering(self._compiled, self.traits)
 
     @property
     def traits(self) -> Traits:
@@ -121,7 +121,7 @@ class JITFunction:
     def _drop_if_stale(self) -> None:
         if not self._assumptions.hold():
             _COMPILED.remove(self)
-            self.__class__, self._direct = JITFunction, self
+            vars(self).pop("_direct", None)
             del self._compiled
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -61,7 +61,13 @@ class Assumptions:
         """Whether nothing that was read has changed."""
         if self._deep:
             return all(snapshot(read_now(owner, name)) == old for owner, name, old in self._read.values())
-        return all(read_now(owner, name) is old for owner, name, old in self._read.values())
+        return all(_is_same(read_now(owner, name), old) for owner, name, old in self._read.values())
+
+
+def _is_same(new: Any, old: Any) -> bool:
+    """A bound method, and a number from a property, is a new object each time."""
+    by_value = isinstance(old, int | float | MethodType | BuiltinFunctionType) and type(new) is type(old)
+    return new is old or (by_value and new == old)
 
 
 def read_now(owner: Any, name: str) -> Any:

@@ -41,6 +41,11 @@ def repeatable_method(method: F) -> F:
     return method
 
 
+def is_helper(value: Any) -> bool:
+    """Whether `asc.jit` made it."""
+    return hasattr(type(value), "_direct")
+
+
 @dataclass(eq=False)
 class Traits:
     """What a function or a loop's body reads, not counting its helpers."""
@@ -160,7 +165,7 @@ class _Surveyor:
             known = node.attr in METHODS or (node.attr not in OUR_OTHER_METHODS and self.foreign())
             return self.visit(node.value) & known
         callee = self.names.resolve(node)
-        if "_direct" in getattr(callee, "__dict__", ()):
+        if is_helper(callee):
             self.traits.helpers.append(callee)
             return callee.definition is not None or self.foreign()
         if isinstance(callee, type) and (issubclass(callee, Params) or _is_plain_struct(callee)):

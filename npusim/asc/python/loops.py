@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.asc.python.core import CURRENT, PythonCore, running
+from npusim.asc.python.core import CURRENT, PythonCore
 from npusim.asc.python.effects import repeatable
 from npusim.asc.python.scalars import SMALL, Scalar, number
 from npusim.isa.machine import SPACES, Space
@@ -51,9 +51,9 @@ class Watch:
 
     def __call__(self) -> bool:
         self.turns += 1
-        if self.turns % 64:
+        if self.turns % 64 or (core := CURRENT.get(None)) is None:  # host code uses helpers for their arithmetic
             return True
-        core, frame = running(), sys._getframe(1)
+        frame = sys._getframe(1)
         core.site = core.site_of(frame)
         if self.turns >= MOST_TURNS:
             core.fatal("argument.long-loop", turns=MOST_TURNS)

@@ -78,7 +78,7 @@ def recompile(
         enter = ast.Attribute(ast.Attribute(_load(".ledger"), "entered", ast.Load()), "add", ast.Load())
         entry.append(ast.Expr(ast.Call(enter, [_load(".traits")], [])))
     inner.body[:0] = [ast.copy_location(statement, start) for statement in entry]
-    inner.name, inner.decorator_list = ".kernel", []
+    vars(inner).update(name=".kernel", decorator_list=[], type_params=[])  # those of `def f[T]` are among the cells
     outer = ast.parse("def outer(): pass").body[0]
     assert isinstance(outer, ast.FunctionDef)
     outer.args.args, outer.body = [ast.arg(name) for name in cells], [inner]
@@ -307,6 +307,11 @@ class _Rewriter(ast.NodeTransformer):
         self.constants -= _assigned(node.items)
         return self.generic_visit(node)
 
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        """Its pattern may hold nothing but literals and dotted names."""
+        node.guard, node.body = node.guard and self.visit(node.guard), self.block(node.body)
+        return node
+
     def visit_scope(self, node: ast.AST) -> ast.AST:
         with self.scope(node):
             return self.generic_visit(node)
@@ -329,7 +334,7 @@ class _Rewriter(ast.NodeTransformer):
         if self.resolve(node.func) is scalars.ceildiv and len(node.args) == 2 and not self.constant(node):
             node.args.append(ast.Constant(self.constant(node.args[0])))
             node.func = ast.copy_location(_load(".ceildiv"), node.func)
-        is_helper = "_direct" in getattr(self.resolve(node.func), "__dict__", ())
+        is_helper = effects.is_helper(self.resolve(node.func))
         self.generic_visit(node)
         if is_helper:
             node.func = ast.copy_location(ast.Attribute(node.func, "_direct", ast.Load()), node.func)

@@ -14,7 +14,7 @@ import numpy as np
 
 from npusim.asc.buffers import TBuf, TPipe, TQue, TQueBind
 from npusim.asc.python.core import PythonCore
-from npusim.asc.python.effects import METHODS
+from npusim.asc.python.effects import METHODS, is_helper
 from npusim.asc.python.scalars import Scalar
 from npusim.asc.python.structs import Struct
 from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
@@ -73,7 +73,7 @@ def _is_constant(value: Any) -> bool:
         return all(map(_is_constant, value))
     if _keyer(type(value)) is _frozen:
         return bool(_frozen(value))
-    is_code = isinstance(value, FunctionType) or hasattr(value, "_direct")
+    is_code = isinstance(value, FunctionType) or is_helper(value)
     return is_code or isinstance(value, int | float | str | Enum | DataType | None)
 
 

@@ -89,7 +89,6 @@ def outcome(work, traced):
 
 
 def share_skipped(work):
-    outcome(work, traced=False)  # a helper's first call ever has sites of its own
     (truth, none), (quick, skipped) = outcome(work, traced=True), outcome(work, traced=False)
     assert none == 0
     assert quick[1:] == truth[1:]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeGuard
 from npusim.asc.launching.portability import rules
 from npusim.asc.launching.portability.rules import Rule
 from npusim.asc.python.assumptions import Assumptions
+from npusim.asc.python.effects import is_helper
 from npusim.asc.python.sites import source_lines
 from npusim.check.faults import Phrase
 from npusim.isa.stream import Location, Site
@@ -33,8 +34,8 @@ class Jitted(Protocol):
 
 
 def is_jitted(value: Any) -> TypeGuard[Jitted]:
-    """By the name of its class, since the compiler imports this package."""
-    return type(value).__name__ == "JITFunction"
+    """The compiler imports this package, so its class cannot be named here."""
+    return is_helper(value)
 
 
 @dataclass(unsafe_hash=True)
