@@ -85,7 +85,8 @@ class Difference:
         if self.comparison:
             return []
         shifts = [("shift", text) for text in self._shifts()]
-        extent = list(self._whole()) or ([] if shifts else [("tail", text) for text in self._tails()])
+        whole = [each for each in self._whole() if each[0] != "all" or not shifts]
+        extent = whole or ([] if shifts else [("tail", text) for text in self._tails()])
         return [*extent, *shifts, *(("values", text) for text in self._values())]
 
     def _whole(self) -> Iterator[tuple[str, str]]:
@@ -119,7 +120,8 @@ class Difference:
         counts = {rows[0][1] - rows[0][0] + 1 for rows, _ in ends}
         last = f"last {counted(min(counts), 'row')}" if len(counts) == 1 else "last rows"
         if tiles := self._tiles():
-            yield f"a tile's tail: the {last} of the sequence, in its last tile of {' or '.join(map(str, tiles))} rows"
+            sizes = " or ".join(filter(None, [", ".join(map(str, tiles[:-1])), str(tiles[-1])]))
+            yield f"a tile's tail: the {last} of the sequence, in its last tile of {sizes} rows"
         elif all(len(rows) == 1 and rows[0][1] == n - 1 for rows, n in ends) and any(r[0][0] for r, _ in ends):
             yield f"a tail: the {last} of the sequence"
         elif periodic := self._periodic():

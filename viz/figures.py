@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from npusim.errors import InputError
 from npusim.files import check_writable, replacing
@@ -22,4 +22,5 @@ def check_picture(path: str | os.PathLike[str]) -> None:
 def save(figure: "Figure", path: str | os.PathLike[str]) -> None:
     check_picture(path)
     with replacing(path) as scratch:
-        figure.savefig(scratch)
+        quickly: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if scratch.suffix.lower() == ".png" else {}
+        figure.savefig(scratch, **quickly)

@@ -96,15 +96,19 @@ def coverage(
     start: np.ndarray, end: np.ndarray, bottom: np.ndarray, top: np.ndarray, window: Window, shape: tuple[int, int]
 ) -> np.ndarray:
     """Adds up rectangles by their corners, so that a large one costs no more than a small one."""
-    rows, columns = shape[0] + 1, shape[1] + 2
-    corners = np.zeros(rows * columns)
+    if not len(start):
+        return np.zeros(shape, np.float32)
+    # Only the rows at which a rectangle begins or ends differ from the one before.
+    edges = np.flatnonzero(np.bincount(np.r_[0, bottom, top]))
+    band, columns, cells, weights = np.searchsorted(edges, np.arange(shape[0] + 1), "right") - 1, shape[1] + 2, [], []
     for time, opens in ((start, 1), (end, -1)):
         x = np.clip((time - window[0]) * (shape[1] / (window[1] - window[0])), 0, shape[1])
         column = x.astype(int)
         for row, sign in ((bottom, opens), (top, -opens)):
-            corners += sign * np.bincount(row * columns + column, 1 - (x - column), len(corners))
-            corners += sign * np.bincount(row * columns + column + 1, x - column, len(corners))
-    return np.clip(corners.reshape(rows, columns).cumsum(0).cumsum(1)[: shape[0], : shape[1]], 0, 1).astype(np.float32)
+            cells += [band[row] * columns + column, band[row] * columns + column + 1]
+            weights += [sign * (1 - (x - column)), sign * (x - column)]
+    corners = np.bincount(np.concatenate(cells), np.concatenate(weights), len(edges) * columns).reshape(-1, columns)
+    return np.clip(corners.cumsum(0).cumsum(1)[:, : shape[1]], 0, 1).astype(np.float32)[band[:-1]]
 
 
 def _share_out(layers: Sequence[Layer]) -> tuple[np.ndarray, np.ndarray]:

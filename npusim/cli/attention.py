@@ -1,12 +1,12 @@
 """`npusim attention`: run flash attention, and compare it with a reference."""
 
-import gc
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option, Typer
 
+from npusim.cli.process import collecting_seldom
 from npusim.cli.session import Options, Session, simulating, with_options
 from npusim.cli.workload import Workload, with_workload
 from npusim.errors import InputError
@@ -22,6 +22,7 @@ _AGAINST = {"reference": "the reference", "expected": "the case's expected value
 
 @with_options
 @with_workload
+@collecting_seldom()
 def attention(
     workload: Workload,
     options: Options,
@@ -44,7 +45,6 @@ def attention(
     from npusim.kernels.attention.tiling import Tiling
     from npusim.kernels.families import run_family
 
-    gc.freeze()  # all those modules stay, and searching them for garbage takes a sixth of a short run
     tiling, case = Tiling.of(tile), make_case(workload, values=not options.timing_only)
     if backward and case.family not in ("flash", "fusion"):
         raise InputError(f"--backward needs the flash or the fusion family: {case.family} has no gradient")

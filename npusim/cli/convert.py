@@ -8,18 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from npusim.cli.layout_flags import (
-    C0,
-    CuSeqLens,
-    FileShape,
-    FileType,
-    Heads,
-    KeepPadding,
-    PageLayout,
-    PageTable,
-    SeqLens,
-    StoredShape,
-)
+from npusim.cli import layout_flags as flags
 from npusim.cli.lengths import lengths_file, read_lengths
 from npusim.cli.session import Options, simulating, with_options
 from npusim.errors import InputError
@@ -38,22 +27,22 @@ def convert(
     output_file: Annotated[Path, Argument(metavar="OUT", help="Likewise; it need not be of the same kind.")],
     source: Annotated[str, Option("--from", metavar="LAYOUT", help="The layout of IN.")],
     target: Annotated[str, Option("--to", metavar="LAYOUT", help="The layout of OUT.")],
-    heads: Heads = None,
-    seq_lens: SeqLens = None,
-    cu_seq_lens: CuSeqLens = None,
+    heads: flags.Heads = None,
+    seq_lens: flags.SeqLens = None,
+    cu_seq_lens: flags.CuSeqLens = None,
     pad_to: Annotated[int | None, Option(help="Rows of an unpacked sequence.  [default: the longest]")] = None,
-    shape: FileShape = None,
-    stored_shape: StoredShape = None,
-    keep_padding: KeepPadding = False,
-    dtype: FileType = None,
+    shape: flags.FileShape = None,
+    stored_shape: flags.StoredShape = None,
+    keep_padding: flags.KeepPadding = False,
+    dtype: flags.FileType = None,
     tensor: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="A name, or a pattern such as '*.weight'. The others are kept. May be repeated."),
     ] = None,
-    c0: C0 = None,
+    c0: flags.C0 = None,
     page_size: Annotated[int | None, Option(help="Tokens in a page.")] = None,
-    page_table: PageTable = None,
-    page_layout: PageLayout = None,
+    page_table: flags.PageTable = None,
+    page_layout: flags.PageLayout = None,
     pages: Annotated[int | None, Option(help="Pages in the pool.  [default: as many as the table needs]")] = None,
     mask_dtype: Annotated[str | None, Option(metavar="TYPE", help="The type of the mask in OUT.")] = None,
     in_place: Annotated[bool, Option("--in-place", help="Allow OUT to replace IN.")] = False,

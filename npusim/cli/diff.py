@@ -6,18 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from npusim.cli.layout_flags import (
-    C0,
-    CuSeqLens,
-    FileShape,
-    FileType,
-    Heads,
-    KeepPadding,
-    PageLayout,
-    PageTable,
-    SeqLens,
-    StoredShape,
-)
+from npusim.cli import layout_flags as flags
 from npusim.cli.lengths import lengths_file, read_lengths
 from npusim.errors import InputError
 from npusim.files import check_outputs, replacing
@@ -30,19 +19,19 @@ def diff(
     layout: Annotated[
         str, Option("--layout", "--from", metavar="LAYOUT", help="Of GOT, and by default of WANT: as in convert.")
     ] = "ND",
-    heads: Heads = None,
-    seq_lens: SeqLens = None,
-    cu_seq_lens: CuSeqLens = None,
-    shape: FileShape = None,
-    stored_shape: StoredShape = None,
-    keep_padding: KeepPadding = False,
-    dtype: FileType = None,
+    heads: flags.Heads = None,
+    seq_lens: flags.SeqLens = None,
+    cu_seq_lens: flags.CuSeqLens = None,
+    shape: flags.FileShape = None,
+    stored_shape: flags.StoredShape = None,
+    keep_padding: flags.KeepPadding = False,
+    dtype: flags.FileType = None,
     tensor: Annotated[
         list[str] | None, Option(metavar="NAME", help="A name or a pattern. May be repeated.  [default: all]")
     ] = None,
-    c0: C0 = None,
-    page_table: PageTable = None,
-    page_layout: PageLayout = None,
+    c0: flags.C0 = None,
+    page_table: flags.PageTable = None,
+    page_layout: flags.PageLayout = None,
     want_layout: Annotated[
         str | None, Option("--want-layout", "--to", metavar="LAYOUT", help="Of WANT, where it differs.")
     ] = None,

@@ -106,6 +106,7 @@ class _Call:
 
     def __init__(self, flags: Workload, family: str, values: bool) -> None:
         self.flags, self.values, self.random = flags, values, np.random.default_rng(abs(flags.seed))
+        self.tables = np.random.default_rng([abs(flags.seed), 2])  # the same with placeholders, which draw nothing
         self.dtype = parse_dtype(flags.dtype or "fp16")
         self.heads, self.head_dim = flags.heads or 4, flags.head_dim or 128
         self.kv_heads = flags.kv_heads or self.heads
@@ -287,7 +288,7 @@ class _Call:
         }
         if size:
             arguments["block_table"] = (
-                self.random.permutation(self.batch * count).astype(np.int32).reshape(self.batch, count)
+                self.tables.permutation(self.batch * count).astype(np.int32).reshape(self.batch, count)
             )
         if flags.causal or flags.window is not None:
             arguments |= {"sparse_mode": 3, "atten_mask": layouts.compressed_mask("causal")}
@@ -310,7 +311,7 @@ class _Call:
             count = -(-capacity // flags.page_size)
             shape[0], shape[2] = self.batch * count, flags.page_size
             _check_table("page table", self.batch, 2, count)
-            pages = np.stack([self.random.permutation(shape[0]).reshape(self.batch, count) for _ in "kv"], axis=1)
+            pages = np.stack([self.tables.permutation(shape[0]).reshape(self.batch, count) for _ in "kv"], axis=1)
         if flags.beams:
             _check_table("table of beams", self.batch, capacity)
         tensors = self.files or {
@@ -321,7 +322,7 @@ class _Call:
             **tensors,
             **{"kv_lens": self.kv_lens, "page_table": pages, "sliding_window": flags.window},
             "kv_scale": 1 / 64 if flags.kv_scale is None and cache_type == np.int8 else flags.kv_scale,
-            "cache_indir": self.random.integers(self.batch, size=(self.batch, capacity)) if flags.beams else None,
+            "cache_indir": self.tables.integers(self.batch, size=(self.batch, capacity)) if flags.beams else None,
             "spec_mask": self._drafts(queries) if queries > 1 or flags.mask else None,
         }
 
@@ -330,7 +331,7 @@ class _Call:
         _check_table("mask of drafts", self.batch, count, count)
         seen = np.eye(count, dtype=bool)
         for draft in range(1, count):
-            seen[draft] |= seen[self.random.integers(draft) if self.flags.mask else draft - 1]
+            seen[draft] |= seen[self.tables.integers(draft) if self.flags.mask else draft - 1]
         return np.tile(seen, (self.batch, 1, 1))
 
     def xnnpack(self) -> dict[str, Any]:

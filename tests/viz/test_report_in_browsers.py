@@ -181,6 +181,7 @@ def test_a_race_is_drawn_on_both_cores_and_linked_both_ways(seen, run):
     """const look = () => ({cores: drawn(), words: text("#links text"), arrows: all("#links .head").length});
     seen.circle = look();
     await click('[data-launch="1"]'); seen.stuck = look();
+    seen.top = ['[data-pipe="1"]', "#links .waits:not(:first-child)"].map((q) => one(q).getBoundingClientRect().top);
     await click('[data-launch="2"]');
     seen.full = [text(".names .error span"), ...[0.3, 0.99].map((y) => colour("[data-map]", 0.99, y)), colours.paper];
     await click('[data-launch="3"]'); seen.idle = text("#detail p");
@@ -190,6 +191,7 @@ def test_deadlocks_and_a_full_memory_among_several_launches(seen):
     cores = ["cube core 0", "vector core 0", "vector core 1"]
     assert seen["circle"] == seen["again"] == {"cores": cores, "words": ["waits for ever"] * 3, "arrows": 8}
     assert seen["stuck"] == {"cores": ["vector core 0"], "words": ["waits for ever", "never sets it"], "arrows": 1}
+    assert seen["top"][0] == pytest.approx(seen["top"][1], abs=2)
     names, fitting, beyond, paper = seen["full"]
     assert names == ["computed[1]"] and fitting == paper != beyond
     assert "It ran no instruction." in seen["idle"]
@@ -198,8 +200,8 @@ def test_deadlocks_and_a_full_memory_among_several_launches(seen):
 @probing(
     lambda: launch_stream(tiles=7, cores=2),
     """const column = (n) => all(`#lines td:nth-child(${n})`).map((cell) => cell.dataset.value ?? cell.textContent);
-    await click("#lines th:nth-child(6) button"); seen.falling = column(6).map(Number);
-    await click("#lines th:nth-child(6) button"); seen.rising = column(6).map(Number);
+    await click("#lines th:nth-child(5) button"); seen.falling = column(5).map(Number);
+    await click("#lines th:nth-child(5) button"); seen.rising = column(5).map(Number);
     all("#lines tr").find((row) => row.textContent.includes("asc.exp")).querySelector("button").click(); await rest();
     seen.focus = focused(), seen.told = text("#picked p")[0];""",
 )
@@ -207,6 +209,17 @@ def test_the_line_table_is_whole_sorts_and_leads_to_its_instructions(seen, run):
     assert seen["rising"] == pytest.approx(sorted(line.busy_us for line in run.diagnosis.lines), rel=1e-4)
     assert seen["falling"] == seen["rising"][::-1]
     assert seen["focus"] == "4 instructions of vector core 0, V" and seen["told"].startswith("vector core 0, V: exp")
+
+
+@probing(
+    lambda: launch_stream(tiles=24, tile=8192, depth=1),
+    """seen.cause = text("#cause0")[0], seen.bounds = text("#bounds td:first-child");
+    await click("#cause0 [data-line]"); seen.told = text("#picked code")[0];""",
+)
+def test_a_cause_has_its_gain_and_leads_to_its_line(seen, run):
+    cause = run.diagnosis.causes[0]
+    assert all(part in seen["cause"] for part in (cause.cause, f"saves {cause.saves_us:.2f} µs", cause.fix))
+    assert seen["told"] == cause.source and seen["bounds"] == list(run.diagnosis.bounds_us)
 
 
 @probing(

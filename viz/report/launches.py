@@ -8,6 +8,7 @@ import numpy as np
 
 from npusim.isa.machine import Pipe
 from npusim.isa.stream import Location
+from npusim.messages.diagnosis import Cause
 from npusim.runtime import Run
 from npusim.timing.profile import CUBE_COLUMNS, NOWHERE, VECTOR_COLUMNS, LineTime
 from npusim.viz import raster
@@ -45,9 +46,9 @@ class LaunchPage:
         """The number by which the page knows a source line."""
         return self._lines.setdefault((location.file, location.line), (len(self._lines), location))[0]
 
-    def location(self, file: str, line: int) -> Location:
-        """With its text, if the kernel ran that line."""
-        return self._lines.get((file, line), (0, Location(file, line, "")))[1]
+    def lines_of(self, cause: Cause) -> list[Location]:
+        """Those that it asks to change."""
+        return [Location(cause.file, cause.line, cause.source), *cause.related]
 
     def cores_of(self, marked: Marked) -> list[int]:
         """Those to show for a finding: both sides of a race, the first to wait and whom it awaits, or all."""

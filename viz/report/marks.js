@@ -1,6 +1,7 @@
 // Findings over the timeline, and the box that tells of what is picked.
 
 const MARK_WORDS = { ran: "", latest: "the last run of this line before the finding", reached: "the core had got this far", waits: "waits for ever", awaited: "never sets it" };
+const BADGE = 20; // pixels across
 const MOST_BADGES = 6; // of one finding among all cores
 
 function shape(tag, className, attributes, text = "") {
@@ -35,7 +36,7 @@ function drawMarks() {
   const focused = byId("marks").contains(document.activeElement) && document.activeElement.id;
   byId("links").replaceChildren();
   byId("marks").replaceChildren();
-  const leftmost = byId("cores").offsetLeft + 20; // or a badge would cover a name
+  const leftmost = byId("cores").offsetLeft + BADGE, taken = []; // no badge covers a name, or another
   launch.findings.forEach(({ marks, links, mentions, severity, headline }, finding) => {
     for (const amongAll of [true, false]) {
       const boxes = marks.map((mark) => boxOf(mark, amongAll));
@@ -47,7 +48,10 @@ function drawMarks() {
         if (mark.mention < 0 || (amongAll && i >= MOST_BADGES)) return;
         const title = `Finding ${finding + 1}: ${mentions[mark.mention].note || headline}`, id = `mark-${finding}-${i}-${+amongAll}`;
         const badge = element("button", { id, title, ariaLabel: title, className: `badge ${severity}`, dataset: { finding, mark: i } }, finding + 1);
-        Object.assign(badge.style, { left: `${Math.max(box.x - 2, leftmost)}px`, top: `${box.y + box.height / 2}px` });
+        let left = Math.max(box.x - 2, leftmost);
+        while (taken.some((other) => other.y === box.y && Math.abs(other.left - left) < BADGE)) left += BADGE;
+        taken.push({ left, y: box.y });
+        Object.assign(badge.style, { left: `${left}px`, top: `${box.y + box.height / 2}px` });
         byId("marks").append(badge);
       });
       for (const [a, b] of finding === (picked.finding ?? launch.opensOn) ? links : []) {

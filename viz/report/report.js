@@ -50,6 +50,7 @@ async function pickCore(id) {
 
 function draw() {
   readColours();
+  byId("range").textContent = `${number(from, launch.timed ? 3 : 0)} to ${moment(to)}`;
   const boxes = [...panels.keys()].map((canvas) => canvas.getBoundingClientRect()), mine = ++drawing; // in one layout
   [...panels].forEach(([canvas, panel], i) => {
     const paint = () => mine === drawing && panel.draw(new Pen(canvas, Math.round(boxes[i].width), Math.round(boxes[i].height)));
@@ -57,7 +58,6 @@ function draw() {
     else later(() => mine === drawing && pause().then(paint)); // so that what is on the screen shows at once
   });
   drawMarks();
-  byId("range").textContent = `${number(from, launch.timed ? 3 : 0)} to ${moment(to)}`;
   if (!launch.whole && panels.get(byId("cores")).wantsEveryCore(byId("cores").clientWidth)) {
     launch.whole = true;
     later(async () => {
@@ -219,13 +219,14 @@ addEventListener("click", ({ target }) => {
   if (!button) return;
   if (button.parentElement.matches("th")) return sortBy(button.parentElement);
   const { key, ...numbers } = button.dataset;
-  const { launch: count, core, line, table, card, finding, mark, mention } = Object.fromEntries(Object.entries(numbers).map(([name, text]) => [name, Number(text)]));
+  const { launch: count, core, line, table, card, cause, finding, mark, mention } = Object.fromEntries(Object.entries(numbers).map(([name, text]) => [name, Number(text)]));
   later(async () => {
     if (key) press(key);
     else if (count !== undefined) await openLaunch(count);
     else if (core !== undefined) await pickCore(core), goTo(document.querySelector("#detail canvas"));
     else if (line !== undefined) await pickLine(line);
     else if (card !== undefined) goTo(byId(`finding${card}`));
+    else if (cause !== undefined) goTo(byId(`cause${cause}`));
     else if (table !== undefined) goTo(markRows(table)?.querySelector("button") ?? byId(`finding${picked.finding}`) ?? byId("lines"));
     else if (finding !== undefined) await pickFinding(finding, mark ?? (mention === undefined ? undefined : launch.findings[finding].marks.findIndex((each) => each.mention === mention)));
   });

@@ -8,10 +8,10 @@ from typing import Any
 import jinja2
 
 from npusim.isa.stream import Location
-from npusim.messages import phrases
+from npusim.messages.phrases import counted
 from npusim.runtime.verdict import tally
 from npusim.viz.scene import PIPE_JOBS
-from npusim.viz.units import byte_size, percent
+from npusim.viz.units import byte_size, duration, percent
 
 CONTEXT = 2  # lines either side of a finding's
 
@@ -38,5 +38,5 @@ def place(location: Location) -> str:
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.globals |= {each.__name__: each for each in (byte_size, excerpt, percent, place, tally, phrases.counted)}
-_TEMPLATES.globals |= {"jobs": PIPE_JOBS, "cores_text": phrases.cores}
+_TEMPLATES.globals |= {each.__name__: each for each in (byte_size, counted, duration, excerpt, percent, place, tally)}
+_TEMPLATES.globals |= {"jobs": PIPE_JOBS}
