@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from npusim.cli import attention, chips, convert, diff, explain, export, run, sweep, tune
+from npusim.cli import attention, chips, compare, convert, diff, explain, export, run, sweep, tune
 from npusim.cli.process import escape_what_logs_cannot_hold, termination_as_interrupt
 from npusim.errors import InputError
 from npusim.version import __version__
@@ -28,7 +28,7 @@ def npusim(
     """Simulate the Ascend 910B AI Core."""
 
 
-for command in (attention, run, convert, diff, explain, tune, sweep, export, chips):
+for command in (attention, run, convert, diff, explain, tune, sweep, compare, export, chips):
     command.register(app)
 
 

@@ -21,6 +21,7 @@ from npusim.timing.model import Model
 from npusim.timing.state import NONE, Kind
 from npusim.timing.timeline import Timeline
 
+DEAR_BARRIER = 0.1  # of the launch's time
 LOADERS, STORERS = (Pipe.MTE2, Pipe.MTE1), (Pipe.MTE3, Pipe.FIX)
 # By the pipe that is waited for and the one that waits: true against the flow of data, where a buffer is handed back.
 HANDS_BACK = np.zeros((PIPES, PIPES), bool)
@@ -147,21 +148,27 @@ def missing_second_buffer(inquiry: Inquiry) -> Iterator[Lead]:
         return
     model = Model(stream, timeline.conditions)
     model.tasks["link"][parts[0].waiting] = parts[0].awaited
-    if barriers and len(parts[1].waiting):
+    narrowed = []
+    if barriers and (fenced := [line for line in barriers.loose if barriers.pipes[line] == Pipe.ALL]):
+        # A barrier that costs little by itself would still undo the second buffer. A dear one is a cause of its own.
+        if len(parts[1].waiting) or barriers.time_without(fenced) > (1 - DEAR_BARRIER) * timeline.total:
+            narrowed = fenced
         barriers.follows[parts[1].waiting] = parts[1].awaited
-        barriers.narrow(model, barriers.loose)
+        barriers.narrow(model, narrowed)
     critical = tasks["critical"] > 0
     weights = (np.isin(guards.waiting, tasks["cause"][critical]) | critical[guards.waiting]) + 1 / len(guards.waiting)
     if lines := inquiry.rank(guards.sites, weights, 0):
         by_view = np.bincount(guards.views, weights)
         views = sorted(np.flatnonzero(by_view), key=lambda view: -by_view[view])
-        buffers = [stream.views[view].buffer for view in views]
+        shared = np.isin(tasks["pipe"], tasks["pipe"][guards.waiting[guards.means != "queue"]])  # one flag, many loads
+        buffers = [stream.views[view].buffer for view in (*views, *np.unique(moves.views[moves.single & shared]))]
         fields = {
             "buffers": list(dict.fromkeys(buffer.name for buffer in buffers)),
             "means": str(guards.means[np.isin(guards.sites, inquiry.sites_of(lines[:1]))][0]),
             "full": _full(inquiry, buffers),
+            "barriers": sorted(line.line for line in narrowed),
         }
-        yield Lead("missing-second-buffer", lines, found.saving(model.run()), fields)
+        yield Lead("missing-second-buffer", list(dict.fromkeys(lines + narrowed)), found.saving(model.run()), fields)
 
 
 def _full(inquiry: Inquiry, doubled: list[Buffer]) -> str:
