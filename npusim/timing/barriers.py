@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npusim.isa.machine import PIPES, Pipe, Space
-from npusim.isa.records import FLAG
+from npusim.isa.records import COPY, FLAG, Op
 from npusim.isa.stream import Location, Stream
 from npusim.isa.traits import IS_ACCESS
 from npusim.timing import hazards, tasks
@@ -17,6 +17,7 @@ from npusim.timing.timeline import Timeline
 
 MOST_PRICED = 3  # each takes another pass over the stream
 WORTHWHILE = 0.01  # of the launch's time
+MEETING = Kind.BARRIER, Kind.CROSS_SET, Kind.CROSS_WAIT  # what a barrier of all cores is made of
 Pairs = tuple[tuple[str, str], ...]
 
 
@@ -42,11 +43,16 @@ class Barriers:
         self._lines = defaultdict[Location, list[int]](list)
         self.pipes: dict[Location, Pipe] = {}
         sites, firsts = np.unique(self._sites, return_index=True)
+        meetings = _needless_meetings(timeline, sites)
+        self.between_cores: set[Location] = set()
+        """The lines at which all cores meet."""
         for site, index in zip(sites, self._indices[firsts], strict=True):
             # The library's own barriers are not the author's to mend.
-            if stream.records().view(FLAG.dtype)["event_id"][index] and (locations := stream.sites[site].locations):
+            asked = stream.records().view(FLAG.dtype)["event_id"][index] or site in meetings
+            if asked and (locations := stream.sites[site].locations):
                 self._lines[locations[0]].append(site)
                 self.pipes[locations[0]] = Pipe(all_tasks["pipe"][index])
+                self.between_cores.update(locations[: site in meetings])
         self.follows, self.because = np.full((2, len(stream)), NONE, np.int32)
         """For each record, the instruction that it would have to wait for without the barriers, and whose site."""
         by_site = self._search() if self._lines else np.zeros(0, np.int64)
@@ -56,6 +62,11 @@ class Barriers:
         loose = [line for line, pipe in self.pipes.items() if pipe == Pipe.ALL or not self.needs[line]]
         self.loose = sorted(loose, key=lambda line: -waited[self._lines[line]].sum())
         """The lines that order more than they must; first those that wait longest."""
+
+    @property
+    def of_all_pipes(self) -> list[Location]:
+        """The lines that stop every pipe of one core."""
+        return [line for line in self.loose if self.pipes[line] == Pipe.ALL and line not in self.between_cores]
 
     def priced(self) -> list[Barrier]:
         """The dearest of the loose ones, if together they cost enough."""
@@ -75,8 +86,9 @@ class Barriers:
     def narrow(self, model: Model, lines: Iterable[Location]) -> None:
         """Take these barriers out of a model of the stream. What needed one waits for what it `follows`."""
         sites = [site for line in lines for site in self._lines[line]]
-        gone = self._indices[np.isin(self._sites, sites)]
+        gone = np.isin(model.tasks["site"], sites) & np.isin(model.tasks["kind"], MEETING)
         model.tasks["kind"][gone], model.tasks["pipe"][gone], model.tasks["issue"][gone] = Kind.MARK, Pipe.S, 0
+        model.tasks["link"][gone] = NONE
         waiting = np.isin(self.because, sites) & (model.tasks["kind"] <= Kind.TRANSFER) & (self.follows != NONE)
         model.tasks["order"][waiting], model.tasks["link"][waiting] = Order.AFTER, self.follows[waiting]
 
@@ -106,6 +118,28 @@ class Barriers:
 
 def _pairs(bits: int) -> Pairs:
     return tuple((a.name, b.name) for a in Pipe for b in Pipe if bits >> a * PIPES + b & 1)
+
+
+def _needless_meetings(timeline: Timeline, sites: np.ndarray) -> list[int]:
+    """Those of the barriers' sites at which the cores do nothing but meet, if no core depends on another."""
+    all_tasks = timeline.model.tasks
+    waiting = np.intersect1d(sites, all_tasks["site"][all_tasks["kind"] == Kind.CROSS_WAIT])
+    if len(waiting):
+        waiting = np.setdiff1d(waiting, all_tasks["site"][~np.isin(all_tasks["kind"], MEETING)])
+    return waiting.tolist() if len(waiting) and _independent(timeline.stream) else []
+
+
+def _independent(stream: Stream) -> bool:
+    """Whether the cores write GM only by plain copies, to separate spans of tensors that nothing reads."""
+    records, memories = stream.records(), np.array([view.buffer.memory for view in stream.views])
+    stores = np.flatnonzero(memories[records["dst_view"] * IS_ACCESS[records["op"]]] >= 0)
+    copies, views = records.view(COPY.dtype), records["dst_view"][stores]
+    if (records["op"][stores] != Op.COPY).any() or _polled(stream)[views].any():
+        return False
+    starts = (memories[views] << 48) + copies["dst"][stores]
+    ends = starts + (copies["rows"][stores] - 1) * copies["dst_pitch"][stores] + copies["length"][stores]
+    order = np.argsort(starts)
+    return bool((starts < ends).all() and (ends[order][:-1] <= starts[order][1:]).all())
 
 
 def _polled(stream: Stream) -> np.ndarray:

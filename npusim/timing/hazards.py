@@ -133,7 +133,7 @@ def _follow(search: Any, model: Any, index: int) -> None:
         posted[task.pipe] = index
     elif task.kind == Kind.WAIT:
         _join(known, _row(search.posted, flag_number(record)))
-    elif task.kind == Kind.CROSS_SET:
+    elif task.kind == Kind.CROSS_SET and not pointer(search.judged, np.uint8)[task.site]:
         _require_order(search, index, np.int64(ANY_GM), np.int64(0), np.int64(1), np.int64(1))
     elif task.kind == Kind.BARRIER:
         if pointer(search.judged, np.uint8)[task.site]:

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from twins import ALL, FIXED, E, V, assert_silent, findings, gm, i32, kernel, order, ub
+from twins import ALL, FIXED, TYPES, E, V, assert_silent, findings, gm, i32, kernel, order, ub
 
 import npusim
 from npusim import asc
@@ -108,3 +108,22 @@ def test_a_barrier_that_is_needed_once_outside_the_excerpt_does_not_go(reuses, m
         run = played[1](np.zeros(1024, np.int32), (*steps, *[("add", 960, 896)] * reuses), ())
     [cause] = [cause for cause in run.diagnosis.causes if cause.cause == "needless-barrier"]
     assert ("use only the flag MTE2_V" if reuses else "remove") in cause.fix
+
+
+@asc.jit(kernel_type=TYPES.MIX_AIV_1_0)
+def meeting(x, z, stride: int, reads: FIXED):
+    tile = ub(0, 2048, i32)
+    asc.duplicate(tile, 7, 2048)
+    order(E.V_MTE3)
+    for turn in range(2):
+        asc.data_copy(gm(x)[(asc.get_block_idx() + turn * stride) * 2048 :], tile, 2048)
+        asc.sync_all()
+    if reads:
+        asc.data_copy(ub(8192, 2048, i32), gm(x)[(1 - asc.get_block_idx()) * 2048 :], 2048)
+
+
+@pytest.mark.parametrize(("stride", "reads", "spare"), [(2, False, 1), (1, False, 0), (2, True, 0)])
+def test_cores_need_not_meet_unless_one_reads_or_overwrites_what_another_wrote(stride, reads, spare):
+    with npusim.Device(ignore=["portability"]):
+        run = meeting[2](np.zeros(8192, np.int32), np.zeros(8, np.int32), stride, reads)
+    assert len(spare_lines(run)) == spare

@@ -102,6 +102,16 @@ def fenced(x, z, fixed: FIXED):
     stream_through(x, z, own(32), compute)
 
 
+@asc.jit(kernel_type=TYPES.MIX_AIV_1_0)
+def in_lockstep(x, z, fixed: FIXED):
+    def compute(b, a):
+        asc.exp(b, a, TILE)
+        if not fixed:
+            asc.sync_all()  # slow
+
+    stream_through(x, z, own(16), compute)
+
+
 @kernel
 def scaled_rows(x, z, fixed: FIXED):
     def compute(b, a):
@@ -184,6 +194,7 @@ TWINS = [
     ("missing-second-buffer", "Stepwise", 2),
     ("needless-barrier", fenced, 4),
     ("needless-barrier", "Fenced", 2),
+    ("needless-barrier", in_lockstep, 4),
     ("blocking-scalar-read", scaled_rows, 2),
     ("blocking-scalar-read", "FactorsInGm", 2),
     ("blocking-scalar-read", "ByElement", 1),
@@ -216,7 +227,7 @@ def test_a_cause_comes_first_at_its_line_with_the_twins_gain(cause, function, co
     assert cause not in [other.cause for other in twin.diagnosis.causes]
 
 
-@pytest.mark.parametrize("twins", [TWINS[i] for i in (0, 8, 11, 19)], ids=lambda twins: twins[0])
+@pytest.mark.parametrize("twins", [TWINS[i] for i in (0, 8, 11, 20)], ids=lambda twins: twins[0])
 def test_a_long_launch_is_priced_from_an_excerpt(twins, empty_folder, monkeypatch):
     run = launch(*twins, False)
     whole = run.diagnosis.causes[0]

@@ -149,7 +149,7 @@ def missing_second_buffer(inquiry: Inquiry) -> Iterator[Lead]:
     model = Model(stream, timeline.conditions)
     model.tasks["link"][parts[0].waiting] = parts[0].awaited
     narrowed = []
-    if barriers and (fenced := [line for line in barriers.loose if barriers.pipes[line] == Pipe.ALL]):
+    if barriers and (fenced := barriers.of_all_pipes):
         # A barrier that costs little by itself would still undo the second buffer. A dear one is a cause of its own.
         if len(parts[1].waiting) or barriers.time_without(fenced) > (1 - DEAR_BARRIER) * timeline.total:
             narrowed = fenced
@@ -165,6 +165,7 @@ def missing_second_buffer(inquiry: Inquiry) -> Iterator[Lead]:
         fields = {
             "buffers": list(dict.fromkeys(buffer.name for buffer in buffers)),
             "means": str(guards.means[np.isin(guards.sites, inquiry.sites_of(lines[:1]))][0]),
+            "matmul": inquiry.is_matmul(lines[0]),
             "full": _full(inquiry, buffers),
             "barriers": sorted(line.line for line in narrowed),
         }

@@ -49,7 +49,8 @@ def short_rows(inquiry: Inquiry) -> Iterator[Lead]:
             draft.merge_turns(loops, GOOD_COPY // sizes[loops > 0].max(initial=1))
     at = found.example
     fields = {"tensor": _tensor(inquiry, rows, at), "length": int(rows.length[at]), "size": int(rows.size[at])}
-    yield Lead("short-rows", found.lines, found.saving(draft.time_us()), fields | {"unit": LINE})
+    fields |= {"unit": LINE, "matmul": inquiry.is_matmul(found.lines[0])}
+    yield Lead("short-rows", found.lines, found.saving(draft.time_us()), fields)
 
 
 def misaligned_rows(inquiry: Inquiry) -> Iterator[Lead]:

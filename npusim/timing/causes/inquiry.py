@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from npusim.isa.records import Op
 from npusim.isa.stream import Location
 from npusim.timing.causes.draft import PartOfStream, take
 from npusim.timing.profile import NOWHERE
@@ -87,6 +88,10 @@ class Inquiry:
         """Every way in which these lines are reached."""
         known, by_site = self._lines
         return np.flatnonzero(np.isin(by_site, [known.index(line) for line in lines]))
+
+    def is_matmul(self, line: Location) -> bool:
+        """Whether a line that copies or waits also multiplies: then it calls the library, and its tiling is to mend."""
+        return bool(np.isin(self.records["site"][self.records["op"] == Op.MMAD], self.sites_of([line])).any())
 
     def is_heavy(self, weights: np.ndarray, share: float = SUSPICIOUS) -> bool:
         """Whether these weights of the sample make up a share of the launch's time."""

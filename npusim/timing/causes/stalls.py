@@ -7,6 +7,7 @@ import numpy as np
 from npusim.isa import records as forms
 from npusim.isa.machine import Pipe, Space
 from npusim.isa.records import Op
+from npusim.isa.stream import Location
 from npusim.timing.barriers import Barriers
 from npusim.timing.causes.inquiry import Inquiry, Lead
 from npusim.timing.model import Model
@@ -25,7 +26,9 @@ def asked_barriers(records: np.ndarray) -> np.ndarray:
 
 def needless_barriers(inquiry: Inquiry) -> Iterator[Lead]:
     """One lead for those that could go, and one for what narrowing the others adds to that."""
-    if not (found := inquiry.suspects(inquiry.weights * asked_barriers(inquiry.records))):
+    records = inquiry.records
+    meetings = (records["op"] == Op.CROSS_WAIT) & np.isin(records["site"], records["site"][records["op"] == Op.BARRIER])
+    if not (found := inquiry.suspects(inquiry.weights * (asked_barriers(records) | meetings))):
         return
     barriers = judged = Barriers(found.excerpt)
     if not barriers.loose or found.saving(barriers.time_without(barriers.loose)) < inquiry.least_us:
@@ -38,11 +41,16 @@ def needless_barriers(inquiry: Inquiry) -> Iterator[Lead]:
     if saves < inquiry.least_us:
         saves = 0.0
     else:
-        yield Lead("needless-barrier", spare, saves, {"pipe": judged.pipes[spare[0]].name, "needs": []})
+        yield _barrier_lead(judged, spare, saves)
     if len(spare) < len(loose):
         lines = [line for line in loose if line not in spare] + spare * (not saves)
-        fields = {"pipe": Pipe.ALL.name, "needs": [(line.line, judged.needs[line]) for line in lines]}
-        yield Lead("needless-barrier", lines, found.saving(barriers.time_without(loose)) - saves, fields)
+        yield _barrier_lead(judged, lines, found.saving(barriers.time_without(loose)) - saves)
+
+
+def _barrier_lead(barriers: Barriers, lines: list[Location], saves_us: float) -> Lead:
+    needs = [(line.line, barriers.needs[line]) for line in lines] * bool(barriers.needs[lines[0]])
+    fields = {"pipe": barriers.pipes[lines[0]].name, "needs": needs, "meeting": lines[0] in barriers.between_cores}
+    return Lead("needless-barrier", lines, saves_us, fields)
 
 
 def blocking_scalar_reads(inquiry: Inquiry) -> Iterator[Lead]:
