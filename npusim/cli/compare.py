@@ -60,8 +60,8 @@ def _read(path: Path) -> Entry:
 def _comparison(a: Entry, b: Entry, top: int) -> Iterator[str]:
     outcomes = [each.get("verdict", {}).get("outcome", "unknown") for each in (a, b)]
     yield f"verdict: {' -> '.join(dict.fromkeys(outcomes))}"
-    numbered = ([launch | {"number": i} for i, launch in enumerate(each["launches"])] for each in (a, b))
-    pairs = _paired(*numbered, lambda launch: launch["kernel"], lambda launch: None)
+    olds, news = ([launch | {"number": i} for i, launch in enumerate(each["launches"])] for each in (a, b))
+    pairs = _paired(olds, news, lambda launch: launch["kernel"], lambda launch: None)
     if len(pairs) > 1:
         times = [[launch["time_us"] for launch in each["launches"]] for each in (a, b)]
         before, after = (None if None in each else sum(each) for each in times)

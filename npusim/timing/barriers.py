@@ -95,7 +95,7 @@ class Barriers:
     def _search(self) -> np.ndarray:
         stream, model = self._timeline.stream, self._timeline.model
         groups, needs = _groups(stream), np.zeros(len(stream.sites), np.int64)
-        clocks = np.empty((PIPES + tasks.FLAGS + 1, PIPES), np.int64)
+        clocks = np.empty((PIPES + tasks.FLAGS + 2, PIPES), np.int64)
         arrays = {
             "model": model.struct,
             "groups": groups,
@@ -106,8 +106,9 @@ class Barriers:
             "because": self.because,
             "uses": np.zeros((groups.max() + 1) * PIPES * 2 * hazards.SPANS, hazards.USE),
             "known": clocks[:PIPES],
-            "posted": clocks[PIPES:-1],
-            "dropped": clocks[-1],
+            "posted": clocks[PIPES:-2],
+            "dropped": clocks[-2],
+            "phases": clocks[-1],
         }
         search = np.array(tuple(arrays[name].ctypes.data for name in hazards.SEARCH.names or ()), hazards.SEARCH)
         for core in range(len(stream.cores)):

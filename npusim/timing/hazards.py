@@ -2,7 +2,7 @@
 
 The stream is followed with all of them taken out. Where two instructions of a core then touch the same bytes in no
 order, the last barrier between them is needed for that pair of pipes. Bytes are told apart coarsely, by the last few
-spans that each pipe has touched in each buffer and one span round all the older ones. So a barrier may be kept without
+spans that each pipe has touched in each buffer and a few round all the older ones. So a barrier may be kept without
 need, but is never dropped wrongly.
 """
 
@@ -22,18 +22,18 @@ from npusim.timing.tasks import flag_number
 ANY, FLAG = records.ANY.dtype, records.FLAG.dtype
 SCALAR, ALL = int(Pipe.S), int(Pipe.ALL)
 ANY_GM = 0  # the group that stands for all that another core could see
-SPANS = 6  # that are kept of a pipe's reads of a group, and of its writes
+SPANS, SWEEPS = 7, 3  # kept of a pipe's reads of a group, and of its writes; the first few each cover many
 FLAG_BYTES = 4096  # a store that is no longer may be a flag, which another core polls
 # By view: `groups` joins the buffers that overlap, and `polled` marks those in GM that another core could read.
 # By site: `judged`, and `needs` with bit `source * PIPES + target`.
 # By record: the instruction that it `follows`, `because` of the barrier at a site.
 # `known[p, q]` is the index up to which the work of pipe q has ended before pipe p goes on; `posted` has a row like it
-# for each flag. `dropped[p]` is the last barrier of pipe p that was taken out.
+# for each flag. `dropped[p]` is the last barrier of pipe p that was taken out, and `phases[p]` its last set.
 SEARCH = int64_struct(
-    "model", "groups", "polled", "judged", "needs", "follows", "because", "uses", "known", "posted", "dropped"
+    "model", "groups", "polled", "judged", "needs", "follows", "because", "uses", "known", "posted", "dropped", "phases"
 )
 # The `last` read or write of a span by a pipe, and the last `before` a barrier that was taken out.
-USE = int64_struct("core", "last", "before", "low", "high")
+USE = int64_struct("core", "last", "before", "low", "high", "phase")
 USE_SIZE = USE.itemsize
 
 
@@ -82,27 +82,41 @@ def _before(use: Any, barrier: int) -> int:
 
 
 @internal
+def _absorb(into: Any, use: Any, barrier: int) -> None:
+    """Move one span into another, which may be empty."""
+    if into.core != use.core:
+        into.core, into.last, into.before, into.low, into.high = use.core, NONE, NONE, use.low, use.high
+    into.before, into.last = max(_before(into, barrier), _before(use, barrier)), max(into.last, use.last)
+    into.low, into.high, into.phase, use.core = min(into.low, use.low), max(into.high, use.high), use.phase, 0
+
+
+@internal
 def _note_use(search: Any, index: int, group: int, low: int, high: int, write: int) -> None:
-    """A new span takes the place of the oldest, which joins the first."""
+    """A new span takes the place of the oldest, which joins a sweep. A flag or a second visit starts another sweep."""
     task, dropped = task_at(struct_at(search.model, MODEL), index), _row(search.dropped, 0)
-    barrier, rest = max(dropped[ALL], dropped[task.pipe]), _use(search, group, task.pipe, write * SPANS)
-    oldest = _use(search, group, task.pipe, write * SPANS + 1)
-    for slot in range(write * SPANS + 1, (write + 1) * SPANS):
+    barrier, first, core = max(dropped[ALL], dropped[task.pipe]), write * SPANS, task.core + 1
+    oldest, phase = _use(search, group, task.pipe, first + SWEEPS), _row(search.phases, 0)[task.pipe]
+    for slot in range(first + SWEEPS, first + SPANS):
         use = _use(search, group, task.pipe, slot)
-        if use.core != task.core + 1:
+        if use.core != core:
             oldest = use
             break
         if use.low == low and use.high == high:
-            use.before, use.last = _before(use, barrier), index
+            use.before, use.last, use.phase = _before(use, barrier), index, phase
             return
         if use.last < oldest.last:
             oldest = use
-    if oldest.core == task.core + 1:
-        if rest.core != oldest.core:
-            rest.core, rest.last, rest.before, rest.low, rest.high = oldest.core, NONE, NONE, oldest.low, oldest.high
-        rest.before, rest.last = max(_before(rest, barrier), _before(oldest, barrier)), max(rest.last, oldest.last)
-        rest.low, rest.high = min(rest.low, oldest.low), max(rest.high, oldest.high)
-    oldest.core, oldest.last, oldest.before, oldest.low, oldest.high = task.core + 1, index, NONE, low, high
+    if oldest.core == core:
+        sweep = _use(search, group, task.pipe, first + SWEEPS - 1)
+        if sweep.core == core and (
+            sweep.phase != oldest.phase or (sweep.low < oldest.high and oldest.low < sweep.high)
+        ):
+            for slot in range(first + 1, first + SWEEPS):
+                if _use(search, group, task.pipe, slot).core == core:
+                    _absorb(_use(search, group, task.pipe, slot - 1), _use(search, group, task.pipe, slot), barrier)
+        _absorb(sweep, oldest, barrier)
+    oldest.core, oldest.last, oldest.before, oldest.low, oldest.high = core, index, NONE, low, high
+    oldest.phase = phase
 
 
 @inline
@@ -130,7 +144,7 @@ def _follow(search: Any, model: Any, index: int) -> None:
     elif task.kind == Kind.SET:
         posted = _row(search.posted, flag_number(record))
         _join(posted, known)
-        posted[task.pipe] = index
+        posted[task.pipe] = _row(search.phases, 0)[task.pipe] = index
     elif task.kind == Kind.WAIT:
         _join(known, _row(search.posted, flag_number(record)))
     elif task.kind == Kind.CROSS_SET and not pointer(search.judged, np.uint8)[task.site]:
@@ -147,7 +161,7 @@ def _follow(search: Any, model: Any, index: int) -> None:
 
 @entry
 def search_core(address: int, core: int) -> None:
-    """`known`, `posted` and `dropped` must be NONE."""
+    """`known`, `posted`, `dropped` and `phases` must be NONE."""
     search = struct_at(address, SEARCH)
     model = struct_at(search.model, MODEL)
     index = core_at(model, core).first

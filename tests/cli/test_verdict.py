@@ -10,7 +10,7 @@ import pytest
 from command_line import run_npusim
 
 import npusim
-from npusim import asc, viz
+from npusim import asc, kernels, viz
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 PROGRAM = """\
@@ -65,6 +65,11 @@ RACE = "has an error (race) at job.py:14"
         ("--ignore race", "launch(waits=False)", 0, "not checked", "ignored (race)"),
         ("", "launch(waits=False)  # silenced", 0, "not checked", "ignored (race)"),
         ("", "launch()  # silenced", 0, "passed", "no findings"),
+        ("--max-time-us 2", "launch()", 0, "passed", "within the budget of 2 us"),
+        ("--max-time-us 1", "launch()", 1, "failed", "over the budget of 1 us"),
+        ("--max-time-us 2", "launch(); launch()", 1, "failed", "2 launches took"),
+        ("--max-time-us 9", "with npusim.Device(timing=False): launch()", 1, "failed", "fill was not timed"),
+        ("--max-time-us 9", "", 1, "failed", "no kernel was launched, so the budget"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
@@ -93,6 +98,25 @@ def test_a_memory_that_overflows_shows_what_it_held():
         crowded[1]()
     assert viz.occupancy(device.runs[0]).reserved.max() == 160 << 10
     assert "Failed:</b> crowded has an error (capacity)" in device.runs[0]._repr_html_()
+
+
+@pytest.mark.parametrize("budget", ["0", "-1", "nan", "inf"])
+def test_a_budget_that_means_nothing_is_refused(capsys, budget):
+    Path("job.py").write_text("")
+    assert "a time budget is a number" in run_npusim(capsys, f"run --max-time-us {budget} job.py", 2)
+
+
+def test_a_run_asserts_its_budget():
+    with npusim.Device() as timed:
+        kernels.softmax(np.zeros((8, 64), np.float16))
+    with npusim.Device(timing=False) as untimed:
+        kernels.softmax(np.zeros((8, 64), np.float16))
+    run = timed.runs[0]
+    run.assert_max_time_us(run.time_us)
+    with pytest.raises(AssertionError, match=r"(?s)over the budget.*limited by"):
+        run.assert_max_time_us(0.99 * run.time_us)
+    with pytest.raises(AssertionError, match="was not timed"):
+        untimed.runs[0].assert_max_time_us(1e9)
 
 
 def test_a_device_remembers_a_refusal():

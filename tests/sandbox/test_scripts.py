@@ -147,6 +147,23 @@ def test_the_plugin_fails_a_test_on_an_error_finding_and_is_inert_unasked():
     assert "No module named 'asc'" in run_pytest()
 
 
+def test_the_plugin_holds_a_marked_test_to_its_time_budget_even_unasked():
+    Path("test_it.py").write_text(
+        textwrap.dedent("""
+        import numpy as np, pytest
+        from npusim import kernels
+
+        @pytest.mark.npusim_max_time_us(5)
+        @pytest.mark.parametrize("launches", [0, 1, 9])
+        def test_quick(launches):
+            for _ in range(launches):
+                kernels.softmax(np.zeros((8, 64), np.float16))
+        """)
+    )
+    printed = run_pytest("--strict-markers")
+    assert "2 failed, 1 passed" in printed and "9 launches took" in printed and "no kernel was launched" in printed
+
+
 def test_the_plugin_fails_an_error_that_is_caught_but_not_one_that_is_expected():
     tests = """
         import contextlib, threading, unittest

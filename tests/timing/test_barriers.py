@@ -55,7 +55,7 @@ def test_no_random_kernel_races_without_the_barriers_that_could_go():
     rng, x, dropped, kept = random.Random(0), np.zeros(1024, np.int32), 0, 0
     for _ in range(60):
         steps, places = [], rng.choice([2, 4, 16])
-        for _ in range(rng.randrange(2, 14)):
+        for _ in range(rng.randrange(2, rng.choice([10, 60]))):
             name = rng.choice(["load", "store", "add", "add", "read", "write"])
             steps.append((name, 64 * rng.randrange(places), 64 * rng.randrange(places)))
             steps += [("flag", rng.choice(FLAGS), 0)] * rng.randrange(2) + [("barrier", 3, 0)] * rng.randrange(2)

@@ -59,6 +59,19 @@ def columns(x, z, fixed: FIXED):
 
 
 @kernel
+def strips(x, z, fixed: FIXED):
+    width, queue = 128 if fixed else 16, asc.TQueBind(POS.VECIN, POS.VECOUT, 1)
+    asc.TPipe().init_buffer(queue, 2, 32 * width * 4)
+    for column in range(0, 1024, width):
+        at, gap, strip = asc.get_block_idx() * 32 * 1024 + column, (1024 - width) * 4, queue.alloc_tensor(f32)
+        asc.data_copy_pad(strip, gm(x)[at:], rows(32, width * 4, gap), no_padding())  # slow
+        queue.enque(strip)
+        strip = queue.deque(f32)
+        asc.data_copy_pad(gm(z)[at:], strip, rows(32, width * 4, 0, gap))  # slow
+        queue.free_tensor(strip)
+
+
+@kernel
 def shifted(x, z, fixed: FIXED):
     def load(a, tile):
         source = gm(x)[tile * 32 * 256 + (0 if fixed else 8) :]
@@ -100,6 +113,17 @@ def fenced(x, z, fixed: FIXED):
             asc.pipe_barrier(ALL)  # slow
 
     stream_through(x, z, own(32), compute)
+
+
+@asc.jit
+def row_barriers(x, z, fixed: FIXED):
+    def compute(b, a):
+        for row in range(0, TILE, 128):
+            asc.exp(b[row:], a[row:], 128)
+            if not fixed:
+                asc.pipe_barrier(V)  # slow
+
+    stream_through(x, z, own(16), compute)
 
 
 @asc.jit(kernel_type=TYPES.MIX_AIV_1_0)
@@ -182,6 +206,7 @@ def thin_steps(x, z, fixed: FIXED):
 
 TWINS = [
     ("short-rows", columns, 2),
+    ("short-rows", strips, 8),
     ("short-rows", "RowByRow", 4),
     ("misaligned-rows", shifted, 48),
     ("misaligned-rows", "OddPitch", 2),
@@ -194,6 +219,7 @@ TWINS = [
     ("missing-second-buffer", "Stepwise", 2),
     ("needless-barrier", fenced, 4),
     ("needless-barrier", "Fenced", 2),
+    ("needless-barrier", row_barriers, 4),
     ("needless-barrier", in_lockstep, 4),
     ("blocking-scalar-read", scaled_rows, 2),
     ("blocking-scalar-read", "FactorsInGm", 2),
@@ -205,6 +231,7 @@ TWINS = [
     ("small-mmads", thin_steps, 1),
     ("small-mmads", "SmallTiles", 2),
 ]
+EXCERPTED = columns, one_buffer, fenced, "ShortCounts"
 
 
 def launch(cause, function, cores, fixed):
@@ -227,7 +254,7 @@ def test_a_cause_comes_first_at_its_line_with_the_twins_gain(cause, function, co
     assert cause not in [other.cause for other in twin.diagnosis.causes]
 
 
-@pytest.mark.parametrize("twins", [TWINS[i] for i in (0, 8, 11, 20)], ids=lambda twins: twins[0])
+@pytest.mark.parametrize("twins", [twins for twins in TWINS if twins[1] in EXCERPTED], ids=lambda twins: twins[0])
 def test_a_long_launch_is_priced_from_an_excerpt(twins, empty_folder, monkeypatch):
     run = launch(*twins, False)
     whole = run.diagnosis.causes[0]

@@ -40,8 +40,8 @@ class Moves:
         moving = (tasks["kind"] <= Kind.TRANSFER) & (loads | np.isin(tasks["pipe"], STORERS))
         self.views = np.where(loads, records["dst_view"], records["src_view"]) * moving
         """That of each move's buffer on the chip."""
-        spaces = np.array([view.buffer.space for view in stream.views])[self.views]
-        self.roles = numbered(tasks["core"], tasks["pipe"], spaces, self._rows.memory)
+        positions = np.array([view.buffer.position for view in stream.views])[self.views]
+        self.roles = numbered(tasks["core"], tasks["pipe"], positions, self._rows.memory)
         # A batch is the moves of one role that no flag of their pipe, and no barrier of all pipes, comes between.
         self._lanes = tasks["core"].astype(np.int64) * PIPES + tasks["pipe"]
         fences = (tasks["kind"] == Kind.BARRIER) & (tasks["pipe"] == Pipe.ALL)

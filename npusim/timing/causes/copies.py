@@ -13,7 +13,7 @@ from npusim.timing.causes.inquiry import WORTHWHILE, Inquiry, Lead
 from npusim.timing.model import Model
 from npusim.timing.state import LINE
 
-SMALL_COPY, GOOD_COPY = 2048, 16384  # bytes; the turns of a loop round a small copy are joined into good ones
+SMALL_COPY, GOOD_COPY = 2048, 16384  # bytes; a small copy grows into a good one, and another until its rows are long
 REFETCHED = 0.05  # of what is read from HBM; with less, the order of tiles is as good as it gets
 
 
@@ -33,7 +33,7 @@ def _tensor(inquiry: Inquiry, rows: Rows, index: int) -> str:
 
 
 def short_rows(inquiry: Inquiry) -> Iterator[Lead]:
-    """Mended, the same bytes move in long rows, and a vector core's small copies are joined."""
+    """Mended, the same bytes move in long rows, and a vector core's tiles grow if they are small."""
     rows = Rows.of(inquiry.stream, inquiry.records)
     if not (found := inquiry.suspects(inquiry.weights * _short(rows, inquiry.records))):
         return
@@ -41,12 +41,13 @@ def short_rows(inquiry: Inquiry) -> Iterator[Lead]:
     records = draft.records
     draft.widened = _short(draft.rows, records) & np.isin(records["site"], found.sites)
     on_cube = np.array([core.cube for core in draft.stream.cores])[records["core"]]
-    small = draft.widened & (draft.rows.size < SMALL_COPY) & ~on_cube
+    small = draft.widened & (2 * draft.rows.size <= GOOD_COPY) & ~on_cube
+    growth = np.where(draft.rows.size < SMALL_COPY, GOOD_COPY, LINE / np.maximum(draft.rows.length, 1))
     sizes = np.where(IS_BANKED[records["op"]], records.view(forms.VECTOR.dtype)["repeats"] * REPEAT, draft.rows.size)
     for site in np.unique(records["site"][small]):
         if (anchors := small & (records["site"] == site) & (draft.scale == 1)).any():
             loops = draft.loops(anchors) * (draft.scale == 1)
-            draft.merge_turns(loops, GOOD_COPY // sizes[loops > 0].max(initial=1))
+            draft.merge_turns(loops, min(GOOD_COPY // sizes[loops > 0].max(initial=1), growth[anchors].max()))
     at = found.example
     fields = {"tensor": _tensor(inquiry, rows, at), "length": int(rows.length[at]), "size": int(rows.size[at])}
     fields |= {"unit": LINE, "matmul": inquiry.is_matmul(found.lines[0])}

@@ -28,7 +28,9 @@ def time_if_even(timeline: Timeline, blocks: int | None = None) -> float:
     blocks, startup = blocks or len(durations), model["launch_startup"]
     work = durations.sum() - startup * len(timeline.model.cores) / model["block_size"]
     last_block = (blocks - 1) * model["launch_stagger"] + work / blocks
-    cycles = model["launch_overhead"] + startup + max(last_block, model["hbm_busy"], model["l2_busy"])
+    latency = timeline.conditions.chip.timing["routes"]["GM->UB"]["latency"] + model["gm_hbm_latency"]
+    memory = max(model["hbm_busy"], model["l2_busy"]) + 2 * latency  # they are idle at either end
+    cycles = model["launch_overhead"] + startup + max(last_block, memory)
     return float(cycles / timeline.conditions.chip.mhz)
 
 

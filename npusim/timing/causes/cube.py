@@ -61,4 +61,5 @@ def _load_at_least_once(draft: Draft) -> None:
     for memory in np.unique(rows.memory[loads]):
         which = np.flatnonzero(loads & (rows.memory == memory))
         distinct = which[np.unique(rows.address[which], return_index=True)[1]]
-        draft.scale[which] *= max(rows.size[distinct].sum() / (rows.size[which] * draft.scale[which]).sum(), 1)
+        loaded = max((rows.size[which] * draft.scale[which]).sum(), 1)
+        draft.scale[which] *= max(rows.size[distinct].sum() / loaded, 1)

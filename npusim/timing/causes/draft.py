@@ -117,7 +117,7 @@ class Draft:
         detail = np.where(IS_SYNC[records["op"]], flags["step"].astype(np.int64) * PIPES + flags["peer"], self.targets)
         mode = records["mode"] * (records["op"] == Op.MARK)
         step = (detail * SPACES + mode) * PIPES + records["pipe"]
-        return numbered(records["core"], records["site"], records["op"], step)
+        return numbered(records["core"], records["site"], records["op"], step, self.rows.memory)
 
     def loops(self, anchors: np.ndarray, turns: float = 1.0) -> np.ndarray:
         """For each record, a number for the run of a loop around the anchors that it is in, or 0.
