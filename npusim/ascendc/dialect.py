@@ -25,7 +25,13 @@ FORMS = re.compile(
     re.M | re.X,
 )
 MIX = re.compile(r"\b__mix__\s*\(([^()]*)\)|\b__(?:vector|cube)__\b")
-ARRAY = re.compile(r"[\w\s:<>]+?\b(?P<name>\w+)(?:\s*\[[^][;]+\])+\s*;")
+ATTRIBUTE = r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)"
+ARRAY = re.compile(rf"\b(?P<name>\w+)(?:\s*\[[^][;]+\])+(?:\s*{ATTRIBUTE})?")
+ARRAYS = re.compile(rf"[\w\s:<>]+?(?:{ARRAY.pattern}\s*(?:,\s*|(?=;)))+;")
+STORAGE = re.compile(r"\b(static|typedef)\s+(?:const\s+|volatile\s+)*$")
+# What stands before a type in brackets that is no cast, and before a function's type.
+NO_CAST = re.compile(r"(?:(?<!return)(?<![\s({,=+*/%&|^?:<-])|\boperator\s*[^\w\s(]+)\s*$")
+ALIAS = re.compile(r"\busing\s+\w+\s*=$")
 # What stands before and after the __ubuf__ of a cast to a pointer.
 BEFORE_CAST = re.compile(
     r"(?:(?P<named>\breinterpret_cast\s*<)|(?:[({,=?:]|\breturn)\s*\()\s*(?:const\s+|volatile\s+)*$"
@@ -68,19 +74,14 @@ def _edits(text: str, form: Token, on_host: bool) -> Iterator[Edit]:
     start, end = form.span()
     if form["cast"]:
         to = form["to1"] or form["to2"] or form["to3"]
-        if not on_host and not (
-            form["to2"] and re.search(r"(?<!return)(?<![\s({,=+*/%&|^?:<-])\s*$", text[start - 12 : start])
-        ):
+        other = NO_CAST if form["to2"] else ALIAS
+        if not on_host and not other.search(text, max(0, start - 64), start):
             yield start, end, f"({to})(::npusim::Cut<{to}>){blanked(form[0])}"
     elif form["launch"]:
         yield start, end, blanked(form[0])
         yield (after := closing(text, end)), after, f", ::npusim::Fire({flattened(form['where'])})"
-    elif form["memory"] and (array := ARRAY.match(text, end)) and not on_host:
-        name, kind = array["name"], f"npusim_array_{array['name']}"
-        yield start, end, "typedef"
-        yield *array.span("name"), kind
-        place = f'::npusim::OnChipArray<{kind}>("{MEMORIES[form[0]]}", {start})'
-        yield array.end(), array.end(), f" {kind}& {name} = {place};"
+    elif form["memory"] and not on_host and (declaration := ARRAYS.match(text, end)):
+        yield from _arrays(text, form, declaration.end())
     else:
         yield start, end, blanked(form[0]) + " "
         if form["memory"] == "__ubuf__" and not on_host:
@@ -89,6 +90,21 @@ def _edits(text: str, form: Token, on_host: bool) -> Iterator[Edit]:
             yield from _kernel(text, start, on_host)
         elif form["function"] and on_host:
             yield from _device_function(text, start)
+
+
+def _arrays(text: str, memory: Token, end: int) -> Iterator[Edit]:
+    """Each becomes a reference to bytes on the chip. Those last for the whole kernel, so `static` adds nothing."""
+    before = STORAGE.search(text, max(0, memory.start() - 64), memory.start())
+    if before and before[1] == "typedef":
+        yield *memory.span(), ""
+        return
+    if before:
+        yield *before.span(1), ""
+    yield *memory.span(), "typedef"
+    for array in ARRAY.finditer(text, memory.end(), end):
+        name, kind = array["name"], f"npusim_array_{array['name']}"
+        yield *array.span("name"), kind
+        yield end, end, f' {kind}& {name} = ::npusim::OnChipArray<{kind}>("{MEMORIES[memory[0]]}", {array.start()});'
 
 
 def _cast_to_ub(text: str, start: int, end: int) -> Iterator[Edit]:
@@ -138,7 +154,8 @@ def _kernel(text: str, at: int, on_host: bool) -> Iterator[Edit]:
     opening, end = opened[-1].start(), closing(text, body)
     declared, names = [], []
     for number, item in enumerate(split(text, opening + 1, closing(text, opening) - 1)):
-        words = [token[0] for token in item if token[0] not in (*MEMORIES, WORKSPACE)]
+        spelt = " ".join(token[0] for token in item if token[0] not in (*MEMORIES, WORKSPACE))
+        words = re.sub(r"__attribute__ \( \( .*? \) \)(?! \))|\[ \[ .*? \] \]", "", spelt).split()
         if words == ["void"]:
             break
         name = _name(words) or f"argument{number}"
@@ -180,6 +197,6 @@ def _kernel(text: str, at: int, on_host: bool) -> Iterator[Edit]:
 
 def _name(words: list[str]) -> str | None:
     """That of a parameter, if it has one."""
-    *before, last = takewhile(lambda word: word != "[", words) if words[0] != "[" else words
+    *before, last = [*takewhile(lambda word: word != "[", words)] or [""]
     typed = any(word not in QUALIFIERS for word in before) and before[-1] != "::"
     return last if typed and last.isidentifier() and last not in QUALIFIERS | TYPE_WORDS else None

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 LITERAL = (
-    r"""(?:u8|[uUL])?R"(?P<fence>[^(\s]*)\((?s:.*?)\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|(?<![\w'])'(?:\\.|[^'\\\n])+'"""
+    r'''(?:u8|[uUL])?R"(?P<fence>[^(\s]*)\((?s:.*?)\)(?P=fence)"|"(?:\\.|[^"\\\n])*"'''
+    r"|(?<![\w'])(?:u8|[uUL])?'(?:\\.|[^'\\\n])+'"
 )
 TOKEN = re.compile(rf"^\#.*|{LITERAL}|\d[\w.']*|\w+|::|->|\.\.\.|\S", re.M)
 BRACKET = re.compile(rf"^\#.*|{LITERAL}|[(){{}}]", re.M)

@@ -54,6 +54,22 @@ __vector__ __global__ void spread(__gm__ int* __restrict__ z, // a comment with 
 }
 }
 
+using Narrower = uint16_t(uint32_t);
+struct Summand {
+    __aicore__ int operator+(uint16_t) const { return L'}'; }
+};
+typedef __ubuf__ int Row[8];
+__global__ __vector__ void arrays(__gm__ uint64_t* z, GM_ADDR ws __attribute__((unused)), [[maybe_unused]] int32_t)
+{
+    __ubuf__ int first[8], second[2][8];
+    static __ubuf__ int third[8] __attribute__((aligned(32)));
+    __ubuf__ int fourth[8];
+    z[0] = (uint64_t)second - (uint64_t)first;
+    z[1] = (uint64_t)third - (uint64_t)first;
+    z[2] = (uint64_t)fourth - (uint64_t)first;
+    z[3] = Summand() + sizeof(Row);
+}
+
 __global__ __aicore__ void inferred(__gm__ int* z) { z[16 * GetBlockIdx()] = g_coreType; }
 __global__ __aicore__ void on_cube(__gm__ int* z)
 {
@@ -86,6 +102,13 @@ def test_kernels_and_helpers_in_many_spellings():
     assert z[0] == 7 + ord("}") + 65535 + 3 + 1
 
 
+def test_each_array_of_a_declaration_lies_on_the_chip():
+    z = np.zeros(4, np.uint64)
+    compiled(FORMS).arrays[1](z, np.zeros(32, np.uint8), 0)
+    assert z.tolist() == [32, 96, 128, ord("}")]
+    assert "L'}'" not in rewrite(FORMS, on_host=True)
+
+
 @pytest.mark.parametrize(
     ("name", "kinds"),
     [
@@ -115,7 +138,10 @@ def test_a_launch_becomes_a_call_and_a_fire():
 @pytest.mark.parametrize("on_host", [False, True])
 def test_any_text_is_rewritten_without_an_error_and_keeps_its_lines(on_host):
     words = "__global__ __aicore__ [aicore] __ubuf__ __mix__(1,2) <<< >>> ( ) { } [ ] < > ; : , = ... void f x 3 \n \n"
-    words, rng = [*words.split(" "), "(uint16_t)", "static_cast<uint8_t>", '"', "'", "const"], random.Random(0)
+    words, rng = (
+        [*words.split(" "), "(uint16_t)", "static_cast<uint8_t>", '"', "'", "const", "[[a]]", "x[3]", "static"],
+        random.Random(0),
+    )
     for _ in range(3000):
         text = " ".join(rng.choices(words, k=rng.randrange(30)))
         assert rewrite(text, on_host).count("\n") == text.count("\n"), text
