@@ -5,6 +5,7 @@ from typing import Any
 
 from npusim.asc.python import scalars
 from npusim.asc.python.core import here
+from npusim.asc.python.taints import Undefined
 from npusim.asc.shapes import ShapeInfo
 from npusim.asc.tensors import GlobalAddress, Tensor
 from npusim.lowering import printing
@@ -21,7 +22,7 @@ def printf(desc: str, *params: Any) -> None:
 
 def _printable(value: Any) -> object:
     if isinstance(value, scalars.Scalar):
-        return printing.Typed(None if isinstance(value.taint, scalars.Undefined) else value.value, value.dtype)
+        return printing.Typed(None if isinstance(value.taint, Undefined) else value.value, value.dtype)
     return printing.Address(value.address) if isinstance(value, GlobalAddress) else value
 
 

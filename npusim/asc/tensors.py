@@ -7,9 +7,11 @@ import numpy as np
 
 from npusim.asc.debugging import inspection
 from npusim.asc.python import scalars
-from npusim.asc.python.core import here
+from npusim.asc.python.core import PythonCore, here
 from npusim.asc.python.drift import Drift
 from npusim.asc.python.effects import repeatable_method
+from npusim.asc.python.recording import note_reads
+from npusim.asc.python.taints import report_mistranslation
 from npusim.asc.shapes import ShapeInfo
 from npusim.check.faults import mention
 from npusim.isa.machine import Space
@@ -33,6 +35,13 @@ class _Unbound:
 UNBOUND: Any = _Unbound()
 
 
+def _read(core: PythonCore, tensor: lowered.Tensor, offset: int) -> Any:
+    word = scalar.read(core, tensor, offset)
+    if core.recordings:
+        note_reads(core, [(tensor.view, tensor.address + int(offset))])
+    return scalars.element(word, tensor.dtype, core.site)
+
+
 class GlobalAddress:
     """A pointer into an argument."""
 
@@ -45,7 +54,7 @@ class GlobalAddress:
         offset = index(scalars.number(offset, int32))  # pyasc narrows this offset; a tensor's slice keeps 64 bits
         address = self.address + (offset * self.dtype.bitwidth >> 3)
         if offset < 0 and address >= self.view.start:  # before the argument, any use of it is an overrun anyway
-            scalars.report_mistranslation("portability.negative-offset", offset=offset)
+            report_mistranslation("portability.negative-offset", offset=offset)
         return GlobalAddress(self.view, address)
 
     def _tensor(self) -> lowered.Tensor:
@@ -63,7 +72,7 @@ class Tensor(lowered.Tensor):
         here().fatal("argument.tensor-slice")
 
     def __call__(self, index: int) -> Any:
-        return scalars.read(here(), self, index)
+        return _read(here(), self, index)
 
     def __repr__(self) -> str:
         if self.view is UNBOUND:
@@ -127,7 +136,7 @@ class GlobalTensor(Tensor):
     @repeatable_method
     def get_value(self, offset: int) -> Any:
         """Read an element through the scalar cache."""
-        return scalars.read(here(), self, offset)
+        return _read(here(), self, offset)
 
     def set_value(self, offset: int, value: Any) -> None:
         """Write an element into the scalar cache."""
@@ -176,7 +185,7 @@ class LocalTensor(Tensor):
     @repeatable_method
     def get_value(self, index: int) -> Any:
         """Read an element with the scalar unit."""
-        return scalars.read(here(), self, index)
+        return _read(here(), self, index)
 
     def set_value(self, index: int, value: Any) -> None:
         """Write an element with the scalar unit."""

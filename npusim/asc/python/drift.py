@@ -7,6 +7,7 @@ for how many more periods its result stays the same. So the run proves how long 
 import math
 from dataclasses import dataclass
 
+from npusim.asc.python.operators import COMPARISONS
 from npusim.lowering.dtypes import DataType
 
 
@@ -50,7 +51,7 @@ def slope_of(name: str, a: int, a_slope: int, b: int, b_slope: int, horizon: Hor
         return a_slope * b + b_slope * a
     if name == "lshift" and not b_slope:
         return a_slope << b
-    if name in ("lt", "le", "gt", "ge", "eq", "ne"):
+    if name in COMPARISONS:
         gap = a - b
         low, high = (1, math.inf) if gap > 0 else (-math.inf, -1) if gap < 0 else (0, 0)
         horizon.keep_within(gap, a_slope - b_slope, low, high)

@@ -6,65 +6,43 @@ other type, and any number with a taint, is a Scalar. A result has the type of i
 
 import math
 import operator
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from npusim.asc.python.core import CURRENT, PythonCore, running
 from npusim.asc.python.drift import Drift, drifting, slope_of
 from npusim.asc.python.effects import repeatable
-from npusim.asc.python.recording import note_reads
-from npusim.check.faults import Mention, Phrase, mention
-from npusim.lowering import numbers, scalar
+from npusim.asc.python.operators import (
+    COMPARISONS,
+    DIVISIONS,
+    EXACT,
+    EXACT_IF_POSITIVE,
+    FLOAT_DIVISIONS,
+    PYTHON,
+    divide,
+)
+from npusim.asc.python.taints import (
+    ADDRESS,
+    BRANCH,
+    VALUE,
+    Taint,
+    Undefined,
+    Wrapped,
+    current_site,
+    in_kernel,
+    report,
+    report_mistranslation,
+)
+from npusim.check.faults import Phrase
+from npusim.lowering import numbers
 from npusim.lowering.dtypes import DataType, float32, int32
 from npusim.lowering.numbers import Word, rounded
-from npusim.lowering.tensors import Tensor
 
 SMALL = 0x3FFFFFFF  # an int32 for certain; CPython compares ints up to here fastest
 _INTEGERS = int, np.integer, np.bool_
 _NUMBERS = *_INTEGERS, float, np.floating
-
-
-ADDRESS, BRANCH, VALUE = map(Phrase, ("as-address", "as-branch", "as-value"))
-
-
-@dataclass(frozen=True, eq=False)
-class Wrapped:
-    """An integer that left its type. It is whole again once later steps bring it back to `exact`."""
-
-    exact: int
-    site: int
-    story: Phrase
-    signed: bool
-    name: str = ""
-    """That of the argument or field which was given it, if that is how it came about."""
-    in_struct: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Undefined:
-    """A number with no meaning. `origin` is one more than the index of the record that read it, if one did."""
-
-    site: int
-    story: Phrase
-    origin: int = 0
-
-
-Taint = Wrapped | Undefined | Drift
-
-
-def in_kernel() -> bool:
-    return CURRENT.get(None) is not None
-
-
-def _site() -> int:
-    """The author's line; while the arguments are being passed, that of the kernel's definition."""
-    core = running()
-    site = core.site_of(sys._getframe(1))
-    return site if core.launch.stream.sites[site].locations else 1
 
 
 class Scalar:
@@ -141,24 +119,6 @@ class Scalar:
         return logical(True, self, other)
 
 
-def report(taint: Taint, use: Phrase) -> None:
-    """A tainted number has reached a place where it matters."""
-    if isinstance(taint, Drift):
-        return taint.horizon.close()
-    core, site = running(), _site()
-    if isinstance(taint, Undefined):
-        core.site, fix = site, Phrase(f"{taint.story.name}-fix")
-        traced = core.launch.trace_undefined(taint.origin)
-        core.fault("undefined.scalar", Mention(taint.site, taint.story), *traced, use=use, fix=fix)
-        return None
-    core.site, previous = taint.site, core.site
-    fields = {"name": taint.name, "in_struct": taint.in_struct, "below_zero": not taint.signed and taint.exact < 0}
-    tell = core.fault if use is ADDRESS else core.warn  # hashes and counters may mean it
-    tell("integer-width.scalar", mention(site, "uses-it", use=use), story=taint.story, **fields)
-    core.site = previous
-    return None
-
-
 def _make(value: Any, dtype: DataType, taint: Taint | None) -> Any:
     return value if taint is None and (dtype is int32 or dtype is float32) else Scalar(value, dtype, taint)
 
@@ -175,7 +135,7 @@ def _convert(value: Any, dtype: DataType, taint: Taint | None) -> tuple[Any, Tai
     if dtype.is_float():
         return rounded(float(value), dtype), taint if isinstance(taint, Undefined) else None
     if not math.isfinite(value):
-        return 0, taint or Undefined(_site(), Phrase("converts", {"value": str(value), "dtype": dtype}))
+        return 0, taint or Undefined(current_site(), Phrase("converts", {"value": str(value), "dtype": dtype}))
     value = int(value)
     if dtype.low <= value <= dtype.high:
         return value, None if isinstance(taint, Wrapped) and taint.exact == value else taint
@@ -185,7 +145,7 @@ def _convert(value: Any, dtype: DataType, taint: Taint | None) -> tuple[Any, Tai
     if taint or not in_kernel():
         return wrapped, taint
     story = Phrase("does-not-fit", {"value": value, "dtype": dtype, "result": wrapped})
-    return wrapped, Wrapped(value, _site(), story, dtype.is_signed())
+    return wrapped, Wrapped(value, current_site(), story, dtype.is_signed())
 
 
 def _drift_of(value: Any) -> Drift | None:
@@ -256,63 +216,17 @@ def argument(name: str, value: Any, dtype: DataType, in_struct: bool = False) ->
 
 def undefined(dtype: DataType, story: str, **fields: Any) -> Scalar:
     """What the current call gives where the device would give anything. `story` names a phrase."""
-    return Scalar(0.0 if dtype.is_float() else 0, dtype, Undefined(_site(), Phrase(story, fields)))
+    return Scalar(0.0 if dtype.is_float() else 0, dtype, Undefined(current_site(), Phrase(story, fields)))
 
 
-def read(core: PythonCore, tensor: Tensor, offset: int) -> Any:
-    """One element of a tensor."""
-    value, origin = scalar.read(core, tensor, offset)
-    if core.recordings:
-        note_reads(core, [(tensor.view, tensor.address + int(offset))])
-    return _make(value, tensor.dtype, Undefined(core.site, Phrase("reads-undefined"), origin) if origin else None)
+def element(word: Word, dtype: DataType, site: int) -> Any:
+    """The number that the call at `site` has read from a tensor."""
+    return _make(word.value, dtype, Undefined(site, Phrase("reads-undefined"), word.origin) if word.origin else None)
 
 
 def boxed(value: Any) -> Any:
     """A run-time number with pyasc's methods."""
     return Scalar(*parts) if isinstance(value, _NUMBERS) and (parts := _parts(value)) else value
-
-
-def _divide(a: int, b: int) -> int:
-    return -(-a // b) if (a < 0) != (b < 0) else a // b
-
-
-def _divide_floats(a: float, b: float) -> float:
-    return a / b if b else math.nan if a == 0 or a != a else math.copysign(math.inf, a) * math.copysign(1, b)
-
-
-_FLOAT_DIVISIONS = {
-    "truediv": _divide_floats,
-    "floordiv": _divide_floats,
-    "mod": lambda a, b: math.fmod(a, b) if b and math.isfinite(a) else math.nan,
-}
-_DIVISIONS = {
-    "truediv": _divide,
-    "floordiv": _divide,
-    "mod": lambda a, b: a - b * _divide(a, b),
-    "ceildiv": lambda a, b: -(-a // b),
-}
-_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-_PYTHON: dict[str, Callable[[Any, Any], Any]] = {
-    name: getattr(operator, f"__{name}__")
-    for name in (
-        "add",
-        "sub",
-        "mul",
-        "lshift",
-        "pow",
-        "truediv",
-        "floordiv",
-        "mod",
-        "rshift",
-        "and",
-        "or",
-        "xor",
-        *_COMPARISONS,
-    )
-}
-# Where Python's result is the device's, provided that it fits: for any operands, and for those that are not negative.
-_EXACT = {name: _PYTHON[name] for name in ("add", "sub", "mul", "and", "or", "xor")}
-_EXACT_IF_POSITIVE = {name: _PYTHON[name] for name in ("floordiv", "mod")}
 
 
 def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
@@ -323,40 +237,40 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     if type(a) is Scalar and a.taint is None:
         a, dtype = a.value, a.dtype
     if type(a) is int is type(b) and dtype.low <= a <= dtype.high and dtype.low <= b <= dtype.high:
-        if name in _COMPARISONS:
-            return _PYTHON[name](a, b)
-        quick = _EXACT.get(name)
+        if name in COMPARISONS:
+            return PYTHON[name](a, b)
+        quick = EXACT.get(name)
         if quick is None and a >= 0 < b:
-            quick = operator.rshift if name == "rshift" and b < dtype.bitwidth else _EXACT_IF_POSITIVE.get(name)
+            quick = operator.rshift if name == "rshift" and b < dtype.bitwidth else EXACT_IF_POSITIVE.get(name)
         if quick and dtype.low <= (exact := quick(a, b)) <= dtype.high:
             return exact if dtype is int32 else Scalar(exact, dtype)
     if drift := _drift_of(left) or _drift_of(right):
         return _operate_on_drift(name, left, right, left_is_constant, drift)
     first, second = _parts(left), _parts(right)
     if first is None or second is None:
-        return _PYTHON[name](left, right)
+        return PYTHON[name](left, right)
     dtype = second[1] if left_is_constant and type(left) is not Scalar else first[1]
     a, a_taint = _convert(first[0], dtype, first[2])
     b, b_taint = _convert(second[0], dtype, second[2])
     if dtype.is_int() and any(isinstance(v, float) and v % 1 for v in (first[0], second[0])) and in_kernel():
-        _report_truncation(dtype)
+        report_mistranslation("portability.dropped-fraction", dtype=dtype)
     taint = a_taint if isinstance(a_taint, Undefined) or not b_taint else b_taint
-    if name in _COMPARISONS:
-        result = _PYTHON[name](a, b)
-        if isinstance(taint, Wrapped) and result == _PYTHON[name](_exact(a, a_taint), _exact(b, b_taint)):
+    if name in COMPARISONS:
+        result = PYTHON[name](a, b)
+        if isinstance(taint, Wrapped) and result == PYTHON[name](_exact(a, a_taint), _exact(b, b_taint)):
             taint = None
         return result if taint is None else Scalar(int(result), int32, taint)
     if dtype.is_float():
-        function = _FLOAT_DIVISIONS.get(name) or _PYTHON[name]
+        function = FLOAT_DIVISIONS.get(name) or PYTHON[name]
         return _make(rounded(function(a, b), dtype), dtype, taint)
-    if (name in _DIVISIONS and b == 0) or (name.endswith("shift") and not 0 <= b < max(dtype.bitwidth, 32)):
-        story = Phrase("divides-by-zero" if name in _DIVISIONS else "shifts-too-far", {"dtype": dtype, "by": b})
-        return Scalar(0, dtype, taint or Undefined(_site(), story))
-    function = _DIVISIONS.get(name) or _PYTHON[name]
+    if (name in DIVISIONS and b == 0) or (name.endswith("shift") and not 0 <= b < max(dtype.bitwidth, 32)):
+        story = Phrase("divides-by-zero" if name in DIVISIONS else "shifts-too-far", {"dtype": dtype, "by": b})
+        return Scalar(0, dtype, taint or Undefined(current_site(), story))
+    function = DIVISIONS.get(name) or PYTHON[name]
     exact = int(function(a, b))
     if name == "ceildiv" and taint is None and in_kernel():
         total = numbers.wrapped(a + b - 1, dtype if dtype.bitwidth >= 32 else int32)
-        if (result := _divide(total, b)) != exact:
+        if (result := divide(total, b)) != exact:
             report_mistranslation("portability.negative-ceildiv", a=a, b=b, result=result, exact=exact)
     if taint is None and dtype.low <= exact <= dtype.high:
         return exact if dtype is int32 else Scalar(exact, dtype)
@@ -365,7 +279,7 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
         story = Phrase(
             "overflows", {"a": a, "operation": name, "b": b, "exact": exact, "dtype": dtype, "result": result}
         )
-        taint = Wrapped(exact, _site(), story, dtype.is_signed())
+        taint = Wrapped(exact, current_site(), story, dtype.is_signed())
     elif isinstance(taint, Wrapped):
         # Without bounds on its right operand, an exact shift or division might never end.
         exact = int(function(_exact(a, a_taint), _exact(b, b_taint) if name in ("add", "sub", "mul") else b))
@@ -402,22 +316,11 @@ def _exact(value: int, taint: Taint | None) -> int:
     return taint.exact if isinstance(taint, Wrapped) else value
 
 
-def _report_truncation(dtype: DataType) -> None:
-    report_mistranslation("portability.dropped-fraction", dtype=dtype)
-
-
 def loop_step(step: Any) -> Any:
     """The step of a range, where it is known only at run time."""
     if step < 0 and in_kernel():
         report_mistranslation("portability.negative-step")
     return step
-
-
-def report_mistranslation(rule: str, **fields: Any) -> None:
-    """One that only the values of a run reveal."""
-    core = running()
-    core.site = core.site_of(sys._getframe(1))
-    core.error(rule, mention(1), **fields)  # the kernel's first line may have a comment that silences it
 
 
 def logical(deciding: bool, left: Any, right: Any) -> Any:
@@ -443,9 +346,9 @@ def _add_operators() -> None:
 
         return apply
 
-    for name in _PYTHON:
+    for name in PYTHON:
         setattr(Scalar, f"__{name}__", method(name, False))
-        if name not in _COMPARISONS:
+        if name not in COMPARISONS:
             setattr(Scalar, f"__r{name}__", method(name, True))
 
 

@@ -6,7 +6,8 @@ from itertools import compress, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from npusim.asc.python.core import here
-from npusim.asc.python.scalars import SMALL, Scalar, argument, in_kernel, number, undefined
+from npusim.asc.python.scalars import SMALL, Scalar, argument, number, undefined
+from npusim.asc.python.taints import in_kernel
 from npusim.errors import InputError
 from npusim.lowering.dtypes import DataType, int32
 

@@ -10,6 +10,7 @@ from pyasc import pyasc_python
 
 import npusim
 from npusim import asc
+from npusim.asc import tensors
 from npusim.asc.python import scalars
 
 
@@ -25,7 +26,8 @@ def test_what_only_a_run_reveals_would_be_missed_without_its_finding(tmp_path, m
         "back": "out.set_global_buffer(z + 3 + -1)\nout.set_value(0, a)",
     }
     programs = {name: HEAD + KERNEL.format(name=name, body=textwrap.indent(bodies[name], "    ")) for name in bodies}
-    monkeypatch.setattr(scalars, "report_mistranslation", lambda rule, **fields: None)
+    for module in (scalars, tensors):
+        monkeypatch.setattr(module, "report_mistranslation", lambda rule, **fields: None)
     assert comparing.compare(programs, pyasc_python(), tmp_path).tally == {"differs without a finding": 2}
 
 
