@@ -27,8 +27,9 @@ class Contents:
 
     def __init__(self, tables: Tables, view: View, planes: dict[str, np.ndarray]) -> None:
         self.tables, self.stream, self.view, self.planes = tables, tables.stream, view, planes
-        self.buffer, self.usage = view.buffer, tables.usage_of(view.buffer)
-        self.start, self.end = max(self.buffer.start, self.usage["low"]), min(self.buffer.end, self.usage["high"])
+        self.buffer, usage = view.buffer, tables.usage_of(view.buffer)
+        self.start, self.end = max(self.buffer.start, usage["low"]), min(self.buffer.end, usage["high"])
+        """All that the launch wrote in it lies between. Other arguments in its allocation may widen the range."""
         self.size = int(BITS[view.dtype]) // 8
 
     def _writes(self, blocks: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
@@ -65,17 +66,26 @@ class Contents:
         """The start and end of each range of bytes that the launch wrote. Some ranges are empty."""
         return np.concatenate([[self.buffer.start], self._gaps().ravel(), [self.buffer.end]]).reshape(-1, 2)
 
+    def _was_read(self) -> bool:
+        """The sanitizer knows that only of the whole allocation, in which other arguments may lie beside this one."""
+        own, views = self.buffer, self.stream.views
+        if not self.tables.usage_of(own)["read"]:
+            return False
+        sharing = [view for view in views if view.buffer.memory == own.memory]
+        over = [view.id for view in sharing if view.buffer.start < own.end and own.start < view.buffer.end]
+        return len(over) == len(sharing) or bool(self.tables.views_read[over].any())
+
     def unwritten(self, declared: bool) -> Iterator[Fault]:
         """The elements that nothing wrote. `declared`: the author has called the argument an output."""
         buffer = self.buffer
-        if not declared and (self.start >= self.end or self.usage["read"]):
+        if not declared and (self.start >= self.end or self._was_read()):
             return
         size, gaps = buffer.end - buffer.start, self._gaps()
-        if not (missing := int((gaps[:, 1] - gaps[:, 0]).sum())):
+        if not (missing := int((gaps[:, 1] - gaps[:, 0]).sum())) or (missing == size and not declared):
             return
         elements = np.stack([gaps[:, 0] - buffer.start, gaps[:, 1] - buffer.start + self.size - 1], 1) // self.size
         mentions, gap = [], int(gaps[0, 0])
-        if self.start < self.end:
+        if missing < size:
             beside = gap - 1 if gap > self.start else int(gaps[0, 1])
             link = last_writer(self.stream, self.view, 0, min(beside, self.end - 1))
             mentions = [mention(link.record["site"], "writes-beside-gap")] if link else []

@@ -1,6 +1,7 @@
 """The memory in which the sanitizer's compiled routines keep their state."""
 
 import ctypes
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from npusim.chips import Chip
 from npusim.engine.frame import FRAME
 from npusim.isa import records
 from npusim.isa.machine import BLOCK, PIPES, SPACES
+from npusim.isa.records import Function
 from npusim.isa.stream import Buffer, Stream
 from npusim.isa.tables import MEMORY, structure
+from npusim.isa.traits import IS_ACCESS
 from npusim.jit.compiling import routine
 
 _reallocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(
@@ -100,6 +103,16 @@ class Tables:
             usage = self._arrays["usage"] = np.zeros(count, state.USAGE)
             usage["low"] = np.iinfo(np.int64).max
             usage[: len(old)], self.state.usage = old, usage.ctypes.data
+
+    @functools.cached_property
+    def views_read(self) -> np.ndarray:
+        """Once the launch has ended: whether any record read through each view. An atomic store reads its target."""
+        issued, read = self.stream.records(), np.zeros(len(self.stream.views), bool)
+        accesses = IS_ACCESS[issued["op"]]
+        combining = accesses & np.isin(issued["function"], (Function.ADD, Function.MAX, Function.MIN))
+        for name in records.OPERANDS:
+            read[issued[f"{name}_view"][combining if name == "dst" else accesses]] = True
+        return read
 
     def usage_of(self, buffer: Buffer) -> Any:
         """How the launch has used the allocation that holds an argument."""

@@ -30,6 +30,7 @@ from twins import (
 
 import npusim
 from npusim import asc
+from npusim.runtime import transfers
 
 BY_ROW = asc.BinaryRepeatParams(1, 1, 0, 8, 8, 1)
 
@@ -167,6 +168,24 @@ def test_f36_odd_row_count_split_between_two_cores():
     z, says = zeros((17, 128), np.float16), ("256 B", "z[2048:2176]")
     assert_twins(heads, "unwritten-output", z, cores=2, severity="warning", says=says)
     assert_twins(heads, "unwritten-output", npusim.output(z), cores=2, says=says)
+
+
+@kernel
+def three_quarters(first, x, untouched, last):
+    tile = ub(0, 64)
+    asc.data_copy(tile, gm(x), 64)
+    order(E.MTE2_MTE3)
+    asc.data_copy(gm(first), tile, 64)
+    asc.data_copy(gm(last), tile, 48)
+
+
+def test_arguments_in_one_allocation_are_judged_apart():
+    memory = npusim.Device().memory
+    parts = memory.bytes_at(memory.allocate(1024).address, 1024).view(np.float32).reshape(4, 64)
+    transfers.copy(parts, noise(256).reshape(4, 64))
+    [found] = findings(three_quarters, *parts)
+    assert (found.kind, found.severity) == ("unwritten-output", "warning") and "last[48:64]" in found.message
+    assert not findings(three_quarters, parts[0], parts[3], parts[2], parts[3])  # it is updated in place
 
 
 def test_an_output_that_nothing_writes():
