@@ -58,6 +58,8 @@ def read_npy(file: IO[bytes], path: Path, mode: Any) -> np.ndarray:
 def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
+            if any(member.header_offset < 0 for member in archive.infolist()):
+                raise zipfile.BadZipFile("its start is missing")
             yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"{path} ({path.stat().st_size:,} bytes) is cut short or not a .npz file: {error}") from None

@@ -23,4 +23,7 @@ def read_manifest(folder: str | os.PathLike[str]) -> dict[str, Any]:
     for key, kind in _REQUIRED.items():
         if not isinstance(manifest.get(key), kind):
             raise InputError(f"{path} does not describe an exported kernel: {key!r} is missing, or no {kind.__name__}")
+    names = [entry.get("name") if isinstance(entry, dict) else None for entry in manifest["arguments"]]
+    if not all(isinstance(name, str) and name.isidentifier() and names.count(name) == 1 for name in names):
+        raise InputError(f"{path} is damaged: each argument needs a name of its own, such as a parameter has")
     return manifest

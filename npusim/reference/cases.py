@@ -13,6 +13,7 @@ import numpy as np
 from npusim.errors import InputError
 
 Tolerances = dict[str, dict[str, float]]
+_DAMAGE = OSError, ValueError, TypeError, AttributeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
 
 # For each family: the inputs that it needs, those that it may have, and the arguments that pass on under their names.
 _FAMILIES = {
@@ -55,7 +56,7 @@ def load_case(path: str | os.PathLike[str]) -> Case:
         raise InputError(
             f"cannot read the case {path}: {error.args[0]} is missing".replace(" is not a file in the archive", "")
         ) from None
-    except (OSError, ValueError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise InputError(f"cannot read the case {path}: {error}") from None
 
 
@@ -65,6 +66,9 @@ def _case(params: dict[str, Any], arrays: dict[str, np.ndarray]) -> Case:
         raise ValueError(f"its schema is {params['schema']!r}, but only 1 is known")
     if family not in _FAMILIES:
         raise ValueError(f"its family is {family!r}, not one of {', '.join(_FAMILIES)}")
+    for name in args.keys() & {"prefix", "actual_seq_qlen", "actual_seq_kvlen"}:
+        if not isinstance(args[name], list):
+            raise ValueError(f"{name} must be a list of whole numbers, not {args[name]!r:.40}")
     for name, dtype in params.get("dtypes", {}).items():
         if name in arrays and dtype in ("bfloat16", "float8_e4m3fn"):
             if arrays[name].dtype.kind not in "uV" or arrays[name].itemsize != np.dtype(dtype).itemsize:

@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from npusim.ascendc.snapshots import Snapshot
 from npusim.ascendc.toolchain import CompileError
@@ -17,7 +17,7 @@ from npusim.chips import Chip
 from npusim.errors import InputError
 from npusim.files import check_writable
 from npusim.tune import identity
-from npusim.tune.trials import Function, Request, Trial
+from npusim.tune.trials import Function, Request, Status, Trial
 
 SCHEMA = 2
 Entry = dict[str, Any]
@@ -46,12 +46,24 @@ def _sections(path: Path) -> list[tuple[Entry, list[tuple[Entry, Trial]]]]:
     for entry in _lines(text):
         if "npusim_job" not in entry:
             with suppress(LookupError, TypeError):
-                sections[-1][1].append((entry, Trial(**entry["trial"])))
+                sections[-1][1].append((entry, _trial(entry)))
         elif entry.get("schema") in range(1, SCHEMA + 1):
             sections.append((entry, []))
         else:
             raise InputError(f"{path} has schema {entry.get('schema')!r}: upgrade npusim, or name another results file")
     return sections
+
+
+def _trial(entry: Entry) -> Trial:
+    """Raises TypeError for a line that has been damaged, so that its trial runs again."""
+    trial = Trial(**entry["trial"])
+    tables, texts = (trial.params, trial.peak_bytes, trial.inputs), (entry.get("key", ""), trial.kind, trial.reason)
+    if not (all(isinstance(table, dict) for table in tables) and trial.status in get_args(Status)):
+        raise TypeError
+    numbers = entry.get("timeout", 0), 0 if trial.time_us is None else trial.time_us, *trial.peak_bytes.values()
+    if not (all(isinstance(number, int | float) for number in numbers) and all(isinstance(t, str) for t in texts)):
+        raise TypeError
+    return trial
 
 
 def _key(request: Request) -> str:

@@ -152,6 +152,7 @@ def test_bad_input_gets_one_line(capsys, flags, cause):
     [
         ({"params": "{"}, "cannot read the case"),
         ({"params": "{}"}, "family is missing"),
+        ({"params": '{"family": "fusion", "args": {"prefix": 0}}'}, "prefix must be a list"),
         ({"in_extra": np.zeros(1)}, "no input in_extra"),
         ({"in_k": np.array([None])}, "cannot read the case"),
         ({"in_k": np.zeros(3, np.float16)}, "k has 4 axes"),

@@ -134,6 +134,8 @@ def test_tensors_that_shared_memory_do_so_again():
         (lambda folder: edit(folder / "scale.cpp", "::Muls", "::Mulz"), "no member named 'Mulz'"),
         (lambda folder: edit(folder / "scale.cpp", "void scale", "void other"), "has no kernel scale"),
         (lambda folder: edit(folder / "launch.json", "AIV_ONLY", "ANY"), "launch.json is damaged"),
+        (lambda folder: edit(folder / "launch.json", '"name": "z"', '"name": "3"'), "needs a name of its own"),
+        (lambda folder: edit(folder / "launch.json", '"name": "z"', '"name": "x"'), "needs a name of its own"),
         (lambda folder: edit(folder / "launch.json", '"blocks": 1', '"blocks": 0'), "1 to 65,535 blocks"),
     ],
 )

@@ -1,6 +1,7 @@
 """A results file answers the job that wrote it, and no other."""
 
 import functools
+import json
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -98,6 +99,17 @@ def test_a_file_of_schema_1_opens_whole_and_is_kept_but_not_trusted():
     assert swept_with_results(JOBS["set"](1)) and swept_with_results(JOBS["set"](1))
     assert Path("r.jsonl").read_bytes().startswith(SAMPLE.read_bytes())
     assert len(read_results("r.jsonl")) == len(old) + 2
+
+
+@pytest.mark.parametrize("damage", [{"time_us": "1"}, {"peak_bytes": None}, {"inputs": 3}, {"status": "k"}])
+def test_a_damaged_trial_runs_again(damage):
+    swept_with_results(JOBS["set"](1))
+    *kept, last = Path("r.jsonl").read_text().splitlines()
+    (entry := json.loads(last))["trial"].update(damage)
+    Path("r.jsonl").write_text("\n".join([*kept, json.dumps(entry)]))
+    assert [trial.params for trial in read_results("r.jsonl")] == [{"n": 1}]
+    swept_with_results(JOBS["set"](1))
+    assert [trial.params for trial in read_results("r.jsonl")] == [{"n": 1}, {"n": 2}]
 
 
 @pytest.mark.parametrize("text", ["notes\n", '{"schema": 3, "npusim_job": ""}\n'])
