@@ -45,7 +45,7 @@ def _queue(owner: TQueBind) -> Hashable:
 
 
 def _struct(value: Any) -> Hashable:
-    return type(value), *vars(value), key_of(tuple(vars(value).values()))
+    return value.__class__, *vars(value), key_of(tuple(vars(value).values()))
 
 
 def _tuple(values: tuple[Any, ...]) -> Hashable:
