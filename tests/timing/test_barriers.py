@@ -28,9 +28,14 @@ def barrier(number):
         asc.pipe_barrier(ALL)  # 4
 
 
+def only(pairs):
+    for source, target in pairs:
+        asc.pipe_barrier(asc.PipeID[f"PIPE_{source}"]) if source == target else order(E[f"{source}_{target}"])
+
+
 @kernel
-def played(x, steps: asc.ConstExpr, without: asc.ConstExpr):
-    memory, local = gm(x), ub(0, 1024, i32)
+def played(x, steps: asc.ConstExpr, narrowed: asc.ConstExpr):
+    memory, local, needs = gm(x), ub(0, 1024, i32), dict(narrowed)
     calls = {
         "load": lambda a, b: asc.data_copy(local[a:], memory[b:], 64),
         "store": lambda a, b: asc.data_copy(memory[b:], local[a:], 64),
@@ -38,7 +43,7 @@ def played(x, steps: asc.ConstExpr, without: asc.ConstExpr):
         "read": lambda a, b: local.get_value(a),
         "write": lambda a, b: local.set_value(a, 1),
         "flag": lambda event, _: order(event),
-        "barrier": lambda number, _: number in without or barrier(number),
+        "barrier": lambda number, _: only(needs[number]) if number in needs else barrier(number),
     }
     asc.duplicate(local, 0, 1024)
     order(E.V_MTE2), order(E.V_MTE3), order(E.V_S)
@@ -51,7 +56,7 @@ def spare_lines(run):
     return [line for line in needs if not needs[line]]
 
 
-def test_no_random_kernel_races_without_the_barriers_that_could_go():
+def test_no_random_kernel_races_once_its_barriers_are_removed_or_narrowed():
     rng, x, dropped, kept = random.Random(0), np.zeros(1024, np.int32), 0, 0
     for _ in range(60):
         steps, places = [], rng.choice([2, 4, 16])
@@ -62,9 +67,11 @@ def test_no_random_kernel_races_without_the_barriers_that_could_go():
             steps.append(("barrier", rng.choice([0, 1, 2, 4]), 0))
         with npusim.Device(ignore=["portability"]):
             run = played[1](x, tuple(steps), ())
-        spare = tuple(int(line.source[-1]) for line in spare_lines(run))
-        assert_silent(played, x, tuple(steps), spare)
-        dropped, kept = dropped + len(spare), kept + len(Barriers(run._timeline).needs) - len(spare)
+        needs = [(int(line.source[-1]), pairs) for line, pairs in Barriers(run._timeline).needs.items()]
+        spare = [(number, pairs) for number, pairs in needs if not pairs]
+        for mends in (spare, needs):
+            assert_silent(played, x, tuple(steps), tuple(mends))
+        dropped, kept = dropped + len(spare), kept + len(needs) - len(spare)
     assert dropped > 50 and kept > 50
 
 
