@@ -34,14 +34,19 @@ def test_snippets(page, empty_folder):
             in_process_of_its_own(*shlex.split(line, comments=True), status=int("# exits with 1" in line))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchor_of(heading):
+    """As GitHub makes it: punctuation goes, and each space becomes a hyphen."""
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links(page):
     for file, anchor in re.findall(r"\]\((?!\.\.\.)([\w./-]*)#?([\w-]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
-            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            headings = re.findall("^#+ (.*)", BLOCK.sub("", target.read_text()), re.MULTILINE)
+            assert anchor in map(anchor_of, headings)
 
 
 def findings_of(example, kept, path):
