@@ -67,6 +67,8 @@ class Sources:
     """Whether a debugger can see variables."""
     title: str = ""
     """For the progress line; by default, the first file's name."""
+    auto_sync: bool = True
+    """False for a program that is built with `--cce-auto-sync=off`."""
 
     def options(self, file: Path, kind: str) -> list[str]:
         """For the preprocessor."""
@@ -85,6 +87,7 @@ class Build:
     """By HOST, VECTOR and CUBE. A kind that the program does not need is absent."""
     files: tuple[Path, ...]
     """The author's sources, and every header of theirs that those include."""
+    auto_sync: bool
 
 
 def build(sources: Sources, with_host: bool, with_cores: bool = True) -> Build:
@@ -134,7 +137,7 @@ def build(sources: Sources, with_host: bool, with_cores: bool = True) -> Build:
         objects = dict(zip(units, pool.map(compile_unit, units), strict=True))
         kinds = list(dict.fromkeys(kind for kind, _ in units))
         libraries = dict(zip(kinds, pool.map(link, kinds), strict=True))
-    return Build(runtime.result(), libraries, authored_files(list(texts.values())))
+    return Build(runtime.result(), libraries, authored_files(list(texts.values())), sources.auto_sync)
 
 
 def _compile(text: str, options: Sequence[str], output: Path) -> None:

@@ -52,6 +52,7 @@ class Entry:
     """If its declaration tells: the cube cores and vector cores of a block, and whether cross-core flags work."""
     start: int
     parameters: tuple[Parameter, ...]
+    auto_sync: bool = True
 
 
 class Image(Library):

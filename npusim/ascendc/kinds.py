@@ -25,7 +25,7 @@ FUNCTION = 2  # a symbol's type
 CALL_BYTES = 4  # by which x86 lowers the addend of a call
 
 
-def grid_of(entries: Mapping[bool, Entry], blocks: int, auto_sync: bool) -> Grid:
+def grid_of(entries: Mapping[bool, Entry], blocks: int) -> Grid:
     """`entries` has the kernel in the cube's build under True, and in the vector's under False."""
     entry = next(iter(entries.values()))
     if entry.cores:
@@ -47,7 +47,7 @@ def grid_of(entries: Mapping[bool, Entry], blocks: int, auto_sync: bool) -> Grid
     for cube, count in ((True, cubes), (False, vectors)):
         if count and cube not in entries:
             raise InputError(f"{entry.name} runs on {'cube' if cube else 'vector'} cores, but their build lacks it")
-    return Grid(blocks, cubes, vectors, hardware_sync, auto_sync)
+    return Grid(blocks, cubes, vectors, hardware_sync, all(entry.auto_sync for entry in entries.values()))
 
 
 @functools.cache

@@ -20,7 +20,6 @@ def launch_kernel(
     blocks: int,
     arguments: Sequence[Passed],
     site: Site | None = None,
-    auto_sync: bool = True,
     tiling_key: int | None = None,
 ) -> Run:
     """`site` is the host's call.
@@ -31,7 +30,7 @@ def launch_kernel(
         raise InputError(f"a launch has 1 to {MOST_BLOCKS:,} blocks, not {blocks:,}")
     with (
         ONE_AT_A_TIME,
-        closing(Running(entries, kinds.grid_of(entries, blocks, auto_sync), arguments, site)) as running,
+        closing(Running(entries, kinds.grid_of(entries, blocks), arguments, site)) as running,
     ):
         running.tiling_key = tiling_key
         running.runtime.npusim_catch_signals()

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -138,13 +139,14 @@ def load(
     sources: PathLike | Iterable[PathLike],
     include_dirs: PathLike | Iterable[PathLike] = (),
     defines: Mapping[str, object] = {},
+    auto_sync: bool = True,
 ) -> Module:
     """Compile Ascend C. Each kernel is an attribute of the result, and the program's `main` is not run.
 
     A value of `defines` is a number, a bool, a piece of C++ as text, or None for a macro with no stated value.
-    Raises InputError with the compiler's message.
+    `auto_sync=False` stands for `--cce-auto-sync=off`. Raises InputError with the compiler's message.
     """
-    return Module(sources_of(sources, include_dirs, defines))
+    return Module(replace(sources_of(sources, include_dirs, defines), auto_sync=auto_sync))
 
 
 def sources_of(

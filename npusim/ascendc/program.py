@@ -1,5 +1,7 @@
 """The kernels of a built program."""
 
+from dataclasses import replace
+
 from npusim.ascendc import images
 from npusim.ascendc.build import CUBE, HOST, Build
 from npusim.ascendc.images import Entry
@@ -13,5 +15,5 @@ def kernels_of(build: Build) -> dict[tuple[str, str], dict[bool, Entry]]:
             image = images.image(path, build.runtime)
             image.keep_sources(build.files)
             for key, entry in image.entries.items():
-                kernels.setdefault(key, {})[kind == CUBE] = entry
+                kernels.setdefault(key, {})[kind == CUBE] = replace(entry, auto_sync=build.auto_sync)
     return kernels

@@ -50,6 +50,8 @@ def _from_text(path: Path) -> tuple[int, ...]:
     if re.search("[\0-\b\ufffd]", text):
         raise InputError(f"{path} is not UTF-8 text. If it is raw integers, add their type: {path}:int32 or :int64")
     lines = enumerate(text.replace('"', " ").splitlines(), 1)
+    if re.search(r'^[ "]*[,;]+[ "]*\d', text, re.MULTILINE):
+        raise InputError(f"{path} has an empty cell before a number: write 0 for an empty sequence")
     rows = {number: row for number, line in lines if any(row := items_of(line.strip("; \t")))}
     if not rows:
         raise InputError(f"{path} holds no lengths")

@@ -17,7 +17,12 @@ BROKEN_HEAP = "the program has broken its heap: look for an overrun or a double 
 
 
 def run_sources(
-    options: Options, words: list[str], include_dirs: Sequence[Path], defines: Sequence[str], debug: bool
+    options: Options,
+    words: list[str],
+    include_dirs: Sequence[Path],
+    defines: Sequence[str],
+    debug: bool,
+    auto_sync: bool,
 ) -> int:
     """`words` are the sources, and after a "--" the program's arguments. Returns the exit status."""
     end = words.index("--") if "--" in words else len(words)
@@ -26,7 +31,7 @@ def run_sources(
         raise InputError(f"{strays[0]} is no source: the program's own arguments go after --")
     if missing := [folder for folder in include_dirs if not folder.is_dir()]:
         raise InputError(f"-I {missing[0]}: there is no such folder")
-    sources = Sources(files, include_dirs, dict(map(_macro, defines)), debug=debug)
+    sources = Sources(files, include_dirs, dict(map(_macro, defines)), debug=debug, auto_sync=auto_sync)
     named = [*files, *(Path(word.rpartition("=")[2]) for word in arguments)]
     with collecting_seldom(), ThreadPoolExecutor(1) as pool:  # the compiler works while the simulator is imported
         building = pool.submit(lambda: build(with_launchers(sources), with_host=True))

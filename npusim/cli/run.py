@@ -1,7 +1,7 @@
 """`npusim run`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -31,15 +31,19 @@ def run(
         list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="C++: define a macro. May be repeated.")
     ] = None,
     debug: Annotated[bool, typer.Option("-g", help="C++: compile so that gdb can show variables.")] = False,
+    auto_sync: Annotated[
+        Literal["on", "off"], typer.Option("--cce-auto-sync", help="C++: as it is given to the vendor's compiler.")
+    ] = "on",
 ) -> None:
     """Run a pyasc script, an Ascend C program, an exported folder or a saved stream on the simulator.
 
     A script's `import asc` and `import torch_npu` give the simulator's. Options of npusim go before a script.
     """
     if _is_cpp(script, module):
-        raise typer.Exit(run_sources(options, [script, *(args or [])], include_dirs or [], defines or [], debug))
-    if include_dirs or defines or debug:
-        raise InputError(f"-I, -D and -g are for C++ sources ({', '.join(SUFFIXES)}), which {script} is not")
+        words = [script, *(args or [])]
+        raise typer.Exit(run_sources(options, words, include_dirs or [], defines or [], debug, auto_sync == "on"))
+    if include_dirs or defines or debug or auto_sync == "off":
+        raise InputError(f"-I, -D, -g and --cce-auto-sync are for C++ ({', '.join(SUFFIXES)}), which {script} is not")
     if not module and is_export(Path(script)):
         if args:
             raise InputError(f"{script} is an export: it takes no arguments, and options go before it")

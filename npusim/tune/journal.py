@@ -18,6 +18,7 @@ from npusim.errors import InputError
 from npusim.files import check_writable
 from npusim.tune import identity
 from npusim.tune.trials import Function, Request, Status, Trial
+from npusim.version import __version__
 
 SCHEMA = 2
 Entry = dict[str, Any]
@@ -80,10 +81,11 @@ class Journal:
         heading = {
             "schema": SCHEMA,
             "npusim_job": job,
+            "release": __version__,
             "simulator": identity.digest((identity.simulator(), repr(chip), programs)),
         }
         last, entries = sections[-1] if sections else ({}, [])
-        if last.get("schema") == SCHEMA and last["npusim_job"] != job:
+        if last.get("release") == __version__ and last["npusim_job"] != job:  # another may digest the same job anew
             raise InputError(
                 f"{path} holds the results of another function, other data or another chip: name another results file. "
                 "To resume a job, seed any random data that it holds"

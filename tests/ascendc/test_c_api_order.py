@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from cpp import compiled
+from cpp import HEAD, compiled, written
 
 import npusim
-from npusim import KernelError
+from npusim import KernelError, ascendc
 
 TEXT = """
 #include "c_api/asc_simd.h"
@@ -128,6 +128,11 @@ def test_auto_sync_orders_tensors_but_not_their_pointers(way):
     assert not compiled(TEXT).among_tensors[1](z, way).findings
     assert z[1] == 4
     assert "plain pointer" in finding(compiled(TEXT).among_tensors[1], z, way + 1).message
+
+
+def test_without_auto_sync_those_tensors_race():
+    module = ascendc.load(written(HEAD + TEXT), auto_sync=False)
+    assert finding(module.among_tensors[1], np.zeros_like(X), 0).kind == "race"
 
 
 def test_a_count_form_leaves_its_count_in_the_mask():

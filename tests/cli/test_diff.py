@@ -163,6 +163,7 @@ def test_lengths_in_a_file(diff, name, content):
         ("want.npy want.npy --layout BNSD --seq-lens lens.bin", "add their type: lens.bin:int32"),
         ("want.npy want.npy --layout BNSD --seq-lens table.csv", "line 1: put all the lengths on one line"),
         ("want.npy want.npy --layout BNSD --seq-lens gap.csv", "line 1: '' is no length"),
+        ("want.npy want.npy --layout BNSD --seq-lens first.csv", "an empty cell before a number"),
         ("want.npy want.npy --layout BNSD --seq-lens 0,0,0", "no elements to compare"),
         ("want.npy want.npy --layout BNSD --seq-lens lens.txt --json lens.txt", "named twice"),
         ("want.npy want.npy --layout BNSD --want-layout BSND", "heads is 4"),
@@ -179,6 +180,7 @@ def test_bad_input(diff, arguments, message):
     np.array(LENGTHS, "<i4").tofile("lens.bin")
     np.save("short.npy", WANT[:, :, :150])
     Path("table.csv").write_text("0,150\n1,70\n")
+    Path("first.csv").write_text(",150,70\n")
     Path("gap.csv").write_text("150,,70\n")
     Path("renamed").write_bytes(Path("want.npy").read_bytes())
     assert message in diff(arguments, 2)

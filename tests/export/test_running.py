@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command_line import run_npusim
-from cpp import issued
+from cpp import is_work, issued
 from pyasc import pyasc_python
 
 import npusim
@@ -18,6 +18,7 @@ from npusim.sandbox.scripts import run_script
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.usefixtures("empty_folder")
+PORTABLE = sorted({*EXAMPLES.glob("*.py")} - {EXAMPLES / "decoder.py"})  # pyasc cannot translate the norms' kernels
 
 
 def instructions(run):
@@ -29,8 +30,9 @@ def instructions(run):
     for core in np.unique(records["core"]):
         last = np.flatnonzero(records["core"] == core)[-2:]
         left_out[last] |= records["op"][last] == Op.CACHE_CLEAN
-    rows = issued(run)
-    return [rows[number] for number in np.argsort(records["core"], kind="stable") if not left_out[number]]
+    listed = ~is_work(records)
+    rows, left_out = issued(run), left_out[listed]
+    return [rows[number] for number in np.argsort(records["core"][listed], kind="stable") if not left_out[number]]
 
 
 def assert_alike(launch):
@@ -41,7 +43,7 @@ def assert_alike(launch):
     assert instructions(outcome.run) == instructions(launch.run)
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", PORTABLE, ids=lambda path: path.stem)
 def test_each_example(path):
     pyasc_python()
     with export.recording() as launches, npusim.Device():

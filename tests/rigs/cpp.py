@@ -30,6 +30,11 @@ def compiled(text):
     return ascendc.load(written(HEAD + text))
 
 
+def is_work(issued):
+    """Which records only tell the timing model of scalar code."""
+    return (issued["op"] == records.Op.MARK) & (issued.view(records.FLAG.dtype)["step"] == records.Step.WORK)
+
+
 def issued(run):
     """Its records as bytes, with no sites or scalar work, and with each view replaced by the memory that it lies in."""
     stream = run._stream
@@ -41,4 +46,4 @@ def issued(run):
         fields[f"{name}_view"] = memories[fields[f"{name}_view"]]
     is_flag = IS_SYNC[fields["op"]] & ~np.isin(fields["op"], [records.Op.CROSS_SET, records.Op.CROSS_WAIT])
     flags["buffer_view"][is_flag] = memories[flags["buffer_view"][is_flag]]
-    return [row.tobytes() for row in raw[~(is_flag & (flags["step"] == records.Step.WORK))]]
+    return [row.tobytes() for row in raw[~is_work(fields)]]

@@ -101,6 +101,16 @@ def test_a_file_of_schema_1_opens_whole_and_is_kept_but_not_trusted():
     assert len(read_results("r.jsonl")) == len(old) + 2
 
 
+def test_a_file_of_another_release_is_continued():
+    swept_with_results(JOBS["set"](1))
+    heading, *trials = Path("r.jsonl").read_text().splitlines()
+    earlier = json.loads(heading) | {"npusim_job": "as 0.2.0 digested it"}
+    del earlier["release"]
+    Path("r.jsonl").write_text("\n".join([json.dumps(earlier), *trials]))
+    swept_with_results(JOBS["set"](1))
+    assert len(read_results("r.jsonl")) == 2 * len(trials)
+
+
 @pytest.mark.parametrize("damage", [{"time_us": "1"}, {"peak_bytes": None}, {"inputs": 3}, {"status": "k"}])
 def test_a_damaged_trial_runs_again(damage):
     swept_with_results(JOBS["set"](1))

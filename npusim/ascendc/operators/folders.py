@@ -44,7 +44,9 @@ class Operator:
             raise InputError(f"{folder} is no operator's folder: it needs .cpp files in op_host and in op_kernel")
         find_kernel(folder)
         folders = [folder / "op_host", folder / "op_kernel", *options.include_dirs]
-        self._options = replace(options, include_dirs=folders)
+        lists = [*folder.glob("CMakeLists.txt"), *folder.glob("op_*/CMakeLists.txt")]
+        auto_sync = not any(NO_AUTO_SYNC.search(file.read_text(errors="replace")) for file in lists)
+        self._options = replace(options, include_dirs=folders, auto_sync=auto_sync)
         with BUILDERS[-1].compiling():
             self._host = build(
                 replace(self._options, files=[*files, *options.files, NATIVE / "tiler/main.cc"]), True, False
@@ -53,8 +55,6 @@ class Operator:
         self._definition = request.definition
         if not self._definition.name:
             raise InputError(f"no file in {folder / 'op_host'} defines an operator with OP_ADD")
-        lists = [*folder.glob("CMakeLists.txt"), *folder.glob("op_*/CMakeLists.txt")]
-        self._auto_sync = not any(NO_AUTO_SYNC.search(file.read_text(errors="replace")) for file in lists)
         self._kernels: dict[Path, Entries] = {}
 
     def __repr__(self) -> str:
@@ -92,7 +92,7 @@ class Operator:
             scratch = Allocation(lazy_zeros(size, np.uint8), blank=True).array(np.uint8, (size,), (1,), 0)
             last = workspace(scratch) if size else bytes(8), as_argument(np.frombuffer(bytearray(data), np.uint8))
             arguments = (given if name in lists else next(iter(given), bytes(8)) for name, given in tensors.items())
-            return launch_kernel(entries, blocks, [*arguments, *last], host_site(), self._auto_sync)
+            return launch_kernel(entries, blocks, [*arguments, *last], host_site())
 
     def _tile(self, call: Call) -> tuple[Request, tuple[int, int, int, bool, bytes]]:
         run_program(self._host, [self._definition.name], request=(request := Request(call.words())))
