@@ -139,7 +139,7 @@ class CppCore(Core):
     def _layout(self) -> tuple[Any, ...]:
         """Changes whenever buffers, queues or handles come or go."""
         pipe = self.layout
-        queues = pipe and (len(pipe.queues), *(len(pool.queues) for pool in pipe.pools))
+        queues = pipe and (len(pipe.queues), [len(pool.queues) for pool in pipe.pools] if pipe.pools else None)
         return len(self.handles), len(self.buffers), self.resets, queues
 
     def _number(self, part: Needs) -> int:

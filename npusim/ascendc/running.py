@@ -85,7 +85,7 @@ class Running:
 
     def drop_stale_loads(self) -> None:
         """Call this before any C++ runs on."""
-        if not self.loaded_from <= self.launch.memories.unwritten.keys():
+        if self.loaded_from and not self.loaded_from <= self.launch.memories.unwritten.keys():
             self.loaded_from.clear()
             self.runtime.npusim_forget_loads()
 

@@ -8,7 +8,7 @@ from npusim.check.clocks import finished
 from npusim.check.events import Event, log
 from npusim.check.history import CACHED, IN_GM, NODE, WRITE, WRITE_BACK, last_write
 from npusim.check.small_stores import keep_store
-from npusim.check.state import LINE_COUNT, LINE_WORDS, LINES, STATE
+from npusim.check.state import LINE_COUNT, LINE_WORDS, LINES, STATE, usage_of
 from npusim.engine import scalar
 from npusim.isa import records
 from npusim.isa.footprint import ACCESS
@@ -97,16 +97,17 @@ def follow_cache(state_address: int, address: int) -> int:
         if hit:
             _drop(state, dropper, index)
         return 0
+    written = usage_of(state, row).high != 0  # if not, there is no need to search the reads of all cores for a write
     if not hit:
         _drop(state, dropper, index)
         line.owner, line.start, line.length, line.fetched = view, record.line, record.line_length, state.number
-        for i in range(line.length):
+        for i in range(line.length if written else 0):
             node = last_write(state, memory_at(state.memories, row), line.start + i)
             if node.mask and not finished(state, node, struct_at(state.entry, NODE)):
                 line.doubtful |= 1 << i
     bytes_ = ((1 << BITS[record.dtype] // 8) - 1) << offset
     if not reads:
         line.dirty |= bytes_
-    elif hit:
+    elif hit and written:
         _report_missed_write(state, line, bytes_, Event.STALE_LINE)
     return 0
