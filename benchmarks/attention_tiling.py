@@ -1,4 +1,4 @@
-"""The default tiling of attention beside the best that `npusim tune attention` finds, and how fast that search is.
+"""The default tiling of attention beside the best that `npusim tune attention` finds.
 
 python benchmarks/attention_tiling.py
 """
@@ -7,7 +7,6 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 SHAPES = [
@@ -25,15 +24,14 @@ SHAPES = [
 
 
 def main() -> None:
-    print("| Shape | Default | Best | Slower by | Best tiling | Candidates a minute |\n|" + " --- |" * 6)
+    print("| Shape | Default | Best | Slower by | Best tiling |\n|" + " --- |" * 5)
     for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
-            start, file = time.perf_counter(), Path(folder, "tuning.json")
+            file = Path(folder, "tuning.json")
             command = [sys.executable, "-m", "npusim", "tune", "attention", *shape.split(), "--json", str(file)]
             subprocess.run(command, check=True, capture_output=True)
-            minutes, tuning = (time.perf_counter() - start) / 60, json.loads(file.read_text())
+            tuning = json.loads(file.read_text())
         default, best = tuning["default_time_us"], tuning["best_time_us"]
-        ended = sum(candidate["status"] == "ok" for candidate in tuning["candidates"])
         tiling = ",".join(f"{name}={value}" for name, value in tuning["best"].items() if value is not None)
         cells = (
             f"`{shape}`",
@@ -42,7 +40,7 @@ def main() -> None:
             f"{default / best - 1:.1%}",
             tiling or "the default",
         )
-        print(f"| {' | '.join(cells)} | {ended / minutes:.0f} |", flush=True)
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from npusim.lowering.state import Registers
 
 LEAST_CALLS = 5  # in a helper's source, and records from its call: below that, running it is as quick
 # A site is given up once its credit is gone. A call that is kept costs 1.
-CREDIT, FOR_A_REPEAT, FOR_A_FAILURE = 32, 2, 8
+CREDIT, FOR_A_REPEAT, FOR_A_FAILURE = 160, 2, 40
 CORE = records.ANY.offsets["core"]
 
 
