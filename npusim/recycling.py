@@ -23,9 +23,15 @@ class _Lease:
             self._spare.clear()
 
 
+def _is_recycled(size: int) -> bool:
+    if size > MOST_KEPT:  # so large a job needs the room more than the time
+        _spare.clear()
+    return SMALLEST <= size <= LARGEST
+
+
 def empty(count: int, dtype: Any) -> np.ndarray:
     """As np.empty, and likely to hold an earlier launch's bytes."""
-    if not SMALLEST <= (size := count * np.dtype(dtype).itemsize) <= LARGEST:
+    if not _is_recycled(size := count * np.dtype(dtype).itemsize):
         return np.empty(count, dtype)
     step = 1 << size.bit_length() - 3  # so that near sizes share their blocks
     rounded = -(-size // step) * step + ALIGNMENT
@@ -38,7 +44,7 @@ def empty(count: int, dtype: Any) -> np.ndarray:
 
 def zeros(count: int, dtype: Any) -> np.ndarray:
     """As np.zeros, for an array of which most will be used."""
-    if not SMALLEST <= count * np.dtype(dtype).itemsize <= LARGEST:
+    if not _is_recycled(count * np.dtype(dtype).itemsize):
         return np.zeros(count, dtype)
     array = empty(count, dtype)
     array.view(np.uint8).fill(0)
