@@ -24,7 +24,7 @@ def including(file: Path, parts: list[Path]) -> Path:
 def commands(scratch: Path) -> list[list[str | Path]]:
     files = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cpp", ".asc")]
     # -I, where a build has -isystem: the compiler is silent about system headers.
-    common = ["-std=c++17", "-Wall", "-Wextra", "-Werror", f"-I{toolchain.INCLUDE}"]
+    common = ["-std=c++17", "-Wall", "-Wextra", "-Werror", f"-I{toolchain.INCLUDE}", *toolchain.FIGURES]
     headers = sorted(toolchain.INCLUDE.rglob("*.h"), key=lambda path: (len(path.parts), path))
     headers.insert(0, toolchain.INCLUDE / "kernel_operator.h")
     api, runtime = including(scratch / "api.cpp", headers), including(scratch / "runtime.cpp", [*NATIVE.glob("*.cpp")])
