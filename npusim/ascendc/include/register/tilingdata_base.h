@@ -1,7 +1,7 @@
 // Tiling structs that the host declares with macros. The kernel's build gets plain structs with the same fields.
 #pragma once
 
-#include <deque>
+#include <list>
 
 #include "register/op_impl_registry.h"
 
@@ -28,7 +28,7 @@ struct TilingDef {
 
 namespace npusim {
 
-inline std::deque<optiling::TilingDef> tilingViews;
+inline std::list<optiling::TilingDef> tilingViews;
 inline bool describingTiling = false;
 
 // An empty member beside each field, which tells Python of the field while a struct is made for that purpose.
