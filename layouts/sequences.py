@@ -33,6 +33,7 @@ def as_bsnd(x: np.ndarray, name: str, heads: int | None) -> np.ndarray:
 
 
 def shape_of(name: str, batch: int, seq: int, heads: int, head_dim: int) -> tuple[int, ...]:
+    """Of a tensor in layout `name`. In a packed one, `seq` counts all the tokens."""
     sizes = {"B": batch, "S": seq, "T": seq, "N": heads, "D": head_dim, "H": heads * head_dim}
     return tuple(sizes[axis] for axis in name)
 

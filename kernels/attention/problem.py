@@ -23,6 +23,7 @@ from npusim.kernels.attention.operands import (
 from npusim.kernels.attention.params import Dropout, Variant
 from npusim.layouts.formats import PACKED, spelling
 from npusim.layouts.lengths import positive
+from npusim.layouts.sequences import shape_of
 from npusim.runtime.arguments import Argument
 
 MAX_HEAD_DIM = 1024
@@ -168,8 +169,7 @@ class Inputs:
         if len(queries) != len(lengths):
             raise InputError(f"there are {len(queries)} query sequences but {len(lengths)} key sequences")
         layout = "TND" if self.packed else self.layout
-        sizes = {"B": batch, "T": rows, "S": rows, "N": heads, "D": value_dim, "H": heads * value_dim}
-        shape, result = tuple(sizes[axis] for axis in layout), None
+        shape, result = shape_of(layout, batch, rows, heads, value_dim), None
         if out is None:
             out, result = new_output(shape, self.q.data.dtype, self.source, int(queries.sum()) if self.packed else None)
         elif out.shape != shape:

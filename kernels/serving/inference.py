@@ -17,6 +17,7 @@ from npusim.kernels.serving.call import INT8, Call
 from npusim.kernels.serving.keys import Keys
 from npusim.kernels.serving.masks import set_bias, set_mask
 from npusim.kernels.serving.scales import set_scales, widen_query
+from npusim.layouts.sequences import shape_of
 from npusim.runtime.arguments import Argument, as_argument, output, placeholder
 from npusim.tensors import is_torch, without_gradient
 
@@ -108,8 +109,7 @@ def _add_output(
     problem: Problem, call: Call, index: int, layout: str, width: int, dtype: np.dtype, given: Tensor
 ) -> Tensor:
     batch, heads, rows, _ = call.q.shape
-    sizes = {"B": batch, "T": rows, "S": rows, "N": heads, "D": width, "H": heads * width}
-    shape = tuple(sizes[axis] for axis in layout)
+    shape = shape_of(layout, batch, rows, heads, width)
     if given is None:
         target, given = new_output(shape, dtype, call.query)
     else:

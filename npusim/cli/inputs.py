@@ -17,6 +17,7 @@ from npusim.kernels.attention.problem import Inputs
 from npusim.layouts.arrays import parse_dtype
 from npusim.layouts.formats import PACKED, spelling
 from npusim.layouts.lengths import positive
+from npusim.layouts.sequences import shape_of
 from npusim.layouts.tensor_files import is_raw
 from npusim.reference import Case, load_case
 from npusim.runtime import placeholder
@@ -169,8 +170,8 @@ class _Call:
 
     def _qkv(self) -> dict[str, Any]:
         def generate(heads: int, lengths: list[int], width: int) -> Any:
-            sizes = {"B": self.batch, "S": lengths[0], "T": sum(lengths), "N": heads, "D": width, "H": heads * width}
-            return self._normal([sizes[axis] for axis in self.layout])
+            rows = sum(lengths) if self.layout in PACKED else lengths[0]
+            return self._normal(shape_of(self.layout, self.batch, rows, heads, width))
 
         return self.files or {
             "q": generate(self.heads, self.q_lens, self.head_dim),
@@ -263,9 +264,9 @@ class _Call:
         count = -(-self.scores[1] // size) if size else 0
         _check_table("page table", self.batch, count)
 
-        def shape(heads: int, lengths: list[int], width: int) -> list[int]:
-            sizes = {"B": self.batch, "S": max(lengths), "T": sum(lengths), "N": heads, "D": width, "H": heads * width}
-            return [sizes[axis] for axis in self.layout]
+        def shape(heads: int, lengths: list[int], width: int) -> tuple[int, ...]:
+            rows = sum(lengths) if self.layout in PACKED else max(lengths)
+            return shape_of(self.layout, self.batch, rows, heads, width)
 
         def cache(width: int, draw: Callable[[Sequence[int]], Any]) -> Any:
             return draw(

@@ -19,6 +19,7 @@ from npusim.kernels.attention.params import LANES
 from npusim.kernels.attention.problem import Inputs, Problem
 from npusim.kernels.attention.summary import SUMMARIES, Summary
 from npusim.kernels.attention.tiling import RESERVED, SELECT_SCRATCH, CubeSizes, Shortage, Tile, Tiling, VectorSizes
+from npusim.layouts.sequences import shape_of
 from npusim.runtime import Run, current_device
 from npusim.runtime.arguments import Argument, as_argument
 from npusim.runtime.transfers import packed
@@ -110,8 +111,7 @@ def _new_gradient(inputs: Inputs, problem: Problem, index: int) -> tuple[Tensor,
     x, lengths = (inputs.q, problem.q_lens) if of_queries else (inputs.k, problem.kv_lens)
     batch, heads, rows, width = x.shape
     width = {params.VALUE: problem.value_dim, params.QUERY: width, params.KEY: width}.get(index, problem.rope_dim)
-    sizes = {"B": batch, "T": rows, "S": rows, "N": heads, "D": width, "H": heads * width}
-    argument, result = new_output([sizes[axis] for axis in inputs.layout], problem.dtype, inputs.source)
+    argument, result = new_output(shape_of(inputs.layout, batch, rows, heads, width), problem.dtype, inputs.source)
     if inputs.packed and lengths.sum() < rows:
         argument = replace(argument, role="")
     return result, inputs.operand(in_layout(argument, "a gradient", inputs.layout, heads), lengths)
