@@ -4,7 +4,7 @@ from operator import index
 from typing import Any
 
 from npusim.asc.python.core import PythonCore, here, running
-from npusim.asc.python.effects import LEDGER, repeatable_method
+from npusim.asc.python.effects import LEDGER, contained, repeatable_method
 from npusim.asc.tensors import LocalTensor
 from npusim.lowering import buffers, queues, sync, system
 from npusim.lowering.dtypes import DataType
@@ -14,6 +14,7 @@ from npusim.lowering.state import Buf, Layout, Pool
 from npusim.lowering.tensors import new, tensor_of
 
 
+@contained
 class TBuf:
     """A buffer with no synchronisation."""
 
@@ -45,6 +46,7 @@ class TBuf:
         """There is nothing to give back: every call hands out the same bytes."""
 
 
+@contained
 class TQueBind:
     """Buffers that pass from the pipe of one position to that of another."""
 
@@ -115,6 +117,7 @@ class TQueBind:
         return queues.has_idle_buffer(self._queue)
 
 
+@contained
 class TQue(TQueBind):
     """A queue into or out of one position."""
 
@@ -156,6 +159,7 @@ class TBufPool(_Owner):
         buffers.reset_pool(here(), self._owner)
 
 
+@contained
 class TPipe(_Owner):
     """A core has one at a time."""
 

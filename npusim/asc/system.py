@@ -31,11 +31,16 @@ def property(prop: Property) -> Any:
     return scalars.number({DEFAULT_C0_SIZE: BLOCK, ONE_BLK_SIZE: BLOCK, **sizes}[prop], prop.dtype)
 
 
+def _index(value: int, dtype: DataType, modulus: int = 0) -> Any:
+    lead = running().lead
+    LEDGER.entered.add(PER_CORE)
+    return scalars.with_term(value, dtype, lead and lead.index(modulus))
+
+
 @repeatable
 def get_block_idx() -> int:
     """On the vector cores of a 1:2 kernel, this runs to twice `get_block_num()`."""
-    LEDGER.entered.add(PER_CORE)
-    return running().name.number
+    return _index(running().name.number, int32)  # type: ignore[no-any-return]
 
 
 @repeatable
@@ -47,8 +52,7 @@ def get_block_num() -> int:
 @repeatable
 def get_sub_block_idx() -> Any:
     """Which of its block's vector cores this is."""
-    LEDGER.entered.add(PER_CORE)
-    return scalars.number(system.sub_block_index(running()), int64)
+    return _index(system.sub_block_index(running()), int64, system.task_ratio(running()))
 
 
 @repeatable

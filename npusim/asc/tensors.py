@@ -1,7 +1,7 @@
 """GlobalTensor and LocalTensor."""
 
 from operator import attrgetter, index
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from npusim.asc.debugging import inspection
 from npusim.asc.python import scalars
 from npusim.asc.python.core import PythonCore, here
 from npusim.asc.python.drift import Drift
-from npusim.asc.python.effects import repeatable_method
+from npusim.asc.python.effects import contained, repeatable_method
 from npusim.asc.python.recording import note_reads
 from npusim.asc.python.taints import report_mistranslation
+from npusim.asc.python.tracing import Shift, shifted
 from npusim.asc.shapes import ShapeInfo
 from npusim.check.faults import mention
 from npusim.isa.machine import Space
@@ -23,6 +24,7 @@ from npusim.lowering.enums import CacheLine, CacheMode, CacheRwMode, DcciDst, Ha
 from npusim.lowering.tensors import bytes_of, new, size_of, tensor_of
 
 GM = Space.GM
+_slice = lowered.Tensor.__getitem__
 
 
 class _Unbound:
@@ -36,26 +38,40 @@ UNBOUND: Any = _Unbound()
 
 
 def _read(core: PythonCore, tensor: lowered.Tensor, offset: int) -> Any:
-    word = scalar.read(core, tensor, offset)
+    if core.rehearsal:
+        return scalars.element(core.rehearsal.read(), tensor.dtype, core.site)
+    shift = getattr(tensor, "shift", None)
+    if core.lead and (term := scalars.term_of(offset)):
+        shift = shifted(shift, term, tensor.dtype)
+    offset = index(scalars.own_value(offset))
+    word, address = scalar.read(core, tensor, offset), tensor.address + offset * tensor.dtype.sizeof()
     if core.recordings:
-        note_reads(core, [(tensor.view, tensor.address + int(offset))])
+        note_reads(core, [(tensor.view, address)])
+    if core.lead and (term := core.lead.read(tensor, shift, address)) and term.low != term.high:
+        return scalars.Scalar(word.value, tensor.dtype, term)
     return scalars.element(word, tensor.dtype, core.site)
 
 
 class GlobalAddress:
     """A pointer into an argument."""
 
-    __slots__ = ("address", "dtype", "view")
+    __slots__ = ("address", "dtype", "shift", "view")
 
-    def __init__(self, view: View, address: int) -> None:
-        self.view, self.address, self.dtype = view, address, BY_CODE[view.dtype]
+    def __init__(self, view: View, address: int, shift: Shift | None = None) -> None:
+        self.view, self.address, self.dtype, self.shift = view, address, BY_CODE[view.dtype], shift
 
     def __add__(self, offset: int) -> "GlobalAddress":
-        offset = index(scalars.number(offset, int32))  # pyasc narrows this offset; a tensor's slice keeps 64 bits
+        offset = scalars.number(offset, int32)  # pyasc narrows this offset; a tensor's slice keeps 64 bits
+        shift, term, offset = self.shift, scalars.term_of(offset), index(scalars.own_value(offset))
+        if term:
+            term.keep_within(*((0, term.high) if offset >= 0 else (offset, offset)))
+            shift = shifted(shift, term, self.dtype)
         address = self.address + (offset * self.dtype.bitwidth >> 3)
+        if offset < 0 and shift:
+            shift.offset.pin()
         if offset < 0 and address >= self.view.start:  # before the argument, any use of it is an overrun anyway
             report_mistranslation("portability.negative-offset", offset=offset)
-        return GlobalAddress(self.view, address)
+        return GlobalAddress(self.view, address, shift)
 
     def _tensor(self) -> lowered.Tensor:
         tensor = tensor_of(self.view)
@@ -96,18 +112,28 @@ class Tensor(lowered.Tensor):
         return getattr(self, "_shape_info", None) or ShapeInfo()
 
 
+@contained
 class GlobalTensor(Tensor):
     """Elements in GM."""
 
-    __slots__ = ()
+    __slots__ = ("shift",)
+    shift: Shift | None
     _key = property(attrgetter("view", "bypass_l2"))
 
     def __init__(self) -> None:
         self.dtype = self.view = UNBOUND
-        self.space, self.address, self.end, self.bypass_l2 = GM, 0, -1, 0
+        self.space, self.address, self.end, self.bypass_l2, self.shift = GM, 0, -1, 0, None
+
+    def __getitem__(self, start: slice | int) -> Self:
+        part = _slice(self, start)
+        part.shift, first = self.shift, start.start if type(start) is slice else start
+        if type(first) is scalars.Scalar and (term := scalars.term_of(first)):
+            part.shift = shifted(self.shift, term, self.dtype)
+        return part
 
     def _offset(self, start: Any) -> int:
         """An address in GM may drift by whole bytes: no call's records depend on it, but to carry it."""
+        start = scalars.own_value(start)
         if (
             type(start) is scalars.Scalar
             and type(drift := start.taint) is Drift
@@ -119,7 +145,9 @@ class GlobalTensor(Tensor):
     def set_global_buffer(self, buffer: GlobalAddress, buffer_size: int | None = None) -> None:
         """Point it at an argument. The size, in elements, is only what `get_size` gives."""
         self.dtype, self.address, self.bypass_l2 = buffer.dtype, buffer.address, 0
-        self.view = here().view(buffer.view.buffer, buffer.address, buffer.dtype)
+        self.view, self.shift = (core := here()).view(buffer.view.buffer, buffer.address, buffer.dtype), None
+        if core.lead and buffer.shift:
+            self.shift = core.lead.bind(self.view, buffer.shift.offset)
         self.end = -1 if not buffer_size else self.address + index(buffer_size) * self.dtype.sizeof()
 
     def get_size(self) -> Any:
@@ -149,6 +177,7 @@ class GlobalTensor(Tensor):
         self.bypass_l2 = scalar.l2_hint(self.bypass_l2, mode, rw_mode)
 
 
+@contained
 class LocalTensor(Tensor):
     """Elements in a memory of the core."""
 

@@ -56,6 +56,7 @@ class CppCore(Core):
             raise stopped_by
         if not self._ended:  # ctypes swallows a Ctrl-C that comes just as it calls us
             raise KeyboardInterrupt
+        self.finish()
 
     def end(self) -> None:
         """The kernel has returned."""

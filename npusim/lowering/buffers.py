@@ -175,6 +175,7 @@ def init_queue(core: Core, owner: Layout | Pool, queue: Queue, count: int, lengt
     queues.close(core, queue)
     if queue.position == TPosition.TSCM and owner is layout:
         sets = system.task_ratio(core) if queue.per_vector_core else 1
+        core.impurities += 1  # the vector cores of a block differ
         layout.shared_top -= sets * count * length
         start = layout.shared_top + system.sub_block_index(core) % sets * count * length
         place_queue(core, layout, queue, [(start + i * length, length) for i in range(count)])

@@ -23,10 +23,6 @@ Known = dict[Hashable, Any]
 """The calls that have been lowered on one kind of core with one value of the registers."""
 
 
-class Return(BaseException):
-    """Ends the kernel on this core, as a `return` inside one of the vendor's macros does."""
-
-
 class Cores:
     """Those of one launch."""
 
@@ -55,13 +51,9 @@ class Cores:
             made.append(core)
             try:
                 core.run()
-            except Return:
-                pass
             except Exception:
                 self.launch.reporter.catch_up()  # one of those may be the cause
                 raise
-            core.report_overfill()
-            core.finish()
             del self.running[number]
 
         try:
@@ -118,7 +110,7 @@ class Core(Issuer):
         """The objects of the high-level library, one of each class. No single instruction depends on them."""
 
     def run(self) -> None:
-        """The kernel."""
+        """The kernel, and then `finish`."""
         raise NotImplementedError
 
     def load(self, registers: Registers) -> None:
@@ -162,13 +154,14 @@ class Core(Issuer):
                 number, space, start, end, launch.stream.sites[site], label, -1, queued, generation, position
             ),
         )
-        if buffer in self.buffers or (space != UB) != self.cube:
+        if (space != UB) != self.cube:
+            return buffer
+        self.ub_end = max(self.ub_end, end if space == UB else 0)
+        if buffer in self.buffers:
             return buffer
         if end > launch.memories.capacity[space] and (self.id, space) not in launch.reporter.postponed:
             self._overfill(buffer)
         launch.reserve(self.id, buffer, launch.executor.issued)
-        self.ub_end = max(self.ub_end, end if space == UB else 0)
-        launch.memories.open(self.id, space)
         self.mark(RESERVE, launch.memories.view(buffer, start, BYTES, None).id)
         return buffer
 
@@ -177,6 +170,7 @@ class Core(Issuer):
         launch, space = self.launch, buffer.space
         launch.executor.flush()  # an earlier fault comes first
         position = launch.executor.issued
+        self.impurities += 1
 
         def report() -> None:
             fault = bounds.over_capacity(
@@ -201,6 +195,7 @@ class Core(Issuer):
 
     def finish(self) -> None:
         """The kernel has returned."""
+        self.report_overfill()
         self.site = 0
         for cleanup in self.at_exit:
             cleanup()

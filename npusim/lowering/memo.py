@@ -81,11 +81,11 @@ def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], lower: Cal
     there and the bytes either side of its address.
     """
     executor, known = core.launch.executor, core.known
-    staged, start, impurities = executor.stream.staged, len(executor.pending), core.impurities
+    staged, start, impurities = executor.stream.staged, len(core.pending), core.impurities
     lower()
     if core.impurities != impurities or executor.stream.staged != staged or core.stalled:
         return
-    issued, in_gm = executor.pending[start + PARTS - 1 :: PARTS], None
+    issued, in_gm = core.pending[start + PARTS - 1 :: PARTS], None
     for which, tensor in enumerate(values):
         if isinstance(tensor, Tensor) and tensor.space is Space.GM and issued:
             last = issued.pop()

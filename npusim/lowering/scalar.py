@@ -9,13 +9,15 @@ import numpy as np
 from npusim.check.faults import mention
 from npusim.isa.machine import CACHE_LINE, Pipe, Space
 from npusim.isa.records import SCALAR, Op
+from npusim.isa.stream import Buffer, View
 from npusim.lowering.core import Core
-from npusim.lowering.dtypes import DataType, float16, int32
+from npusim.lowering.dtypes import BY_CODE, DataType, float16, int32
 from npusim.lowering.enums import CacheLine, CacheMode, CacheRwMode, DcciDst, RoundMode
 from npusim.lowering.fields import encode
 from npusim.lowering.numbers import Number, Word, decode
 from npusim.lowering.state import ALL_LANES
 from npusim.lowering.tensors import Tensor
+from npusim.runtime.memory import Memories
 
 AT_EXIT = 1  # the mode of the cache write-back that ends a kernel
 MOST_KNOWN_READS = 4096
@@ -37,13 +39,18 @@ def _place(core: Core, tensor: Tensor, offset: int) -> tuple[int, ...]:
         return tensor.view.id, address, 0, 0, 0
     if not buffer.start <= address < buffer.end:
         return tensor.view.id, address, 0, 0, 0
-    _use_cache(core)
+    use_cache(core)
+    return tensor.view.id, address, *_line(buffer, address)
+
+
+def _line(buffer: Buffer, address: int) -> tuple[int, int, int]:
     line = address // CACHE_LINE * CACHE_LINE
     first, last = max(line, buffer.start), min(line + CACHE_LINE, buffer.end)
-    return tensor.view.id, address, first, last - first, (line // CACHE_LINE + 61 * buffer.memory) % 0x10000
+    return first, last - first, (line // CACHE_LINE + 61 * buffer.memory) % 0x10000
 
 
-def _use_cache(core: Core) -> None:
+def use_cache(core: Core) -> None:
+    """Before an access to GM."""
     if not core.uses_cache:
         core.uses_cache = True
         core.launch.memories.open(core.id, GM)
@@ -52,25 +59,34 @@ def _use_cache(core: Core) -> None:
 
 def read(core: Core, tensor: Tensor, offset: int) -> Word:
     """Where nothing can have changed the element, there is no need to wait for earlier records to run."""
-    if type(offset) is not int:
-        offset = index(offset)
-    launch, key = core.launch, (tensor.view, tensor.address, offset)
-    launch.scheduler.polled(tensor.address + offset)
-    reads = launch.memories.unwritten.get(tensor.view.buffer.memory)
-    if reads and core.uses_cache and (known := reads.get(key)):
+    offset, dtype = index(offset), tensor.dtype
+    core.launch.scheduler.polled(address := tensor.address + offset * dtype.sizeof())
+    if known := read_constant(core.launch.memories, tensor.view, address):
+        use_cache(core)
         core.emit(S, known[0])
         return known[1]
-    place, dtype = _place(core, tensor, offset), tensor.dtype
-    fields = SCALAR.pack(Op.SCALAR_READ, S, 0, 0, dtype.code, dtype.code, 0, 0, *place, b"", 0)
-    core.emit(S, fields)
-    _, start, line, line_length, _ = place
-    if reads is not None and line_length and (end := start + dtype.sizeof()) <= line + line_length:
+    core.emit(S, _reading(dtype, *_place(core, tensor, offset)))
+    return _result(core, dtype)
+
+
+def _reading(dtype: DataType, *place: int) -> bytes:
+    return SCALAR.pack(Op.SCALAR_READ, S, 0, 0, dtype.code, dtype.code, 0, 0, *place, b"", 0)
+
+
+def read_constant(memories: Memories, view: View, address: int) -> tuple[bytes, Word] | None:
+    """The record that reads an element of GM which nothing has written, and the element."""
+    if (reads := memories.unwritten.get(view.buffer.memory)) is None:
+        return None
+    if not (known := reads.get((view, address))):
+        buffer, dtype = view.buffer, BY_CODE[view.dtype]
+        line, end = _line(buffer, address), address + dtype.sizeof()
+        if not buffer.start <= address < end <= line[0] + line[1]:
+            return None
         if len(reads) == MOST_KNOWN_READS:
             reads.clear()
-        held = launch.memories.storage[tensor.view.buffer.memory]["values"].data[start:end]
-        reads[key] = fields, Word(decode(int.from_bytes(held, "little"), dtype))
-        return reads[key][1]
-    return _result(core, dtype)
+        bits = int.from_bytes(memories.storage[buffer.memory]["values"].data[address:end], "little")
+        known = reads[view, address] = _reading(dtype, view.id, address, *line), Word(decode(bits, dtype))
+    return known
 
 
 def _result(core: Core, dtype: DataType) -> Word:
@@ -83,8 +99,7 @@ def _result(core: Core, dtype: DataType) -> Word:
 def read_past_cache(core: Core, tensor: Tensor) -> Word:
     """The first element as GM holds it, whatever the cache does."""
     core.launch.scheduler.polled(tensor.address)
-    code, place = tensor.dtype.code, (tensor.view.id, tensor.address, 0, 0, 0)
-    core.emit(S, SCALAR.pack(Op.SCALAR_READ, S, 0, 0, code, code, 0, 0, *place, b"", 0))
+    core.emit(S, _reading(tensor.dtype, tensor.view.id, tensor.address, 0, 0, 0))
     return _result(core, tensor.dtype)
 
 
@@ -117,7 +132,7 @@ def clean_cache(core: Core, tensor: Tensor | None, lines: CacheLine, cache: Dcci
         core.fault("argument.atomic-cache")
     if (tensor is not None and tensor.space != GM) or cache == DcciDst.CACHELINE_UB:
         return
-    _use_cache(core)
+    use_cache(core)
     view, address, *line = (
         (0,) * 5 if tensor is None or lines == CacheLine.ENTIRE_DATA_CACHE else _place(core, tensor, 0)
     )

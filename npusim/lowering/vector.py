@@ -81,6 +81,7 @@ def wait(core: Core) -> None:
     """Until all that the unit has been given has run."""
     if Pipe.V in core.stalled:
         core.fatal("event.result-of-stalled-pipe")
+    core.impurities += 1
     core.launch.executor.flush()
 
 

@@ -55,6 +55,8 @@ class Executor:
         """The record whose fault ended the launch, if one did. It has not run."""
         self.pending: list[Any] = []
         """Records that are not yet in the stream, each in PARTS parts. Cores append, and submit a full batch."""
+        self.tap: Callable[[bytes], None] | None = None
+        """It is shown the records as they enter the stream."""
         self.accesses = recycling.empty(MAX_ACCESSES, ACCESS)
         self.frame = np.zeros(1, FRAME)
         self._threaded = min(usable_cores(), numba.config.NUMBA_NUM_THREADS) > 1
@@ -175,6 +177,8 @@ class Executor:
         machine.view_count = len(stream.views)
         stream.stage(batch)
         self.pending.clear()
+        if self.tap:
+            self.tap(batch)
 
     def _catch_up(self) -> None:
         while self._thread and self._thread.ends:

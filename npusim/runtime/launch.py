@@ -150,6 +150,7 @@ class Launch:
         """The core holds this buffer from the record numbered `since` on."""
         self._note("reserve", core, buffer.id, since)
         self.reservations.held[core][buffer] = since
+        self.memories.open(core, buffer.space)
 
     def release_buffers(self, core: int) -> None:
         """The core gives up the buffers of its TPipe."""

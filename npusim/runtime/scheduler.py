@@ -1,7 +1,7 @@
 """Takes turns between cores, each a greenlet. The order is fixed: simulated time plays no part in it."""
 
 import contextvars
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from itertools import repeat
 
@@ -73,9 +73,15 @@ class Scheduler:
         elif len(self._reads) > MOST_ELEMENTS:
             self._reads.clear()
 
-    def could_pause(self, addresses: list[int]) -> bool:
-        """Whether one of these reads might give the others a turn."""
-        return max(map(self._reads.get, addresses, repeat(0))) + len(addresses) >= REREADS
+    def poll_quietly(self, addresses: list[int]) -> bool:
+        """As `polled` for each. False, and none is counted, if one of them might give the others a turn."""
+        reads = self._reads
+        if max(map(reads.get, addresses, repeat(0))) + len(addresses) >= REREADS:
+            if any(reads.get(address, 0) + count >= REREADS for address, count in Counter(addresses).items()):
+                return False
+        for address in addresses:
+            self.polled(address)
+        return True
 
     def spin(self) -> None:
         """The current core can get nowhere until another does something."""

@@ -37,6 +37,7 @@ def launch(kernel, *arrays, cube=False, **options):
         def run(self):
             self.site = 2
             kernel(self, *map(tensor_of, self.launch.arguments.values()))
+            self.finish()
 
     grid = Grid(1, int(cube), int(not cube), False, False)
     stream = Stream(grid.names(), "pyasc")

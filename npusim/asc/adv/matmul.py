@@ -8,10 +8,9 @@ from typing import Any
 from npusim.asc.adv.configs import MatmulType
 from npusim.asc.adv.tiling import TCubeTiling
 from npusim.asc.buffers import TPipe
-from npusim.asc.python.core import here
+from npusim.asc.python.core import Return, here
 from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor, Tensor
 from npusim.lowering import tensors
-from npusim.lowering.core import Return
 from npusim.lowering.library.matmul import products as lowered
 from npusim.lowering.library.matmul import registration
 from npusim.lowering.library.matmul.batches import Batch
@@ -21,7 +20,7 @@ from npusim.lowering.library.matmul.products import MatrixOffset
 
 def _global(tensor: tensors.Tensor) -> GlobalTensor:
     result = tensors.tensor_of(tensor.view, -1, GlobalTensor)
-    result.address = tensor.address
+    result.address, result.shift = tensor.address, None
     return result
 
 

@@ -18,18 +18,19 @@ from npusim.asc.launching.inferred import Inferred
 from npusim.asc.launching.options import CodegenOptions, CompileOptions, grid_of
 from npusim.asc.python import rewrite, sources, tracebacks
 from npusim.asc.python.assumptions import Assumptions, is_ours
-from npusim.asc.python.core import CURRENT, PythonCore
+from npusim.asc.python.core import CURRENT, PythonCore, Return
 from npusim.asc.python.effects import LEDGER, Traits
 from npusim.asc.python.scalars import argument, ceildiv
 from npusim.asc.python.sites import CallSite, keep_source
 from npusim.asc.python.structs import Struct
 from npusim.asc.repeats import helpers, keys, periods
+from npusim.asc.repeats.scripts import Scripts
 from npusim.asc.tensors import GlobalAddress
 from npusim.check.faults import Fault
 from npusim.errors import InputError
 from npusim.host_lines import host_site, refusing
 from npusim.isa.stream import Stream
-from npusim.lowering.core import Cores, Return
+from npusim.lowering.core import Cores
 from npusim.lowering.dtypes import DataType, float32, int8, int32
 from npusim.runtime import Run, current_device
 from npusim.runtime.arguments import MOST_BLOCKS, as_argument, is_tensor
@@ -118,6 +119,11 @@ class JITFunction:
         """What its source reads and calls."""
         return self._compiled and self._traits
 
+    @property
+    def has_run(self) -> bool:
+        """False only if it has not, in its present form."""
+        return self in _COMPILED
+
     def _drop_if_stale(self) -> None:
         if not self._assumptions.hold():
             _COMPILED.remove(self)
@@ -157,15 +163,16 @@ class JITFunction:
 
     def _run(self, call: Call) -> Run:
         with refusing(tracebacks.calling_line):
-            launch, run_core = self._prepare(call)
+            launch, scripts = self._prepare(call)
         root: Any = launch.stream.sites[0]
         try:
-            return Cores(launch).run(functools.partial(PythonCore, root=root, kernel=run_core, repeats={}))
+            return Cores(launch).run(functools.partial(PythonCore, root=root, kernel=scripts.run, repeats={}))
         finally:
+            scripts.close()
             keys.forget_constants()
             LEDGER.entered.clear()
 
-    def _prepare(self, call: Call) -> tuple[Launch, Callable[[PythonCore], None]]:
+    def _prepare(self, call: Call) -> tuple[Launch, Scripts]:
         bound = inspect.BoundArguments(self._signature, dict(call.arguments))
         bound.apply_defaults()
         values = {key: value for key, value in bound.arguments.items() if key not in self.constants}
@@ -209,8 +216,10 @@ class JITFunction:
                 launch.exception = tracebacks.describe(error)
                 raise
             inferred.confirm(core)
+            core.finish()
 
-        return launch, run_core
+        traits = None if compiled is self.fn or inferred.inserts_sync or inferred.is_unsure else self.traits
+        return launch, Scripts(run_core, traits, lambda: (*passed()[0], *passed()[1].values()))
 
 
 def _own(value: Any) -> Any:

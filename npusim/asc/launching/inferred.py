@@ -29,7 +29,7 @@ class Inferred:
         open_ = [trigger for trigger in (MATMUL, AUTOMATIC) if options.get(trigger.option) is None]
         self._unsure = [trigger for trigger in open_ if trigger.call in translation.unsure]
         self._absent = [trigger for trigger in open_ if trigger.call not in translation.calls | translation.unsure]
-        self._cores_done = 0
+        self._cores_done, self.is_unsure = 0, bool(self._unsure)
         self.has_matmul = MATMUL in open_ and MATMUL not in self._absent
         self.inserts_sync = AUTOMATIC not in self._absent if AUTOMATIC in open_ else bool(options["insert_sync"])
 

@@ -7,9 +7,14 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from npusim.asc.python.sites import Calls, CallSite
+from npusim.asc.python.tracing import Lead, Rehearsal
 from npusim.lowering.core import Core, Cores
 
-GO_BETWEEN = "npusim.asc.repeats.helpers"  # its frames stand between a helper and its caller
+GO_BETWEENS = "npusim.asc.repeats.helpers", "npusim.asc.repeats.scripts"  # their frames are no part of a site
+
+
+class Return(BaseException):
+    """Ends the kernel on this core, as a `return` inside one of the vendor's macros does."""
 
 
 class PythonCore(Core):
@@ -31,6 +36,8 @@ class PythonCore(Core):
         """What the launch has learnt of its helpers and loops, by their site."""
         self.recordings: list[Any] = []
         """Those that are under way, outermost first."""
+        self.lead: Lead | None = None
+        self.rehearsal: Rehearsal | None = None
 
     def run(self) -> None:
         """The kernel, on this core."""
@@ -44,7 +51,7 @@ class PythonCore(Core):
     def calls_in(self, frame: FrameType) -> Calls:
         """For a frame that is not in `frames`."""
         known, parent = self.frames, frame.f_back
-        while parent and parent not in known and parent.f_globals.get("__name__") == GO_BETWEEN:
+        while parent and parent not in known and parent.f_globals.get("__name__") in GO_BETWEENS:
             parent = parent.f_back
         caller: Any = self.root
         if parent is not None:

@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 
 from npusim.asc.python.operators import COMPARISONS
+from npusim.asc.python.terms import Term
 from npusim.lowering.dtypes import DataType
 
 
@@ -35,12 +36,20 @@ class Drift:
 
     slope: int
     horizon: Horizon
+    term: Term | None
+    """Where it also differs from core to core. The slope does not."""
+
+    def pin(self) -> None:
+        """The number has been used in a way that we do not follow."""
+        self.horizon.close()
+        if self.term:
+            self.term.pin()
 
 
-def drifting(value: int, slope: int, dtype: DataType, horizon: Horizon) -> Drift | None:
+def drifting(value: int, slope: int, dtype: DataType, horizon: Horizon, term: Term | None) -> Drift | Term | None:
     """The mark for a number of this type, which must not come to overflow."""
     horizon.keep_within(value, slope, dtype.low, dtype.high)
-    return Drift(slope, horizon) if slope and horizon.periods else None
+    return Drift(slope, horizon, term) if slope and horizon.periods else term
 
 
 def slope_of(name: str, a: int, a_slope: int, b: int, b_slope: int, horizon: Horizon) -> int:

@@ -2,24 +2,30 @@
 
 A statement is *repeatable* if all it does follows from local values, the core's registers, flags and queues. Any other
 has an *effect*, and the rewriter counts each time that one runs. It is *foreign* if it runs code that is not ours.
+It *escapes* if it may do more than change the core's own objects and issue records; those are counted too.
 """
 
 import ast
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from types import FunctionType, ModuleType
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
+from npusim.asc.python import sources
 from npusim.asc.python.assumptions import ABSENT, is_ours
+from npusim.asc.python.names import Names
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.params import Params
 
 F = TypeVar("F", bound=Callable[..., Any])
 METHODS = {"cast", "ceildiv", "logical_and", "logical_or", "sizeof", "is_float", "is_int", "is_signed", "is_unsigned"}
 """The repeatable methods of numbers and types; `repeatable_method` adds the others."""
-OUR_OTHER_METHODS = {"set_value", "set_global_buffer", "init_buffer", "get_size"}
+CONTAINED_METHODS = {"set_value", "set_global_buffer", "init_buffer"}
+OUR_OTHER_METHODS = CONTAINED_METHODS | {"get_size"}
+REWRITTEN = object()  # the last constant of each function that the rewriter has made
 PLAIN_NODES = (
     *(ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.If, ast.For, ast.Return, ast.Pass, ast.Assert),
     *(ast.Break, ast.Continue, ast.Constant, ast.Tuple, ast.List, ast.Slice, ast.Starred, ast.keyword),
@@ -27,6 +33,7 @@ PLAIN_NODES = (
     *(ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context),
 )
 _FUNCTIONS: set[Any] = {len, range}
+_CONTAINED: set[Any] = set()
 
 
 def repeatable(function: F) -> F:
@@ -39,6 +46,12 @@ def repeatable_method(method: F) -> F:
     """The same for a method. It is known by its name alone, so only objects that have a key may be given it."""
     METHODS.add(method.__name__)
     return method
+
+
+def contained(kind: F) -> F:
+    """Marks a class of the language: making one has an effect, but does not escape."""
+    _CONTAINED.add(kind)
+    return kind
 
 
 def is_helper(value: Any) -> bool:
@@ -63,10 +76,10 @@ class Traits:
 class Ledger:
     """What the rewritten functions note as they run. Cores take turns only within an effect, so one will do."""
 
-    __slots__ = ("effects", "entered")
+    __slots__ = ("effects", "entered", "escapes", "leads")
 
     def __init__(self) -> None:
-        self.effects = 0
+        self.effects = self.escapes = self.leads = 0
         self.entered: set[Traits] = set()
 
 
@@ -75,17 +88,8 @@ PER_CORE = Traits()
 """Entered by each call that asks which core makes it. A property may do so too, and its source is not surveyed."""
 
 
-class Names(Protocol):
-    """What the names of a function stand for."""
-
-    locals: set[str]
-
-    def resolve(self, node: ast.expr) -> Any: ...
-    def reader(self, node: ast.Name) -> Callable[[], Any]: ...
-
-
 def survey(statements: list[ast.stmt], names: Names) -> Traits:
-    """Also sets `has_effect` on each statement whose own expressions have one."""
+    """Also sets `has_effect` and `escapes` on each statement, for its own expressions."""
     surveyor = _Surveyor(names)
     surveyor.block(statements, 1)
     surveyor.traits.always_has_effect = any(getattr(statement, "has_effect", False) for statement in statements)
@@ -100,13 +104,14 @@ def note_defaults(traits: Traits, function: FunctionType) -> None:
 
 
 class _Surveyor:
-    def __init__(self, names: Names) -> None:
-        self.names, self.traits, self.weight = names, Traits(), 1
+    def __init__(self, names: Names, is_plain: bool = False) -> None:
+        self.names, self.is_plain, self.traits = names, is_plain, Traits()
+        self.weight, self.escapes = 1, False
 
     def block(self, statements: list[ast.stmt], weight: int) -> None:
         for statement in statements:
-            self.weight = weight
-            statement.has_effect = not self.visit(statement)  # type: ignore[attr-defined]
+            self.weight, self.escapes = weight, False
+            vars(statement).update(has_effect=not self.visit(statement), escapes=self.escapes)
             inner = [part for part in ast.iter_child_nodes(statement) if isinstance(part, ast.stmt)]
             self.block(inner, 4 if isinstance(statement, ast.For) else weight)
 
@@ -116,7 +121,7 @@ class _Surveyor:
         return all([*map(self.visit, parts)])
 
     def foreign(self) -> bool:
-        self.traits.foreign = True
+        self.traits.foreign = self.escapes = True
         return False
 
     def visit(self, node: ast.AST) -> bool:
@@ -163,30 +168,55 @@ class _Surveyor:
         if isinstance(node, ast.Attribute) and not self.is_outer(node):
             self.traits.attributes.add(node.attr)
             known = node.attr in METHODS or (node.attr not in OUR_OTHER_METHODS and self.foreign())
+            self.escapes |= not known and node.attr not in CONTAINED_METHODS
             return self.visit(node.value) & known
         callee = self.names.resolve(node)
         if is_helper(callee):
             self.traits.helpers.append(callee)
             return callee.definition is not None or self.foreign()
-        if isinstance(callee, type) and (issubclass(callee, Params) or _is_plain_struct(callee)):
+        if isinstance(callee, type) and (issubclass(callee, Params) or is_plain_struct(callee)):
             return True
         if callee is ABSENT or not (is_ours(callee) or callee is len or callee is range):
-            return self.foreign()
+            self.traits.foreign = True
+            self.escapes |= not self.is_contained(callee)
+            return False
+        self.escapes |= callee not in _FUNCTIONS and callee not in _CONTAINED
         return callee in _FUNCTIONS
 
+    def is_contained(self, callee: Any) -> bool:
+        """Whether it is plain Python that only calls the language: a function, or a class with just a `__new__`."""
+        if type(callee) is type and callee.__bases__ == (object,) and _code_of(callee) == ["__new__"]:
+            callee = self.names.assumptions.read(callee, "__new__")
+        if type(callee) is not FunctionType or callee.__defaults__ or callee.__kwdefaults__:
+            return False
+        used = [*map(callee.__globals__.get, callee.__code__.co_names)]
+        if self.is_plain or not any(map(is_ours, used)):  # a library's source is not worth reading
+            return False
+        with contextlib.suppress(sources.Edited):
+            if definition := sources.find_definition(callee, sources.read(callee)):
+                inner = _Surveyor(Names(callee, self.names.assumptions), is_plain=True)
+                inner.block(definition.body, 1)
+                escapes = any(getattr(node, "escapes", False) for node in ast.walk(definition))
+                return not (escapes or inner.traits.outer or inner.traits.helpers)
+        return False
 
-def _is_plain_struct(kind: type) -> bool:
+
+def _code_of(kind: type) -> list[str]:
+    own = [vars(base).items() for base in kind.__mro__[:-1] if not is_ours(base)]
+    code = [name for parts in own for name, part in parts if hasattr(part, "__get__")]
+    return [name for name in code if name not in ("__dict__", "__weakref__")]
+
+
+def is_plain_struct(kind: Any) -> bool:
     """Its author has given it fields, and no code."""
-    own = [vars(base).values() for base in kind.__mro__[:-1] if not is_ours(base)]
-    has_code = any(hasattr(part, "__get__") for parts in own for part in parts)
-    return hasattr(kind, "struct_fields") and not has_code
+    return isinstance(kind, type) and hasattr(kind, "struct_fields") and not _code_of(kind)
 
 
-def with_helpers(traits: Traits) -> Iterator[Traits]:
+def with_helpers(traits: Traits, that_have_run: bool = False) -> Iterator[Traits]:
     """These, and those of all the helpers that can be reached from them."""
     seen, waiting = {traits}, [traits]
     while waiting:
         yield (current := waiting.pop())
-        found = {helper.traits for helper in current.helpers} - seen
+        found = {helper.traits for helper in current.helpers if helper.has_run or not that_have_run} - seen
         seen |= found
         waiting += found

@@ -26,7 +26,12 @@ def instruction(issue: Callable[Concatenate[Core, P], None]) -> Callable[P, None
     """From a function that takes the running core first. A repeated call skips even the choice among its forms."""
 
     def public(*args: P.args, **named: P.kwargs) -> None:
-        recall(here(), issue, args, named)
+        if not (lead := (core := here()).lead):
+            return recall(core, issue, args, named)
+        in_gm = [value for value in (*args, *named.values()) if hasattr(type(value), "shift")]
+        first = lead.issued if in_gm else 0
+        recall(core, issue, args, named)
+        return lead.note(first, *in_gm) if len(in_gm) == 1 else None
 
     functools.update_wrapper(titled(public, issue.__name__), issue)
     signature = inspect.signature(issue)

@@ -2,9 +2,10 @@
 
 import builtins
 import gc
+import operator
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
@@ -12,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from npusim.asc.python.core import CURRENT, PythonCore
-from npusim.asc.python.effects import repeatable
-from npusim.asc.python.scalars import SMALL, Scalar, number
+from npusim.asc.python.effects import LEDGER, repeatable
+from npusim.asc.python.scalars import SMALL, Scalar, number, own_value, pinned, term_of, with_term
+from npusim.asc.python.terms import FAR, Term
 from npusim.isa.machine import SPACES, Space
 from npusim.isa.records import Work
 from npusim.isa.stream import Buffer, Site, View
@@ -32,6 +34,39 @@ def range(*bounds: Any) -> builtins.range:
         if type(bound) is not int or not -SMALL <= bound <= SMALL:
             return builtins.range(*(number(bound, int32) for bound in bounds))
     return builtins.range(*bounds)
+
+
+def span(*bounds: Any) -> tuple[builtins.range, Term | None]:
+    """`range`, and the term of its start. On other cores it may start elsewhere, but has as many turns."""
+    if not (LEDGER.leads and any(map(term_of, bounds)) and len(bounds) <= 3):
+        return range(*map(own_value, bounds)), None
+    start, stop, *step = (number(bound, int32) for bound in ((0, *bounds) if len(bounds) == 1 else bounds))
+    turns = range(own_value(start), own_value(stop), *map(pinned, step))
+    first, end = term_of(start), term_of(stop)
+    if term := first or end:
+        ends = end or Term(turns.stop), first or Term(turns.start)
+        left, right = ends if turns.step > 0 else ends[::-1]
+        most = len(turns) * abs(turns.step)
+        least = most - abs(turns.step) + 1 if turns else -FAR
+        term.formula.derive(operator.sub, left, right, least, most)
+    return turns, first
+
+
+def counter(value: int, start: Term | None) -> Term | None:
+    """The term of a loop's counter."""
+    if not start or start.low == start.high:
+        return None
+    return start.formula.derive(operator.add, start, Term(value - start.value))
+
+
+def counters(turns: builtins.range, start: Term | None) -> Iterable[Any]:
+    """Of some of a span's turns."""
+    return (with_term(i, int32, counter(i, start)) for i in turns) if start else turns
+
+
+def traced_range(*bounds: Any) -> Iterable[Any]:
+    """What `range` becomes at the head of a loop."""
+    return counters(*span(*bounds)) if LEDGER.leads else range(*bounds)
 
 
 def timed(turns: builtins.range) -> builtins.range:

@@ -1,20 +1,13 @@
 """What a stretch of a kernel does, provided that all of it is repeatable."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from npusim.asc.python.core import PythonCore
 from npusim.asc.python.effects import LEDGER
+from npusim.asc.python.tracing import Signalling
 from npusim.isa.stream import View
 from npusim.runtime.executor import FULL
-
-
-class Signalling(NamedTuple):
-    """A call that involves other cores. It answers nothing, so a repeat can make it again between its records."""
-
-    site: int
-    call: Callable[..., None]
-    args: tuple[Any, ...]
 
 
 class Recording:
@@ -59,8 +52,13 @@ def _make_room(core: PythonCore) -> None:
 
 def signal(core: PythonCore, call: Callable[..., None], *args: Any) -> None:
     """`call(core, *args)`, during which other cores may run."""
-    if not core.recordings:
+    if core.rehearsal:
+        return core.rehearsal.signal()
+    if not (core.recordings or core.lead):
         return call(core, *args)
+    if core.lead:
+        core.lead.pause()
+        core.lead.signals.append(Signalling(core.site, call, args))
     for recording in core.recordings:
         recording._whole &= all(isinstance(arg, int) for arg in args)
         recording._pause()
@@ -68,9 +66,12 @@ def signal(core: PythonCore, call: Callable[..., None], *args: Any) -> None:
     entered, LEDGER.entered = LEDGER.entered, set()
     call(core, *args)
     LEDGER.entered = entered
-    _make_room(core)
+    if core.recordings:
+        _make_room(core)
     for recording in core.recordings:
         recording._resume()
+    if core.lead:
+        core.lead.resume()
     return None
 
 

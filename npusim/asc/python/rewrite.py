@@ -5,7 +5,6 @@ operation becomes a quick test for two small ints, with `scalars.operate` for al
 """
 
 import ast
-import builtins
 import copy
 import functools
 from collections.abc import Callable, Iterable, Iterator
@@ -15,8 +14,9 @@ from itertools import compress
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from npusim.asc.python import effects, loops, scalars, turns
-from npusim.asc.python.assumptions import ABSENT, Assumptions, read_now
+from npusim.asc.python import effects, loops, scalars, structs, turns
+from npusim.asc.python.assumptions import Assumptions
+from npusim.asc.python.names import Names
 from npusim.asc.python.scalars import SMALL
 
 # Names that no author can write, for what the new code needs.
@@ -25,13 +25,14 @@ HELPERS = {
     ".int": int,
     ".Scalar": scalars.Scalar,
     ".without_drift": scalars.without_drift,
+    ".pinned": structs.pinned,
     ".operate": scalars.operate,
     ".update": scalars.update,
     ".logical": scalars.logical,
     ".ceildiv": scalars.ceildiv_at_run_time,
     ".boxed": scalars.boxed,
     ".step": scalars.loop_step,
-    ".range": loops.range,
+    ".range": loops.traced_range,
     ".timed": loops.timed,
     ".Watch": loops.Watch,
     ".ledger": effects.LEDGER,
@@ -65,17 +66,17 @@ def recompile(
     The result is good for as long as the `assumptions` hold.
     """
     code = function.__code__
-    cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    rewriter = _Rewriter(function, definition, set(constants), at_run_time, assumptions)
+    cells = rewriter.cells
     cells |= {name: CellType(helper) for name, helper in (HELPERS | {".long_range": long_range}).items()}
     inner = copy.deepcopy(definition)
-    rewriter = _Rewriter(function, definition, cells, set(constants), at_run_time, assumptions)
     traits = effects.survey(inner.body, rewriter)
     effects.note_defaults(traits, function)
     start, inner.body = _start(inner.body[0]), rewriter.block(inner.body)
     entry = [_without_drift(name) for name in sorted(constants & rewriter.locals)]
     if traits.attributes or traits.outer:
         cells[".traits"] = CellType(traits)
-        enter = ast.Attribute(ast.Attribute(_load(".ledger"), "entered", ast.Load()), "add", ast.Load())
+        enter = ast.Attribute(_ledger("entered", ast.Load()), "add", ast.Load())
         entry.append(ast.Expr(ast.Call(enter, [_load(".traits")], [])))
     inner.body[:0] = [ast.copy_location(statement, start) for statement in entry]
     vars(inner).update(name=".kernel", decorator_list=[], type_params=[])  # those of `def f[T]` are among the cells
@@ -83,9 +84,8 @@ def recompile(
     assert isinstance(outer, ast.FunctionDef)
     outer.args.args, outer.body = [ast.arg(name) for name in cells], [inner]
     module = compile(ast.fix_missing_locations(ast.Module([outer], [])), code.co_filename, "exec", dont_inherit=True)
-    new = _code_named(_code_named(module, "outer"), ".kernel").replace(
-        co_name=code.co_name, co_qualname=code.co_qualname
-    )
+    new = _code_named(_code_named(module, "outer"), ".kernel")
+    new = new.replace(co_name=code.co_name, co_qualname=code.co_qualname, co_consts=(*new.co_consts, effects.REWRITTEN))
     result = FunctionType(
         new, function.__globals__, None, function.__defaults__, tuple(cells[n] for n in new.co_freevars)
     )
@@ -111,10 +111,18 @@ def _call(helper: str, *arguments: ast.expr) -> ast.expr:
     return ast.Call(_load(helper), list(arguments), [])
 
 
+def _ledger(field: str, context: ast.expr_context) -> ast.Attribute:
+    return ast.Attribute(_load(".ledger"), field, context)
+
+
+def _is_boxed(value: ast.expr) -> ast.expr:
+    return ast.Compare(_call(".type", value), [ast.Is()], [_load(".Scalar")])
+
+
 def _without_drift(name: str) -> ast.stmt:
     """Python does the arithmetic of a ConstExpr parameter, even one that was given a loop's counter."""
-    is_boxed = ast.Compare(_call(".type", _load(name)), [ast.Is()], [_load(".Scalar")])
-    return ast.If(is_boxed, [ast.Assign([ast.Name(name, ast.Store())], _call(".without_drift", _load(name)))], [])
+    still = ast.Assign([ast.Name(name, ast.Store())], _call(".without_drift", _load(name)))
+    return ast.If(_is_boxed(_load(name)), [still], [])
 
 
 def _between(low: int, value: ast.expr, high: int) -> ast.expr:
@@ -126,43 +134,23 @@ def _assigned(nodes: Iterable[ast.AST]) -> set[str]:
     return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
-class _Rewriter(ast.NodeTransformer):
+class _Rewriter(ast.NodeTransformer, Names):
     def __init__(
         self,
         function: FunctionType,
         definition: ast.FunctionDef,
-        cells: dict[str, CellType],
         constants: set[str],
         at_run_time: Callable[[Any], bool],
         assumptions: Assumptions,
     ) -> None:
-        self.read, self.definition = assumptions.read, definition
-        self.globals, self.cells, self.at_run_time = function.__globals__, cells, at_run_time
-        self.locals = {*function.__code__.co_varnames, *function.__code__.co_cellvars}
+        Names.__init__(self, function, assumptions)
+        self.definition, self.at_run_time = definition, at_run_time
         self.constants = constants
         """The local names that are constant at this point."""
         self.depth = 0
-        self.nested = False
+        self.nested = self.escapes = False
         self.in_place: ast.expr | None = None
         """The operation of the last augmented assignment."""
-
-    def resolve(self, node: ast.expr) -> Any:
-        """The object behind a global name or its attributes."""
-        if isinstance(node, ast.Attribute):
-            base = self.resolve(node.value)
-            return ABSENT if base is ABSENT or type(base) is dict else self.read(base, node.attr)
-        if not isinstance(node, ast.Name) or node.id in self.locals:
-            return ABSENT
-        if node.id in self.cells:
-            return self.read(self.cells[node.id], "cell_contents")
-        value = self.read(self.globals, node.id)
-        return getattr(builtins, node.id, ABSENT) if value is ABSENT else value
-
-    def reader(self, node: ast.Name) -> Callable[[], Any]:
-        """What gives the value that a global name has then."""
-        if node.id in self.cells:
-            return functools.partial(read_now, self.cells[node.id], "cell_contents")
-        return functools.partial(self.globals.get, node.id, ABSENT)
 
     def small(self, node: ast.expr) -> bool:
         value = node.value if isinstance(node, ast.Constant) else self.resolve(node)
@@ -198,15 +186,44 @@ class _Rewriter(ast.NodeTransformer):
 
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         block: list[ast.stmt] = []
+        outer = self.escapes
         for statement in statements:
-            if getattr(statement, "has_effect", False):
-                count = ast.AugAssign(
-                    ast.Attribute(_load(".ledger"), "effects", ast.Store()), ast.Add(), ast.Constant(1)
-                )
-                block.append(ast.copy_location(count, _start(statement)))
+            for counter, trait in (("effects", "has_effect"), ("escapes", "escapes")):
+                if getattr(statement, trait, False):
+                    count = ast.AugAssign(_ledger(counter, ast.Store()), ast.Add(), ast.Constant(1))
+                    block.append(ast.copy_location(count, _start(statement)))
+            self.escapes = getattr(statement, "escapes", outer) or self.nested
             parts = self.visit(statement)
             block += parts if isinstance(parts, list) else [parts]
+        self.escapes = outer
         return block
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        """Code that is not ours must never meet a term."""
+        if self.escapes and isinstance(node.ctx, ast.Load) and not self.constant(node):
+            return ast.copy_location(ast.IfExp(_ledger("leads", ast.Load()), _call(".pinned", node), node), node)
+        return node
+
+    def operand(self, node: ast.expr) -> ast.expr:
+        """Visit one whose taker does not follow terms."""
+        if isinstance(node, ast.Tuple):
+            node.elts = [*map(self.operand, node.elts)]
+            return node
+        is_slice = isinstance(node.slice if isinstance(node, ast.Subscript) else node, ast.Slice | ast.Starred)
+        if self.escapes or is_slice or self.constant(node):
+            return self.visit(node)
+        first = value = self.visit(node)
+        if not isinstance(value, ast.Name):
+            first, value = ast.NamedExpr(ast.Name(".operand", ast.Store()), value), _load(".operand")
+        return ast.copy_location(ast.IfExp(_is_boxed(first), _call(".pinned", value), value), node)
+
+    def visit_List(self, node: ast.List) -> ast.AST:
+        node.elts = [*map(self.operand if isinstance(node.ctx, ast.Load) else self.visit, node.elts)]
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        node.value, node.slice = self.visit(node.value), self.operand(node.slice)
+        return node
 
     def bind(self, target: ast.expr, constant: bool) -> None:
         if isinstance(target, ast.Subscript | ast.Attribute) and not constant:
@@ -260,20 +277,21 @@ class _Rewriter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> ast.AST:
         callee = ast.unparse(node.iter.func) if isinstance(node.iter, ast.Call) else ""
         unrolled = self.constant(node.iter) and callee.rpartition(".")[2] != "range"
-        is_scalar, body = False, None
+        is_scalar, body, counts = False, None, False
         if isinstance(node.iter, ast.Call) and self.resolve(node.iter.func) in (range, loops.range):
+            counts = callee.rpartition(".")[2] == "range"
             inside = (part for statement in node.body for part in ast.walk(statement))
             is_scalar = not unrolled and not any(isinstance(part, ast.Call | ast.Break | ast.Return) for part in inside)
-            if not (unrolled or self.nested or node.iter.keywords) and callee.rpartition(".")[2] == "range":
+            if counts and not (unrolled or self.nested or node.iter.keywords):
                 body = turns.body_of(node, self.definition, self)
             steps = node.iter.args[2:]
             node.iter.args[2:] = [s if self.constant(s) else ast.copy_location(_call(".step", s), s) for s in steps]
-        node.iter = self.visit(node.iter)
+        node.iter = self.generic_visit(node.iter) if counts and not is_scalar else self.visit(node.iter)  # type: ignore[assignment]
         if isinstance(node.iter, ast.Call) and body:
             self.cells[name := f".body{node.lineno}"] = CellType(body)
             node.iter.func = ast.copy_location(_load(".long_range"), node.iter.func)
             node.iter.args.insert(0, ast.copy_location(_load(name), node.iter.func))
-        elif isinstance(node.iter, ast.Call) and callee == "range" and "range" not in self.locals:
+        elif isinstance(node.iter, ast.Call) and (counts or (callee == "range" and "range" not in self.locals)):
             node.iter.func = ast.copy_location(_load(".range"), node.iter.func)
         if is_scalar:
             node.iter = ast.copy_location(_call(".timed", node.iter), node.iter)
@@ -331,11 +349,17 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if self.resolve(node.func) is scalars.ceildiv and len(node.args) == 2 and not self.constant(node):
+        callee = self.resolve(node.func)
+        is_helper, reads = effects.is_helper(callee), getattr(node.func, "attr", "") == "get_value"
+        is_arithmetic = any(callee is each for each in (scalars.number, scalars.loop_step))
+        if callee is scalars.ceildiv and len(node.args) == 2 and not self.constant(node):
+            is_arithmetic = True
             node.args.append(ast.Constant(self.constant(node.args[0])))
             node.func = ast.copy_location(_load(".ceildiv"), node.func)
-        is_helper = effects.is_helper(self.resolve(node.func))
-        self.generic_visit(node)
+        visit = self.visit if is_helper or reads or is_arithmetic or effects.is_plain_struct(callee) else self.operand
+        node.func, node.args = self.visit(node.func), [*map(visit, node.args)]
+        for keyword in node.keywords:
+            keyword.value = visit(keyword.value)
         if is_helper:
             node.func = ast.copy_location(ast.Attribute(node.func, "_direct", ast.Load()), node.func)
         return node
@@ -356,11 +380,10 @@ class _Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        return (
-            self.operation(node, node.ops[0], node.left, node.comparators[0])
-            if len(node.ops) == 1
-            else self.generic_visit(node)
-        )
+        if len(node.ops) == 1 and type(node.ops[0]) in OPERATORS:
+            return self.operation(node, node.ops[0], node.left, node.comparators[0])
+        node.left, node.comparators = self.operand(node.left), [*map(self.operand, node.comparators)]
+        return node
 
     def operation(self, node: ast.expr, op: ast.operator | ast.cmpop, left: ast.expr, right: ast.expr) -> ast.AST:
         if type(op) not in OPERATORS or self.constant(node):

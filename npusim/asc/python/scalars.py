@@ -35,6 +35,7 @@ from npusim.asc.python.taints import (
     report,
     report_mistranslation,
 )
+from npusim.asc.python.terms import Term
 from npusim.check.faults import Phrase
 from npusim.lowering import numbers
 from npusim.lowering.dtypes import DataType, float32, int32
@@ -68,16 +69,18 @@ class Scalar:
         return float(self._plain())
 
     def _plain(self) -> Any:
-        if isinstance(self.taint, Drift):
-            self.taint.horizon.close()
+        if isinstance(self.taint, Drift | Term):
+            self.taint.pin()
         return self.value
 
     def __hash__(self) -> int:
-        return hash(self.taint or self.value)
+        return hash(self._plain() if type(self.taint) is Term else self.taint or self.value)
 
     @property
     def _key(self) -> Any:
         """A tainted number stands for no other, so that each use of it is seen. Nor does a float stand for an int."""
+        if type(self.taint) is Term:
+            return self._plain()
         return self.taint or (self.value if type(self.value) is int else repr(self.value))
 
     def __repr__(self) -> str:
@@ -154,30 +157,61 @@ def _drift_of(value: Any) -> Drift | None:
 
 def _still(value: Any) -> Any:
     """The number that a run without drift would have here."""
-    return _make(value.value, value.dtype, None) if _drift_of(value) else value
+    return _make(value.value, value.dtype, drift.term) if (drift := _drift_of(value)) else value
+
+
+def term_of(value: Any) -> Term | None:
+    """That of a number which may differ on other cores."""
+    term = value.taint if type(value) is Scalar else None
+    term = term.term if type(term) is Drift else term
+    return term if type(term) is Term and term.low != term.high else None
+
+
+def with_term(value: int, dtype: DataType, term: Term | None) -> Any:
+    """A run-time number."""
+    return _make(value, dtype, term if term and term.low != term.high else None)
+
+
+def own_value(value: Any) -> Any:
+    """The number that a core which does not lead would have here. The caller sees to its term."""
+    if type(value) is not Scalar:
+        return value
+    if type(taint := value.taint) is Drift and taint.term:
+        return Scalar(value.value, value.dtype, replace(taint, term=None))
+    return _make(value.value, value.dtype, None) if type(taint) is Term else value
+
+
+def pinned(value: Any) -> Any:
+    """The same, for a use that is not followed."""
+    if term := term_of(value):
+        term.pin()
+    return own_value(value)
 
 
 def without_drift(value: Any) -> Any:
-    """The same, for a use that is not followed."""
+    """The number with neither drift nor term, for a use that is not followed."""
     if drift := _drift_of(value):
         drift.horizon.close()
-    return _still(value)
+    return pinned(_still(value))
 
 
 def _moved(result: Any, slope: int, drift: Drift) -> Any:
     """A result with its drift."""
-    value, dtype, taint = _parts(result) or (0, float32, None)
+    value, dtype, taint = _parts(own_value(result)) or (0, float32, None)
     if taint or dtype.is_float():
         drift.horizon.close()
     elif slope:
-        return _make(value, dtype, drifting(value, slope, dtype, drift.horizon))
+        return _make(value, dtype, drifting(value, slope, dtype, drift.horizon, term_of(result)))
     return result
 
 
 def _operate_on_drift(name: str, left: Any, right: Any, left_is_constant: bool, drift: Drift) -> Any:
-    a, b = _still(left), _still(right)
-    result, first, second = operate(name, a, b, left_is_constant), _parts(a), _parts(b)
     slopes = [own.slope if (own := _drift_of(operand)) else 0 for operand in (left, right)]
+    # What is linear in the counter holds for any core in all periods if it does in the first and the last, which run.
+    linear = [name in ("add", "sub") or (name == "mul" and slope) for slope in slopes]
+    a, b = (_still(each if keep else pinned(each)) for each, keep in zip((left, right), linear, strict=True))
+    result = operate(name, a, b, left_is_constant)
+    first, second = _parts(a := own_value(a)), _parts(own_value(b))
     if first and second and not (first[2] or second[2]) and first[1].is_int() and second[1].is_int():
         dtype = second[1] if left_is_constant and type(a) is not Scalar else first[1]
         if all(dtype.low <= value <= dtype.high for value in (first[0], second[0])) and not _is_tainted(result):
@@ -189,7 +223,7 @@ def _operate_on_drift(name: str, left: Any, right: Any, left_is_constant: bool, 
 
 
 def _is_tainted(value: Any) -> bool:
-    return type(value) is Scalar and value.taint is not None
+    return type(value) is Scalar and value.taint is not None and type(value.taint) is not Term
 
 
 @repeatable
@@ -200,6 +234,11 @@ def number(value: Any, dtype: DataType) -> Any:
         return plain if dtype is int32 else Scalar(plain, dtype)
     if drift := _drift_of(value):
         return _moved(number(_still(value), dtype), drift.slope, drift)
+    if type(value) is Scalar and type(term := value.taint) is Term:
+        if not (dtype.is_int() and dtype.low <= value.value <= dtype.high):
+            return number(pinned(value), dtype)
+        term.keep_within(dtype.low, dtype.high)
+        return with_term(value.value, dtype, term)
     if (parts := _parts(value)) is None:
         raise TypeError(f"expected a number, not {type(value).__name__}")
     converted, taint = _convert(parts[0], dtype, parts[2])
@@ -232,11 +271,20 @@ def boxed(value: Any) -> Any:
 def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     """A binary operation of a kernel that is not two small int32. Wide offsets come first, since they are common."""
     a, b, dtype = left, right, int32
-    if type(b) is Scalar and b.taint is None:
+    x: Any = None
+    y: Any = None
+    if type(b) is Scalar and ((y := b.taint) is None or type(y) is Term):
         b, dtype = b.value, b.dtype if left_is_constant else int32
-    if type(a) is Scalar and a.taint is None:
+    if type(a) is Scalar and ((x := a.taint) is None or type(x) is Term):
         a, dtype = a.value, a.dtype
-    if type(a) is int is type(b) and dtype.low <= a <= dtype.high and dtype.low <= b <= dtype.high:
+    fits = type(a) is int is type(b) and dtype.low <= a <= dtype.high and dtype.low <= b <= dtype.high
+    if fits and (x or y):
+        x, y = x and x.low != x.high and x, y and y.low != y.high and y
+    if fits and (x or y):
+        if term := (x or y).formula.combine(name, x or a, y or b, dtype):
+            is_plain = term.low == term.high and (dtype is int32 or name in COMPARISONS)
+            return term.value if is_plain else Scalar(term.value, dtype, term if term.low != term.high else None)
+    elif fits:
         if name in COMPARISONS:
             return PYTHON[name](a, b)
         quick = EXACT.get(name)
@@ -246,6 +294,10 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
             return exact if dtype is int32 else Scalar(exact, dtype)
     if drift := _drift_of(left) or _drift_of(right):
         return _operate_on_drift(name, left, right, left_is_constant, drift)
+    if any(type(each) is Scalar and type(each.taint) is Term for each in (left, right)):
+        if name == "add" and hasattr(type(left), "shift"):  # a pointer follows it
+            return left + right
+        return operate(name, pinned(left), pinned(right), left_is_constant)
     first, second = _parts(left), _parts(right)
     if first is None or second is None:
         return PYTHON[name](left, right)
@@ -303,7 +355,7 @@ def ceildiv_at_run_time(x: Any, y: Any, x_is_constant: bool) -> Any:
 def update(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     """An augmented assignment, which changes a list in place."""
     if _parts(left) is None:
-        return getattr(operator, f"__i{name}__")(left, right)
+        return getattr(operator, f"__i{name}__")(left, pinned(right))
     return operate(name, left, right, left_is_constant)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import compress, repeat
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from npusim.asc.python import scalars
 from npusim.asc.python.core import here
 from npusim.asc.python.scalars import SMALL, Scalar, argument, number, undefined
 from npusim.asc.python.taints import in_kernel
@@ -111,6 +112,15 @@ class Struct:
         for name in compress(vars(self), map(isinstance, vars(self).values(), repeat(Struct))):
             own[name] = own[name]._copy()
         return twin
+
+
+def pinned(value: Any) -> Any:
+    """As `scalars.pinned`, also for the two things that can hold a term: a tuple, and a struct, which is changed."""
+    if type(value) is tuple and any(isinstance(part, Scalar | tuple | Struct) for part in value):
+        return tuple(map(pinned, value))
+    if isinstance(value, Struct):
+        vars(value).update({name: pinned(field) for name, field in vars(value).items()})
+    return scalars.pinned(value)
 
 
 class Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 from npusim.asc.python.core import CURRENT, running
 from npusim.asc.python.drift import Drift
+from npusim.asc.python.terms import Term
 from npusim.check.faults import Mention, Phrase, mention
 
 ADDRESS, BRANCH, VALUE = map(Phrase, ("as-address", "as-branch", "as-value"))
@@ -33,7 +34,7 @@ class Undefined:
     origin: int = 0
 
 
-Taint = Wrapped | Undefined | Drift
+Taint = Wrapped | Undefined | Drift | Term
 
 
 def in_kernel() -> bool:
@@ -50,8 +51,8 @@ def current_site() -> int:
 
 def report(taint: Taint, use: Phrase) -> None:
     """A tainted number has reached a place where it matters."""
-    if isinstance(taint, Drift):
-        return taint.horizon.close()
+    if isinstance(taint, Drift | Term):
+        return taint.pin()
     core, site = running(), current_site()
     if isinstance(taint, Undefined):
         core.site, fix = site, Phrase(f"{taint.story.name}-fix")

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType, TracebackType
 
-from npusim.asc.python.core import GO_BETWEEN, PythonCore
+from npusim.asc.python.core import GO_BETWEENS, PythonCore
 from npusim.errors import InputError
 from npusim.messages.findings import KernelError
 
@@ -22,7 +22,7 @@ DELIBERATE = (InputError, KernelError, AssertionError, KeyboardInterrupt, Recurs
 def _entries(error: BaseException) -> list[TracebackType]:
     entries, entry = [], error.__traceback__
     while entry:
-        if entry.tb_frame.f_globals.get("__name__") != GO_BETWEEN:
+        if entry.tb_frame.f_globals.get("__name__") not in GO_BETWEENS:
             entries.append(entry)
         entry = entry.tb_next
     return entries

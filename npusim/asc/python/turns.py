@@ -4,7 +4,8 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from npusim.asc.python.effects import Names, Traits, survey
+from npusim.asc.python.effects import Traits, survey
+from npusim.asc.python.names import Names
 
 
 class Body(NamedTuple):

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from npusim.asc.python.core import CURRENT, PythonCore, here
 from npusim.asc.python.effects import LEDGER, PER_CORE, Traits
-from npusim.asc.python.recording import Recording, Signalling, note_reads, signal
+from npusim.asc.python.recording import Recording, note_reads, signal
 from npusim.asc.python.scalars import Scalar
-from npusim.asc.repeats.keys import Shape, Unkeyable, key_of, must_run, refuse, shape_of
+from npusim.asc.python.tracing import Signalling
+from npusim.asc.repeats.keys import Shape, Unkeyable, hides_code, key_of, must_run, refuse, shape_of
 from npusim.isa import records
 from npusim.isa.stream import View
 from npusim.lowering import memo
@@ -39,7 +40,7 @@ class Reading:
         for index in shape.structs:
             held, kind = vars(values[index]), type(values[index])
             if (fields := self._fields.get(kind)) is None:
-                if any(hasattr(kind, name) for name in self._attributes):  # a property could read any field
+                if hides_code(kind, self._attributes):
                     raise Unkeyable
                 fields = self._fields[kind] = [name for name in kind.struct_fields if name in self._attributes]
             if len(held) != len(kind.struct_fields):
@@ -104,7 +105,8 @@ def remembering(helper: Callable[..., Any], traits: Traits) -> Callable[..., Any
 
 def _repeat(core: PythonCore, outcome: Outcome, values: tuple[Any, ...]) -> bool:
     for index, other, gap in outcome.anchors:
-        if values[index].address - (0 if other is None else values[other].address) != gap:
+        address, shift = (0, None) if other is None else (values[other].address, values[other].shift)
+        if values[index].address - address != gap or values[index].shift != shift:
             return False
     batches = [bytearray(core.id_bytes.join(part.pieces)) for part in outcome.parts]
     try:
@@ -115,8 +117,8 @@ def _repeat(core: PythonCore, outcome: Outcome, values: tuple[Any, ...]) -> bool
         return False
     if outcome.reads and not _read_again(core, outcome.reads):
         return False
-    for batch, (site, call, args) in zip(batches, outcome.signals, strict=False):
-        core.emit_whole(batch)
+    for batch, part, (site, call, args) in zip(batches, outcome.parts, outcome.signals, strict=False):
+        _issue(core, batch, part, values)
         core.site = site
         signal(core, call, *args)
     core.flags.load(outcome.flags)
@@ -124,18 +126,24 @@ def _repeat(core: PythonCore, outcome: Outcome, values: tuple[Any, ...]) -> bool
         values[index]._queue.load(saved)
     if core.registers is not outcome.registers:
         core.load(outcome.registers)
-    core.emit_whole(batches[-1])
+    _issue(core, batches[-1], outcome.parts[-1], values)
     return True
+
+
+def _issue(core: PythonCore, batch: bytearray, part: Part, values: tuple[Any, ...]) -> None:
+    if lead := core.lead:
+        lead.shifts |= {lead.issued + place // records.SIZE: values[index].shift for place, index, _ in part.addresses}
+    core.emit_whole(batch)
 
 
 def _read_again(core: PythonCore, reads: list[tuple[View, int]]) -> bool:
     """Count them, unless one could give another value now."""
     scheduler, unwritten = core.launch.scheduler, core.launch.memories.unwritten
     addresses = [address for view, address in reads if view.buffer.memory in unwritten]
-    if len(addresses) < len(reads) or not core.uses_cache or scheduler.could_pause(addresses):
+    if len(addresses) < len(reads) or not core.uses_cache or not scheduler.poll_quietly(addresses):
         return False
-    for address in addresses:
-        scheduler.polled(address)
+    if core.lead:
+        core.lead.note_reads(reads)
     note_reads(core, reads)
     return True
 
@@ -144,13 +152,15 @@ def _learn(
     core: PythonCore, site: int, state: Hashable, shape: Shape, values: tuple[Any, ...], work: Callable[[], Any]
 ) -> Any:
     """Run the helper, and keep its outcome if it did nothing else."""
-    known, recording = core.known, Recording(core)
+    known, recording, uses = core.known, Recording(core), core.lead and core.lead.formula.uses
     entered, LEDGER.entered = LEDGER.entered, set()
     try:
         result = work()
     finally:
         whole = recording.finish()
         traits, LEDGER.entered = frozenset(LEDGER.entered), LEDGER.entered | entered
+    if core.lead and uses != core.lead.formula.uses:  # a repeat would leave those terms out
+        return result
     reading = core.repeats[site]
     reading.credit -= FOR_A_FAILURE
     if whole and _is_data(result) and sum(map(len, recording.parts)) >= LEAST_CALLS * records.SIZE:

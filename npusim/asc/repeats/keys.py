@@ -5,7 +5,7 @@ import functools
 import operator
 import struct
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum
 from types import FunctionType
 from typing import Any, NoReturn
@@ -14,9 +14,10 @@ import numpy as np
 
 from npusim.asc.buffers import TBuf, TPipe, TQue, TQueBind
 from npusim.asc.python.core import PythonCore
-from npusim.asc.python.effects import METHODS, is_helper
-from npusim.asc.python.scalars import Scalar
+from npusim.asc.python.effects import METHODS, OUR_OTHER_METHODS, is_helper
+from npusim.asc.python.scalars import Scalar, term_of
 from npusim.asc.python.structs import Struct
+from npusim.asc.python.terms import Term
 from npusim.asc.tensors import GlobalAddress, GlobalTensor, LocalTensor
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.params import Params
@@ -34,7 +35,9 @@ def refuse(value: Any) -> NoReturn:
 
 
 def _scalar(number: Scalar) -> Hashable:
-    return refuse(number) if number.taint else (number.dtype, key_of(number.value))
+    if number.taint and type(number.taint) is not Term:
+        raise Unkeyable
+    return number.dtype, term_of(number) or key_of(number.value)
 
 
 def _queue(owner: TQueBind) -> Hashable:
@@ -62,7 +65,7 @@ _constants: dict[int, Any] = {}
 def _frozen(value: Any) -> Hashable:
     if id(value) not in _constants:
         parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
-        if not METHODS.isdisjoint(dir(value)) or not all(map(_is_constant, parts)):
+        if not (METHODS | OUR_OTHER_METHODS).isdisjoint(dir(value)) or not all(map(_is_constant, parts)):
             raise Unkeyable
         _constants[id(value)] = value
     return id(value)
@@ -136,9 +139,23 @@ def key_of(value: Any) -> Hashable:
     return _tuple(value if type(value) is tuple else (value,))
 
 
+def can_key(values: tuple[Any, ...]) -> bool:
+    """Whether `key_of` takes them."""
+    try:
+        key_of(values)
+    except Unkeyable:
+        return False
+    return True
+
+
+def hides_code(kind: type, attributes: Iterable[str]) -> bool:
+    """Whether it is a struct that has one of these as a property or a method, which could read any field."""
+    return issubclass(kind, Struct) and any(hasattr(kind, name) for name in attributes)
+
+
 def must_run(core: PythonCore) -> bool:
     """Whether every line has to run: for a debugger, or since what the core issues depends on more than its keys."""
-    return bool(core.stalled or core.erases_sync or sys.gettrace() or _is_monitored())
+    return bool(core.stalled or core.erases_sync or core.rehearsal or sys.gettrace() or _is_monitored())
 
 
 def _is_monitored() -> bool:

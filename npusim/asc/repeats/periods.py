@@ -18,8 +18,9 @@ from npusim.asc.python.drift import Horizon, drifting
 from npusim.asc.python.effects import LEDGER, with_helpers
 from npusim.asc.python.recording import Recording
 from npusim.asc.python.scalars import Scalar
+from npusim.asc.python.terms import Term
 from npusim.asc.python.turns import Body
-from npusim.asc.repeats.keys import Unkeyable, key_of, must_run, shape_of
+from npusim.asc.repeats.keys import Unkeyable, can_key, hides_code, must_run, shape_of
 from npusim.isa import records
 from npusim.isa.validation import FAR
 from npusim.lowering import memo
@@ -35,31 +36,25 @@ RUN_ANYWAY = 2  # periods within the horizon
 
 def turns(body: Body, *bounds: Any) -> Iterable[Any]:
     """`range(*bounds)`, less the turns whose records it issues itself."""
-    every = loops.range(*bounds)
+    every, start = loops.span(*bounds)
     if len(every) < LEAST_TURNS or (core := CURRENT.get(None)) is None or must_run(core):
-        return every
+        return loops.counters(every, start)
     frame = sys._getframe(1)
     site = core.site_of(frame)
     if site not in core.repeats:
         core.repeats[site] = PATIENCE * _may_drift(body)
-    return _Loop(core, frame, body, every).turns(site) if core.repeats[site] else every
+    return _Loop(core, frame, body, every, start).turns(site) if core.repeats[site] else loops.counters(every, start)
 
 
 def _may_drift(body: Body) -> bool:
     """Code of the author's own could tell a drifting number from an int."""
-    try:
-        for traits in with_helpers(body.traits):
-            key_of(tuple(read() for read in traits.outer.values()))
-            if traits.foreign:
-                return False
-    except Unkeyable:
-        return False
-    return True
+    reached = with_helpers(body.traits)
+    return all(not traits.foreign and can_key(tuple(read() for read in traits.outer.values())) for traits in reached)
 
 
 class _Loop:
-    def __init__(self, core: PythonCore, frame: FrameType, body: Body, every: range) -> None:
-        self.core, self.frame, self.body, self.left = core, frame, body, every
+    def __init__(self, core: PythonCore, frame: FrameType, body: Body, every: range, start: Term | None) -> None:
+        self.core, self.frame, self.body, self.left, self.start = core, frame, body, every, start
 
     def turns(self, site: int) -> Iterator[Any]:
         self.core.repeats[site] -= 1
@@ -72,22 +67,24 @@ class _Loop:
                 self.core.repeats[site] += 2 * skipped
         except Unkeyable:
             pass
-        yield from self.left
+        yield from self.take(len(self.left))
 
-    def take(self, count: int) -> range:
+    def advance(self, count: int) -> range:
         taken, self.left = self.left[:count], self.left[count:]
         return taken
+
+    def take(self, count: int) -> Iterable[Any]:
+        return loops.counters(self.advance(count), self.start)
 
     def state(self) -> Hashable:
         """All that the next turn can depend on, but its counter. After an effect it never comes back."""
         core = self.core
         values: list[Any] = [*map(self.frame.f_locals.get, self.body.inputs)]
         shape = shape_of(*map(type, values))
-        if must_run(core) or any(
-            hasattr(type(values[i]), a) for i in shape.structs for a in self.body.traits.attributes
-        ):
+        if must_run(core) or any(hides_code(type(value), self.body.traits.attributes) for value in values):
             raise Unkeyable
-        keys = *map(operator.call, shape.keyers, values), *(values[index].address for index in shape.tensors)
+        places = [(values[index].address, values[index].shift) for index in shape.tensors]
+        keys = *map(operator.call, shape.keyers, values), *places
         return LEDGER.effects, core.impurities, core.registers, core.flags.save(), shape, keys
 
     def find_period(self) -> Generator[int, None, int]:
@@ -109,7 +106,8 @@ class _Loop:
         if horizon.periods <= RUN_ANYWAY or period > LONGEST:
             return None
         slope = self.left.step * period
-        counters = [Scalar(i, int32, drifting(i, slope, int32, horizon)) for i in self.take(period)]
+        marks = {i: drifting(i, slope, int32, horizon, loops.counter(i, self.start)) for i in self.advance(period)}
+        counters = [Scalar(i, int32, mark) for i, mark in marks.items()]
         first = yield from self.record(counters)
         if first is None or self.state() != state or not horizon.stretch:
             return None
@@ -122,7 +120,7 @@ class _Loop:
         count = horizon.periods - RUN_ANYWAY
         if second is None or self.state() != state or not _extrapolate(self.core, first, second, count):
             return None
-        self.take(count * period)
+        self.advance(count * period)
         yield from self.take(period)
         return True
 
@@ -142,6 +140,8 @@ def _extrapolate(core: PythonCore, first: bytes, second: bytes, count: int) -> b
         memo.ADDRESS.pack_into(same, place, address)
     if same != second or any(abs(address + count * step) > FAR for _, address, step in moves):
         return False
+    if core.lead:
+        core.lead.repeat(len(second) // records.SIZE, count)
     together = min(count, max(1, BATCH * records.SIZE // max(len(second), 1)))
     places, addresses, steps = np.array(moves, "<i8").reshape(-1, 3).T
     periods, batch = np.arange(together)[:, None], np.tile(np.frombuffer(second, np.uint8), together)

@@ -1,0 +1,123 @@
+"""Integers that differ from core to core, each with the arithmetic that gives it from the core's index.
+
+One core, the *lead*, runs with its index marked as a term. Each operation on such a number gives another term, and
+narrows the ranges within which the terms must lie for the run to go as it does. Any other core whose terms lie in
+those ranges would take the same path.
+"""
+
+import operator
+from collections.abc import Callable, Hashable
+
+from npusim.asc.python.operators import COMPARISONS, EXACT, PYTHON
+from npusim.lowering.dtypes import DataType
+
+MOST_TERMS = 1 << 15
+FAR = 1 << 58  # no offset lies further from 0, so that an address made with it fits its record
+QUOTIENTS = {"floordiv": operator.floordiv, "truediv": operator.floordiv, "mod": operator.mod}
+Function = Callable[[int, int], int]
+
+
+class Term:
+    """`function(left.value, right.value)`, or a constant. One whose range holds a single value is *pinned*.
+
+    `sample` is its value on one later core. A term that is the same there is likely to be so on all, and is pinned at
+    once: plain numbers are far quicker, and a wrong guess only leaves some cores to run their own Python.
+    """
+
+    __slots__ = ("formula", "function", "high", "left", "low", "right", "sample", "value")
+    formula: "Formula"
+    function: Function
+    left: "Term"
+    right: "Term"
+
+    def __init__(self, value: int) -> None:
+        self.value = self.sample = self.low = self.high = value
+
+    def pin(self) -> None:
+        """It has been used in a way that we do not follow."""
+        self.sample = self.low = self.high = self.value
+
+    def keep_within(self, low: int, high: int) -> None:
+        """The lead's own value lies there."""
+        if low > self.low:
+            self.low, self.sample = low, max(low, self.sample)
+        if high < self.high:
+            self.high, self.sample = high, min(high, self.sample)
+
+
+class Formula:
+    """The terms of one lead, in the order in which it came by them. `sample` is the index of a later core."""
+
+    def __init__(self, index: int, sample: int) -> None:
+        self.terms: list[Term] = []
+        self.is_open = True
+        self.uses = 0
+        """Counts the times that the lead has asked for a term."""
+        self._known: dict[Hashable, Term] = {}
+        self._index = Term(index)
+        self._index.sample = sample
+        self.index = self.derive(operator.add, self._index, Term(0))
+
+    def derive(self, function: Function, left: Term, right: Term, low: int = -FAR, high: int = FAR) -> Term:
+        """A new term, whose value on the lead must lie in this range."""
+        term = Term(value := function(left.value, right.value))
+        term.formula = self
+        self.uses += 1
+        if self.is_open and low <= value <= high and len(self.terms) < MOST_TERMS:
+            term.function, term.left, term.right = function, left, right
+            if (sample := function(left.sample, right.sample)) != value:
+                term.low, term.high, term.sample = low, high, low if sample < low else high if sample > high else sample
+            self.terms.append(term)
+        else:
+            self.close()
+        return term
+
+    def combine(self, name: str, left: Term | int, right: Term | int, dtype: DataType) -> Term | None:
+        """An operation in an integer type that holds both operands. None if we cannot follow it."""
+        if term := self._known.get(key := (name, left, right, dtype)):
+            self.uses += 1
+            return term
+        a, b = (left if type(left) is Term else Term(left)), (right if type(right) is Term else Term(right))  # type: ignore[arg-type]
+        low, high, function = dtype.low, dtype.high, PYTHON.get(name)
+        a_low = b_low = low
+        if name in QUOTIENTS and a.value >= 0 < b.value:
+            function, a_low, b_low = QUOTIENTS[name], 0, 1
+        elif name in ("lshift", "rshift") and 0 <= b.value < dtype.bitwidth:
+            b.keep_within(0, dtype.bitwidth - 1)
+        elif name not in EXACT and name not in COMPARISONS:
+            return None
+        if not (function and low <= (value := function(a.value, b.value)) <= high):
+            return None
+        if a.low < a_low or a.high > high:
+            a.keep_within(a_low, high)
+        if b.low < b_low or b.high > high:
+            b.keep_within(b_low, high)
+        if name in COMPARISONS:
+            low = high = value
+        term = self._known[key] = self.derive(function, a, b, low, high)
+        return term
+
+    def offset(self, base: Term | None, count: Term, size: int) -> Term:
+        """`base + count * size`."""
+        if not (term := self._known.get(key := (base, count, size))):
+            scale: Function = lambda base, count: base + count * size  # noqa: E731
+            term = self._known[key] = self.derive(scale, base or Term(0), count)
+        self.uses += 1
+        return term
+
+    def close(self) -> None:
+        """No other core will use it."""
+        self.is_open = False
+        self._known.clear()
+        for term in self.terms:
+            term.pin()
+        self.terms.clear()
+
+    def holds_for(self, index: int) -> bool:
+        """Whether the core with this index would take the lead's path. If so, the terms now have its values."""
+        self._index.value = index
+        for term in self.terms:
+            term.value = value = term.function(term.left.value, term.right.value)
+            if not term.low <= value <= term.high:
+                return False
+        return True
