@@ -3,6 +3,7 @@
 from typing import Any, overload
 
 from npusim.asc.python.core import here
+from npusim.asc.python.effects import repeatable
 from npusim.asc.python.instructions import vector_form
 from npusim.asc.tensors import LocalTensor
 from npusim.lowering import selection
@@ -44,6 +45,7 @@ def compare(
     repeat_params: BinaryRepeatParams,
     is_set_mask: bool = True,
 ) -> None: ...
+@repeatable
 def compare(*args: Any, **named: Any) -> None:
     """Without `dst`, one repeat's bits go to the compare-mask register."""
     tensors = sum(isinstance(value, LocalTensor) for value in (*args, *named.values()))
@@ -79,6 +81,7 @@ def _compare_to_register(
     selection.compare_to_register(core, src0, src1, cmp_mode, mask, repeat_params, is_set_mask)
 
 
+@repeatable
 def compare_scalar(
     dst: LocalTensor,
     src0: LocalTensor,
@@ -124,6 +127,7 @@ def select(
     repeat_params: BinaryRepeatParams,
     sel_mode: SelMode,
 ) -> None: ...
+@repeatable
 def select(dst: LocalTensor, *args: Any, **named: Any) -> None:
     """A bit of 1 takes `src0`, and 0 takes `src1`.
 

@@ -47,8 +47,10 @@ def _read(core: PythonCore, tensor: lowered.Tensor, offset: int) -> Any:
     word, address = scalar.read(core, tensor, offset), tensor.address + offset * tensor.dtype.sizeof()
     if core.recordings:
         note_reads(core, [(tensor.view, address)])
-    if core.lead and (term := core.lead.read(tensor, shift, address)) and term.low != term.high:
-        return scalars.Scalar(word.value, tensor.dtype, term)
+    if core.lead and (term := core.lead.read(tensor.view, shift, address)):
+        if tensor.dtype.is_int():
+            return scalars.with_term(int(word.value), tensor.dtype, term)
+        term.pin()
     return scalars.element(word, tensor.dtype, core.site)
 
 

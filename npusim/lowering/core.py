@@ -11,7 +11,7 @@ from npusim.lowering.counters import Counters, Signal
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.flags import Flags
 from npusim.lowering.issuer import Issuer
-from npusim.lowering.state import Layout, Registers
+from npusim.lowering.state import SCRATCH_BYTES, Layout, Registers
 from npusim.lowering.tensors import Tensor
 from npusim.runtime.faults import Effect
 from npusim.runtime.launch import Launch, few_collections
@@ -37,6 +37,7 @@ class Cores:
         """What the cores of each GroupBarrier have signalled."""
         self.known: dict[tuple[bool, Registers], Known] = {}
         self.known_count = 0
+        self.at_end: list[Callable[[], None]] = []
         self.queue_views: dict[tuple[Buffer, int, DataType], View] = {}
         """By the site that takes the buffer from its queue. It saves time, and is no state."""
 
@@ -59,7 +60,8 @@ class Cores:
         try:
             return self.launch.run(run_core, self.counters.conclude)
         finally:
-            self.forget()
+            for cleanup in (self.forget, *self.at_end):
+                cleanup()
             for part in (*made, self.launch):  # their cycles would keep the launch's memory until a collection
                 vars(part).clear()
 
@@ -156,7 +158,10 @@ class Core(Issuer):
         )
         if (space != UB) != self.cube:
             return buffer
-        self.ub_end = max(self.ub_end, end if space == UB else 0)
+        if space == UB and end > self.ub_end:
+            self.ub_end = end
+            if end > launch.memories.capacity[UB] - SCRATCH_BYTES:
+                self.set(holds_scratch=True)
         if buffer in self.buffers:
             return buffer
         if end > launch.memories.capacity[space] and (self.id, space) not in launch.reporter.postponed:

@@ -72,7 +72,7 @@ class Issuer:
         if len(pending) >= FULL:
             self.launch.executor.submit()
 
-    def emit_whole(self, batch: bytes | bytearray) -> None:
+    def emit_whole(self, batch: bytes | bytearray | memoryview) -> None:
         """Issue records that have their sites and cores already. No pipe may be stalled."""
         if batch:
             self.launch.executor.take(batch)

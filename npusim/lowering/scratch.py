@@ -8,9 +8,8 @@ from npusim.isa.records import COPY, Fill, Op
 from npusim.isa.stream import Buffer
 from npusim.lowering.core import Core
 from npusim.lowering.dtypes import DataType
+from npusim.lowering.state import SCRATCH_BYTES
 from npusim.lowering.tensors import Tensor, places, tensor_of
-
-SCRATCH_BYTES = 8 * 1024  # at the top of UB, which the vendor's library uses
 
 
 def scratch_start(core: Core) -> int:

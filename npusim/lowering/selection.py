@@ -89,6 +89,7 @@ def compare_to_register(
         compare(core, _register(core, uint8), src0, src1, mode, None, 1, params)
 
 
+@remembered
 def select(
     core: Core,
     dst: Tensor,
@@ -113,7 +114,7 @@ def select(
     if not set_mask and params is not None and before != core.registers[:2]:
         core.warn("argument.select-sets-mask")
     if not core.cube:
-        if not reused and core.ub_end > scratch.scratch_start(core):
+        if not reused and core.registers.holds_scratch:
             _use_scratch(core, *((uint32, encode(core, bits.address, uint32)) if second else (dtype, value)))
         if core.registers.compare_mask_used:  # the library passes its own operand through it
             scratch.clobber(core, _register(core, uint8), REGISTER_BYTES)

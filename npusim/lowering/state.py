@@ -11,6 +11,7 @@ from npusim.lowering.enums import TPosition
 from npusim.lowering.issuer import Flag
 
 ALL_LANES = (1 << 64) - 1
+SCRATCH_BYTES = 8 * 1024  # at the top of UB, which the vendor's library uses
 FREE, HELD, QUEUED = range(3)
 
 
@@ -41,6 +42,8 @@ class Registers(NamedTuple):
     """The type and operation of the scalar unit's atomic store."""
     pad_value: bytes | None = None
     compare_mask_used: bool = False
+    holds_scratch: bool = False
+    """Whether the author's buffers have ever reached into the library's scratch memory."""
     deq_scale: bytes | int | tuple[View, int, *tuple[bool, ...]] | None = None
     """The bits of a factor for int32 to float16, a word for cast_deq, or the view and address of 16 such words
     and the sign modes among them."""

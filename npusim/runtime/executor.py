@@ -55,6 +55,7 @@ class Executor:
         """The record whose fault ended the launch, if one did. It has not run."""
         self.pending: list[Any] = []
         """Records that are not yet in the stream, each in PARTS parts. Cores append, and submit a full batch."""
+        self._uncounted = 0  # in the parts that hold many records
         self.tap: Callable[[bytes], None] | None = None
         """It is shown the records as they enter the stream."""
         self.accesses = recycling.empty(MAX_ACCESSES, ACCESS)
@@ -90,7 +91,12 @@ class Executor:
     @property
     def issued(self) -> int:
         """How many records have been issued, run or not."""
-        return self.stream.staged + len(self.pending) // PARTS
+        return self.stream.staged + len(self.pending) // PARTS + self._uncounted
+
+    @property
+    def waiting(self) -> int:
+        """How many of them are pending."""
+        return len(self.pending) // PARTS + self._uncounted
 
     def submit(self) -> None:
         """Get the pending records run: by the replay thread, if the host has a second core."""
@@ -105,15 +111,12 @@ class Executor:
         thread.give(self.stream.staged)
         return self._progress()
 
-    def take(self, batch: bytes | bytearray) -> None:
+    def take(self, batch: bytes | bytearray | memoryview) -> None:
         """Issue whole records."""
-        if len(batch) < BATCH * SIZE // 2:
-            self.pending += batch, *[b""] * (len(batch) // SIZE * PARTS - 1)
-            if len(self.pending) < FULL:
-                return
-        else:
-            self.pending.append(batch)
-        self.submit()
+        self.pending += batch, b"", b""
+        self._uncounted += len(batch) // SIZE - 1
+        if len(self.pending) // PARTS + self._uncounted >= BATCH:
+            self.submit()
 
     def flush(self) -> None:
         """Run all that has been issued."""
@@ -177,6 +180,7 @@ class Executor:
         machine.view_count = len(stream.views)
         stream.stage(batch)
         self.pending.clear()
+        self._uncounted = 0
         if self.tap:
             self.tap(batch)
 

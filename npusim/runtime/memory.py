@@ -118,6 +118,10 @@ class Memories:
         if self._spilling:
             self._open_spill(row)
 
+    def open_on(self, core: int) -> list[Space]:
+        """The memories that a core has now."""
+        return [space for space in Space if core * SPACES + space in self.storage]
+
     def _open_spill(self, row: int) -> None:
         """Only a launch that uses these bytes pays for them."""
         if spills := self._held[row].spills:

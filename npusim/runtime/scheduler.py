@@ -3,7 +3,6 @@
 import contextvars
 from collections import Counter, deque
 from collections.abc import Callable
-from itertools import repeat
 
 from greenlet import getcurrent, greenlet
 
@@ -21,7 +20,8 @@ class Scheduler:
         self._started: dict[int, greenlet] = {}
         self._current = 0
         self.turns = 0
-        self._reads: dict[int, int] = {}
+        self._first_reads: list[int] = []  # of this turn, too few to be worth counting
+        self._reads = Counter[int]()
         self.finished: list[int] = []
         self.spinning: dict[int, int] = {}
         """Cores whose loop repeats itself exactly, with the number of useful turns taken when that was seen."""
@@ -34,6 +34,7 @@ class Scheduler:
                 if core not in self._started:
                     self._started[core] = greenlet(lambda core=core: self._run(core), self._main)
                     self._started[core].gr_context = contextvars.copy_context()
+                self._first_reads.clear()
                 self._reads.clear()
                 self._started[core].switch()
                 self.turns += core not in self.spinning
@@ -67,21 +68,32 @@ class Scheduler:
 
     def polled(self, address: int) -> None:
         """The scalar unit is about to read here. If it keeps doing so, in a loop of any form, the others get a turn."""
-        count = self._reads[address] = self._reads.get(address, 0) + 1
-        if count == REREADS:
+        if self._only_lists([address]):
+            return
+        self._reads[address] += 1
+        if self._reads[address] == REREADS:
             self.pause()
         elif len(self._reads) > MOST_ELEMENTS:
-            self._reads.clear()
+            self._reads = Counter([address])
 
     def poll_quietly(self, addresses: list[int]) -> bool:
         """As `polled` for each. False, and none is counted, if one of them might give the others a turn."""
-        reads = self._reads
-        if max(map(reads.get, addresses, repeat(0))) + len(addresses) >= REREADS:
-            if any(reads.get(address, 0) + count >= REREADS for address, count in Counter(addresses).items()):
-                return False
+        if self._only_lists(addresses):
+            return True
+        if any(self._reads[address] + count >= REREADS for address, count in Counter(addresses).items()):
+            return False
         for address in addresses:
             self.polled(address)
         return True
+
+    def _only_lists(self, addresses: list[int]) -> bool:
+        if not self._reads:
+            if len(self._first_reads) + len(addresses) < REREADS:
+                self._first_reads += addresses
+                return True
+            self._reads.update(self._first_reads)
+            self._first_reads.clear()
+        return False
 
     def spin(self) -> None:
         """The current core can get nowhere until another does something."""

@@ -23,8 +23,8 @@ from npusim.asc.python.effects import LEDGER, Traits
 from npusim.asc.python.scalars import argument, ceildiv
 from npusim.asc.python.sites import CallSite, keep_source
 from npusim.asc.python.structs import Struct
-from npusim.asc.repeats import helpers, keys, periods
-from npusim.asc.repeats.scripts import Scripts
+from npusim.asc.repeats import helpers, keys, turns
+from npusim.asc.repeats.cores import Crew
 from npusim.asc.tensors import GlobalAddress
 from npusim.check.faults import Fault
 from npusim.errors import InputError
@@ -103,7 +103,7 @@ class JITFunction:
             return self.fn
         self._assumptions = Assumptions(deep=False)
         compiled, self._traits = rewrite.recompile(
-            self.fn, self.definition, self.constants, _at_run_time, self._assumptions, periods.turns
+            self.fn, self.definition, self.constants, _at_run_time, self._assumptions, turns.turns
         )
         keep_source(compiled.__code__, self._source)
         _COMPILED.add(self)
@@ -163,16 +163,15 @@ class JITFunction:
 
     def _run(self, call: Call) -> Run:
         with refusing(tracebacks.calling_line):
-            launch, scripts = self._prepare(call)
+            launch, crew = self._prepare(call)
         root: Any = launch.stream.sites[0]
         try:
-            return Cores(launch).run(functools.partial(PythonCore, root=root, kernel=scripts.run, repeats={}))
+            return Cores(launch).run(functools.partial(PythonCore, root=root, kernel=crew.run, repeats={}))
         finally:
-            scripts.close()
             keys.forget_constants()
             LEDGER.entered.clear()
 
-    def _prepare(self, call: Call) -> tuple[Launch, Scripts]:
+    def _prepare(self, call: Call) -> tuple[Launch, Crew]:
         bound = inspect.BoundArguments(self._signature, dict(call.arguments))
         bound.apply_defaults()
         values = {key: value for key, value in bound.arguments.items() if key not in self.constants}
@@ -219,7 +218,7 @@ class JITFunction:
             core.finish()
 
         traits = None if compiled is self.fn or inferred.inserts_sync or inferred.is_unsure else self.traits
-        return launch, Scripts(run_core, traits, lambda: (*passed()[0], *passed()[1].values()))
+        return launch, Crew(run_core, traits, lambda: [*passed()[0], *passed()[1].values()])
 
 
 def _own(value: Any) -> Any:

@@ -6,11 +6,12 @@ from contextvars import ContextVar
 from types import FrameType, TracebackType
 from typing import Any
 
+from npusim.asc.python.effects import LEDGER
 from npusim.asc.python.sites import Calls, CallSite
 from npusim.asc.python.tracing import Lead, Rehearsal
 from npusim.lowering.core import Core, Cores
 
-GO_BETWEENS = "npusim.asc.repeats.helpers", "npusim.asc.repeats.scripts"  # their frames are no part of a site
+GO_BETWEENS = "npusim.asc.repeats.helpers", "npusim.asc.repeats.cores"  # their frames are no part of a site
 
 
 class Return(BaseException):
@@ -21,7 +22,7 @@ class PythonCore(Core):
     """It finds the site of each call from the frame that makes it."""
 
     def __init__(
-        self, cores: Cores, number: int, root: CallSite, kernel: Callable[["PythonCore"], None], repeats: dict[int, Any]
+        self, cores: Cores, number: int, root: CallSite, kernel: Callable[["PythonCore"], None], repeats: dict[Any, Any]
     ) -> None:
         super().__init__(cores, number)
         self.root, self._kernel = root, kernel
@@ -37,6 +38,7 @@ class PythonCore(Core):
         self.recordings: list[Any] = []
         """Those that are under way, outermost first."""
         self.lead: Lead | None = None
+        self.has_led = False
         self.rehearsal: Rehearsal | None = None
 
     def run(self) -> None:
@@ -45,6 +47,7 @@ class PythonCore(Core):
         try:
             self._kernel(self)
         finally:
+            LEDGER.leads -= self.has_led
             self.frame = None
             self.frames.clear()
 

@@ -34,6 +34,8 @@ PLAIN_NODES = (
 )
 _FUNCTIONS: set[Any] = {len, range}
 _CONTAINED: set[Any] = set()
+_VECTOR_FAMILIES = "bytemasks casts elementwise fills gathers reductions selection sorting transposes".split()
+_CONTAINED_MODULES = {f"npusim.asc.{name}" for name in (*_VECTOR_FAMILIES, "adv.maths", "adv.pairs", "adv.rows")}
 
 
 def repeatable(function: F) -> F:
@@ -180,7 +182,8 @@ class _Surveyor:
             self.traits.foreign = True
             self.escapes |= not self.is_contained(callee)
             return False
-        self.escapes |= callee not in _FUNCTIONS and callee not in _CONTAINED
+        is_contained = callee in _CONTAINED or getattr(callee, "__module__", "") in _CONTAINED_MODULES
+        self.escapes |= not (callee in _FUNCTIONS or is_contained)
         return callee in _FUNCTIONS
 
     def is_contained(self, callee: Any) -> bool:

@@ -31,7 +31,7 @@ def instruction(issue: Callable[Concatenate[Core, P], None]) -> Callable[P, None
         in_gm = [value for value in (*args, *named.values()) if hasattr(type(value), "shift")]
         first = lead.issued if in_gm else 0
         recall(core, issue, args, named)
-        return lead.note(first, *in_gm) if len(in_gm) == 1 else None
+        return lead.note(first, in_gm[0].shift) if len(in_gm) == 1 else None
 
     functools.update_wrapper(titled(public, issue.__name__), issue)
     signature = inspect.signature(issue)

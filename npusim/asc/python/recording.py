@@ -7,7 +7,7 @@ from npusim.asc.python.core import PythonCore
 from npusim.asc.python.effects import LEDGER
 from npusim.asc.python.tracing import Signalling
 from npusim.isa.stream import View
-from npusim.runtime.executor import FULL
+from npusim.runtime.executor import BATCH
 
 
 class Recording:
@@ -32,9 +32,14 @@ class Recording:
     def _resume(self) -> None:
         self._start, self._counts = len(self._core.pending), self._count()
 
-    def _pause(self) -> None:
+    @property
+    def is_whole(self) -> bool:
+        """So far."""
         self._whole = self._whole and self._counts == self._count() and not self._core.stalled
-        if self._whole:
+        return self._whole
+
+    def _pause(self) -> None:
+        if self.is_whole:
             self.parts.append(b"".join(self._core.pending[self._start :]))
 
     def finish(self) -> bool:
@@ -46,7 +51,7 @@ class Recording:
 
 def _make_room(core: PythonCore) -> None:
     """A recording loses the records that are submitted while it runs."""
-    if len(core.pending) > FULL // 4:
+    if core.launch.executor.waiting > BATCH // 4:
         core.launch.executor.submit()
 
 
@@ -57,8 +62,7 @@ def signal(core: PythonCore, call: Callable[..., None], *args: Any) -> None:
     if not (core.recordings or core.lead):
         return call(core, *args)
     if core.lead:
-        core.lead.pause()
-        core.lead.signals.append(Signalling(core.site, call, args))
+        core.lead.pause(Signalling(core.site, call, args))
     for recording in core.recordings:
         recording._whole &= all(isinstance(arg, int) for arg in args)
         recording._pause()

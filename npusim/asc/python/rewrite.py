@@ -33,6 +33,7 @@ HELPERS = {
     ".boxed": scalars.boxed,
     ".step": scalars.loop_step,
     ".range": loops.traced_range,
+    ".Turn": turns.Turn,
     ".timed": loops.timed,
     ".Watch": loops.Watch,
     ".ledger": effects.LEDGER,
@@ -123,6 +124,18 @@ def _without_drift(name: str) -> ast.stmt:
     """Python does the arithmetic of a ConstExpr parameter, even one that was given a loop's counter."""
     still = ast.Assign([ast.Name(name, ast.Store())], _call(".without_drift", _load(name)))
     return ast.If(_is_boxed(_load(name)), [still], [])
+
+
+def _take_over(body: turns.Body) -> ast.stmt:
+    """The first statement of a loop whose counter may come as a Turn."""
+    turn = _load(body.counter)
+
+    def assign(name: str) -> ast.stmt:
+        return ast.Assign([ast.Name(name, ast.Store())], ast.Subscript(turn, ast.Constant(name), ast.Load()))
+
+    others = [ast.If(ast.Compare(ast.Constant(name), [ast.In()], [turn]), [assign(name)], []) for name in body.run_time]
+    is_turn = ast.Compare(_call(".type", turn), [ast.Is()], [_load(".Turn")])
+    return ast.If(is_turn, [*others, assign(body.counter)], [])
 
 
 def _between(low: int, value: ast.expr, high: int) -> ast.expr:
@@ -283,7 +296,7 @@ class _Rewriter(ast.NodeTransformer, Names):
             inside = (part for statement in node.body for part in ast.walk(statement))
             is_scalar = not unrolled and not any(isinstance(part, ast.Call | ast.Break | ast.Return) for part in inside)
             if counts and not (unrolled or self.nested or node.iter.keywords):
-                body = turns.body_of(node, self.definition, self)
+                body = turns.body_of(node, self.definition, self, self.constants)
             steps = node.iter.args[2:]
             node.iter.args[2:] = [s if self.constant(s) else ast.copy_location(_call(".step", s), s) for s in steps]
         node.iter = self.generic_visit(node.iter) if counts and not is_scalar else self.visit(node.iter)  # type: ignore[assignment]
@@ -303,7 +316,9 @@ class _Rewriter(ast.NodeTransformer, Names):
         else:
             self.constants -= _assigned(node.body)
         entering = set(self.constants)
-        node.body, node.orelse = self.block(node.body), self.block(node.orelse)
+        start, node.body, node.orelse = _start(node.body[0]), self.block(node.body), self.block(node.orelse)
+        if body:
+            node.body.insert(0, ast.copy_location(_take_over(body), start))
         self.constants &= entering
         return node
 

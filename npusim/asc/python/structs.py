@@ -114,12 +114,16 @@ class Struct:
         return twin
 
 
+BOXES = Scalar, Struct, tuple
+
+
 def pinned(value: Any) -> Any:
     """As `scalars.pinned`, also for the two things that can hold a term: a tuple, and a struct, which is changed."""
-    if type(value) is tuple and any(isinstance(part, Scalar | tuple | Struct) for part in value):
+    if type(value) is tuple and any(map(isinstance, value, repeat(BOXES))):
         return tuple(map(pinned, value))
     if isinstance(value, Struct):
-        vars(value).update({name: pinned(field) for name, field in vars(value).items()})
+        own = vars(value)
+        own |= {name: pinned(own[name]) for name in compress(own, map(isinstance, own.values(), repeat(BOXES)))}
     return scalars.pinned(value)
 
 

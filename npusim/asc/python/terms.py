@@ -1,18 +1,19 @@
-"""Integers that differ from core to core, each with the arithmetic that gives it from the core's index.
+"""Integers that differ from one run of some code to another, each with the arithmetic that gives it.
 
-One core, the *lead*, runs with its index marked as a term. Each operation on such a number gives another term, and
-narrows the ranges within which the terms must lie for the run to go as it does. Any other core whose terms lie in
-those ranges would take the same path.
+One run, the *lead*, has its inputs marked as terms: the core's index, and perhaps a loop's variables. Each operation on
+such a number gives another term, and narrows the ranges within which the terms must lie for the run to go as it does.
+Any other run whose terms lie in those ranges would take the same path.
 """
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 from npusim.asc.python.operators import COMPARISONS, EXACT, PYTHON
 from npusim.lowering.dtypes import DataType
 
 MOST_TERMS = 1 << 15
 FAR = 1 << 58  # no offset lies further from 0, so that an address made with it fits its record
+WIDEST = 1 << 64  # outside every type
 QUOTIENTS = {"floordiv": operator.floordiv, "truediv": operator.floordiv, "mod": operator.mod}
 Function = Callable[[int, int], int]
 
@@ -20,8 +21,8 @@ Function = Callable[[int, int], int]
 class Term:
     """`function(left.value, right.value)`, or a constant. One whose range holds a single value is *pinned*.
 
-    `sample` is its value on one later core. A term that is the same there is likely to be so on all, and is pinned at
-    once: plain numbers are far quicker, and a wrong guess only leaves some cores to run their own Python.
+    `sample` is its value in one later run. A term that is the same there is likely to be so in all, and is pinned at
+    once: plain numbers are far quicker, and a wrong guess only leaves more Python to run.
     """
 
     __slots__ = ("formula", "function", "high", "left", "low", "right", "sample", "value")
@@ -46,26 +47,27 @@ class Term:
 
 
 class Formula:
-    """The terms of one lead, in the order in which it came by them. `sample` is the index of a later core."""
+    """The terms of one lead, in the order in which it came by them. It starts from each input's value and sample."""
 
-    def __init__(self, index: int, sample: int) -> None:
+    def __init__(self, inputs: Sequence[tuple[int, int]]) -> None:
         self.terms: list[Term] = []
         self.is_open = True
         self.uses = 0
         """Counts the times that the lead has asked for a term."""
         self._known: dict[Hashable, Term] = {}
-        self._index = Term(index)
-        self._index.sample = sample
-        self.index = self.derive(operator.add, self._index, Term(0))
+        self.inputs = [Term(value) for value, _ in inputs]
+        for term, (_, sample) in zip(self.inputs, inputs, strict=True):
+            term.formula, term.sample, term.low, term.high = self, sample, -WIDEST, WIDEST
 
     def derive(self, function: Function, left: Term, right: Term, low: int = -FAR, high: int = FAR) -> Term:
         """A new term, whose value on the lead must lie in this range."""
+        sample = function(left.sample, right.sample) if self.is_open else 0  # first, since a read keeps its last
         term = Term(value := function(left.value, right.value))
         term.formula = self
         self.uses += 1
         if self.is_open and low <= value <= high and len(self.terms) < MOST_TERMS:
             term.function, term.left, term.right = function, left, right
-            if (sample := function(left.sample, right.sample)) != value:
+            if sample != value:
                 term.low, term.high, term.sample = low, high, low if sample < low else high if sample > high else sample
             self.terms.append(term)
         else:
@@ -106,16 +108,19 @@ class Formula:
         return term
 
     def close(self) -> None:
-        """No other core will use it."""
-        self.is_open = False
-        self._known.clear()
-        for term in self.terms:
+        """No other run will use it."""
+        for term in (*self.inputs, *self.terms) if self.is_open else ():
             term.pin()
-        self.terms.clear()
+        self.is_open = False
+        self.terms.clear()  # and with them the cycles, which would wait for a collection
+        self._known.clear()
 
-    def holds_for(self, index: int) -> bool:
-        """Whether the core with this index would take the lead's path. If so, the terms now have its values."""
-        self._index.value = index
+    def holds_for(self, inputs: list[int]) -> bool:
+        """Whether a run from these inputs would take the lead's path. If so, the terms now have its values."""
+        for term, value in zip(self.inputs, inputs, strict=True):
+            term.value = value
+            if not term.low <= value <= term.high:
+                return False
         for term in self.terms:
             term.value = value = term.function(term.left.value, term.right.value)
             if not term.low <= value <= term.high:

@@ -1,28 +1,27 @@
-"""Takes down all that a lead does to its launch, in terms of the core's index."""
+"""Takes down all that a lead does to its launch, in terms of the numbers that it started from."""
 
 import operator
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from npusim.asc.python.effects import LEDGER, REWRITTEN
-from npusim.asc.python.terms import FAR, Formula, Term
+from npusim.asc.python.terms import FAR, WIDEST, Formula, Term
+from npusim.isa.machine import Space
 from npusim.isa.records import SIZE
 from npusim.isa.stream import Buffer, View
-from npusim.lowering import scalar
-from npusim.lowering.core import Core
+from npusim.lowering import scalar, system
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.numbers import Word
-from npusim.lowering.tensors import Tensor
+from npusim.runtime.memory import Memories
 
 MOST_RECORDS = 1 << 16
-MISSING = 1 << 64  # outside every type
 DOUBLE = struct.Struct("d")
 
 
 class Shift(NamedTuple):
-    """How a tensor in GM differs from core to core."""
+    """How a tensor in GM differs from one run to another."""
 
     offset: Term
     """In bytes: a part of its address."""
@@ -46,49 +45,76 @@ class Signalling(NamedTuple):
     args: tuple[Any, ...]
 
 
-class Read(NamedTuple):
-    """Of GM that nothing has written."""
+class Read:
+    """Of an element in GM that nothing has written. `known` has its record and its value."""
 
-    view: Term
-    address: Term
-    number: int = -1
-    """That of its record, if this differs from core to core."""
+    __slots__ = ("address", "known", "memories", "number", "row")
+
+    def __init__(self, memories: Memories, view: View, address: int) -> None:
+        self.memories, self.row, self.number = memories, view.buffer.memory, -1
+        """The last is that of its record, if this differs from one run to another."""
+        self.fetch(view.id, address)
+
+    def fetch(self, view: int, address: int) -> int:
+        """As the function of a term: the element, or a float's bits."""
+        self.address = address
+        self.known: Any = scalar.read_constant(self.memories, self.memories.stream.views[view], address)
+        if not self.known:
+            return WIDEST
+        value = self.known[1].value
+        return value if type(value) is int else int.from_bytes(DOUBLE.pack(value), "little")
 
 
 class Stretch(NamedTuple):
-    """What a core does between two signals."""
+    """What a core does up to a signal, or to the end."""
 
     records: range
     reads: list[Read]
     buffers: list[tuple[Buffer, int]]
     """Each with how many of the records come before it is reserved."""
+    spaces: list[Space]
+    """The memories that it is the first to use."""
+    signal: Signalling | None
+
+
+def blocks_ahead(core: Any) -> int:
+    """Far enough on for other work, at a distance that few periods divide. The last block often has less work."""
+    left = core.launch.grid.blocks - core.name.block - 1
+    return next((prime for prime in (17, 13, 11, 7, 5, 3) if prime < left * 3 / 4), 1)
 
 
 class Lead:
-    """Its records are numbered from its first, and those of its signals do not count."""
+    """Starts when it is made. Its records are numbered from its first, and those of its signals do not count.
 
-    def __init__(self, core: Core, sample: int) -> None:
-        self.core, self.formula, self._escapes = core, Formula(core.name.number, sample), LEDGER.escapes
+    Its formula's first input is the core's index. `inputs` has the value and the sample of each other one.
+    """
+
+    def __init__(self, core: Any, inputs: Sequence[tuple[int, int]] = ()) -> None:
+        index = core.name.number, core.name.number + blocks_ahead(core) * system.task_ratio(core)
+        self.core, self.formula, self._impurities = core, Formula([index, *inputs]), core.impurities
         self.records = bytearray()
         self.stretches: list[Stretch] = []
-        self.signals: list[Signalling] = []
         self.shifts: dict[int, Shift | None] = {}
         """By record: that of its operand in GM."""
-        self._reserved = 0
+        self.has_effect = False
+        core.cores.at_end.append(self.formula.close)
+        LEDGER.leads += not core.has_led
+        core.lead, core.has_led = self, True
         self.resume()
 
     @property
     def issued(self) -> int:
         """The number of its next record."""
-        return self.core.launch.executor.issued - self._origin
+        return int(self.core.launch.executor.issued - self._origin)
 
     def resume(self) -> None:
         """At its start, and after a signal."""
-        launch, self._first = self.core.launch, len(self.records) // SIZE
-        self._origin, self._turns = launch.executor.issued - self._first, launch.scheduler.turns
+        core, launch, self._first = self.core, self.core.launch, len(self.records) // SIZE
+        self._origin, self._before = launch.executor.issued - self._first, launch.executor.waiting
+        self._turns, self._effects, self._escapes = launch.scheduler.turns, LEDGER.effects, LEDGER.escapes
+        self._buffers, self._opened = len(core.buffers), len(launch.memories.opened)
         self._copies: list[bytes] = []
         self._reads: list[Read] = []
-        self._before = launch.executor.issued - launch.stream.staged
         launch.executor.tap = self._copy if self.formula.is_open else None
 
     def _copy(self, batch: bytes) -> None:
@@ -97,39 +123,48 @@ class Lead:
             self.formula.close()
             self.core.launch.executor.tap = None
 
-    def pause(self) -> None:
-        """Before a signal, and at its end."""
+    def pause(self, signal: Signalling | None) -> None:
+        """Before a signal."""
         core, launch = self.core, self.core.launch
         launch.executor.tap = None
-        if core.impurities or core.stalled or launch.scheduler.turns != self._turns or LEDGER.escapes != self._escapes:
+        self.has_effect |= LEDGER.effects != self._effects
+        counts = core.impurities, launch.scheduler.turns, LEDGER.escapes
+        if core.stalled or counts != (self._impurities, self._turns, self._escapes):
             self.formula.close()
         if self.formula.is_open:
             self.records += b"".join([*self._copies, *core.pending])[self._before * SIZE :]
-            start, reserved, self._reserved = self._origin + self._first, self._reserved, len(core.buffers)
-            buffers = [(buffer, since - start) for buffer, since in [*core.buffers.items()][reserved:]]
-            self.stretches.append(Stretch(range(self._first, len(self.records) // SIZE), self._reads, buffers))
+            start, reserved = self._origin + self._first, [*core.buffers.items()][self._buffers :]
+            buffers = [(buffer, since - start) for buffer, since in reserved]
+            spaces = launch.memories.open_on(core.id) if len(launch.memories.opened) != self._opened else []
+            issued = range(self._first, len(self.records) // SIZE)
+            self.stretches.append(Stretch(issued, self._reads, buffers, spaces, signal))
 
-    def _is_followed(self, depth: int) -> bool:
-        """Whether a term may be handed to the caller so many frames up. Plain Python could tell it from an int."""
-        return LEDGER.escapes == self._escapes and sys._getframe(depth + 1).f_code.co_consts[-1] is REWRITTEN
+    def finish(self) -> None:
+        """If its formula is still open then, all is taken down."""
+        self.pause(None)
+        self.core.lead = None
 
-    def index(self, modulus: int = 0) -> Term:
+    def _is_followed(self) -> bool:
+        """Whether the call of the language may hand a term to its caller. Plain Python could tell it from an int."""
+        return LEDGER.escapes == self._escapes and sys._getframe(4).f_code.co_consts[-1] is REWRITTEN
+
+    def index(self, modulus: int) -> Term:
         """For a call of the language that gives the core's index, or what is left of it."""
-        term = self.formula.derive(operator.mod, self.formula.index, Term(modulus or FAR))
-        if not self._is_followed(3):
+        term = self.formula.derive(operator.mod, self.formula.inputs[0], Term(modulus or FAR))
+        if not self._is_followed():
             term.pin()
         return term
 
-    def note(self, first: int, tensor: Any) -> None:
-        """The records from `first` on have their operands in GM in this tensor."""
+    def note(self, first: int, shift: Shift | None) -> None:
+        """The records from `first` on have their operands in GM in a tensor with this shift."""
         if self.core.stalled:
             self.formula.close()
         if self.formula.is_open:
-            self.shifts.update(dict.fromkeys(range(first, self.issued), tensor.shift))
+            self.shifts.update(dict.fromkeys(range(first, self.issued), shift))
 
     def note_reads(self, reads: list[tuple[View, int]]) -> None:
         """Those of a helper that is repeated."""
-        self._reads += [Read(Term(view.id), Term(address)) for view, address in reads]
+        self._reads += [Read(self.core.launch.memories, view, address) for view, address in reads]
 
     def repeat(self, length: int, times: int) -> None:
         """The last `length` records are about to be issued so many more times, at other addresses."""
@@ -145,40 +180,29 @@ class Lead:
         memories, base = self.core.launch.memories, Term(view.start - offset.value)
 
         def number(base: int, offset: int) -> int:
-            return memories.view(view.buffer, base + offset, view.dtype, view.site).id
+            return int(memories.view(view.buffer, base + offset, view.dtype, view.site).id)
 
         return Shift(offset, self.formula.derive(number, base, offset))
 
-    def read(self, tensor: Tensor, shift: Shift | None, address: int) -> Term | None:
-        """The element at this address has just been read. Returns its term, unless all cores read the same."""
-        memories, views, dtype = self.core.launch.memories, self.core.launch.stream.views, tensor.dtype
-        if self.core.stalled or not scalar.read_constant(memories, tensor.view, address):
+    def read(self, view: View, shift: Shift | None, address: int) -> Term | None:
+        """The element at this address has just been read. Returns its term, unless it is the same in every run."""
+        read, derive = Read(self.core.launch.memories, view, address), self.formula.derive
+        if self.core.stalled or not read.known:
             self.formula.close()
         if not self.formula.is_open:
             return None
-        view, number = Term(tensor.view.id), self.issued - 1
-        self.shifts[number] = None
+        self._reads.append(read)
+        self.shifts[number := self.issued - 1] = None
         if shift is None:
-            self._reads.append(Read(view, Term(address)))
             return None
-
-        def element(view: int, address: int) -> int:
-            known = scalar.read_constant(memories, views[view], address)
-            return _bits(known[1].value) if known else MISSING
-
-        view, place = (
-            shift.view or view,
-            self.formula.derive(operator.add, Term(address - shift.offset.value), shift.offset),
-        )
-        self._reads.append(Read(view, place, number))
-        term = self.formula.derive(element, view, place, -MISSING, MISSING - 1)
-        if dtype.is_float() or not self._is_followed(3):
+        read.number, base = number, address - shift.offset.value
+        term = derive(
+            lambda view, offset: read.fetch(view, base + offset), shift.view or Term(view.id), shift.offset,
+            -WIDEST, WIDEST - 1,
+        )  # fmt: skip
+        if not self._is_followed():
             term.pin()
         return term
-
-
-def _bits(value: float) -> int:
-    return value if isinstance(value, int) else int.from_bytes(DOUBLE.pack(value), "little")
 
 
 class Rehearsal:

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from npusim.asc.python.effects import Traits, survey
 from npusim.asc.python.names import Names
@@ -11,16 +11,25 @@ from npusim.asc.python.names import Names
 class Body(NamedTuple):
     """That of a loop whose turns might be skipped."""
 
+    counter: str
     inputs: list[str]
     """The variables that a turn can read before it has assigned them."""
+    carried: list[str]
+    """Those of them that it may assign."""
+    run_time: list[str]
+    """Those of them that are no constants."""
     traits: Traits
 
 
-def body_of(loop: ast.For, function: ast.FunctionDef, names: Names) -> Body | None:
+class Turn(dict[str, Any]):
+    """In place of a loop's counter: the values that it and other variables are to have for this turn."""
+
+
+def body_of(loop: ast.For, function: ast.FunctionDef, names: Names, constants: set[str]) -> Body | None:
     """None for a loop that cannot repeat itself, may end early, or could leave its counter in a variable."""
     nodes = [node for statement in loop.body for node in ast.walk(statement)]
     traits = survey(loop.body, names)
-    if traits.foreign or traits.always_has_effect or not traits.calls or not isinstance(loop.target, ast.Name):
+    if traits.always_has_effect or not traits.calls or not isinstance(loop.target, ast.Name):
         return None
     if any(isinstance(node, ast.Break | ast.Continue | ast.Return) for node in nodes):
         return None
@@ -29,7 +38,11 @@ def body_of(loop: ast.For, function: ast.FunctionDef, names: Names) -> Body | No
     start, end = loop.lineno, loop.end_lineno or loop.lineno
     later = [statement for statement in function.body if (statement.end_lineno or 0) >= start]
     read_later, _ = _flow(later, set(), lambda node: node.lineno > end, loop)
-    return None if kept & read_later else Body(sorted(inputs & names.locals), traits)
+    if kept & read_later:
+        return None
+    own, assigned = sorted(inputs & names.locals), _names(loop.body, ast.Store)
+    run_time = [name for name in own if name in assigned or name not in constants]
+    return Body(loop.target.id, own, [name for name in own if name in assigned], run_time, traits)
 
 
 def _names(nodes: Iterable[ast.AST], context: type) -> set[str]:

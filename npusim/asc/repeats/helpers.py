@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 from npusim.asc.python.core import CURRENT, PythonCore, here
 from npusim.asc.python.effects import LEDGER, PER_CORE, Traits
 from npusim.asc.python.recording import Recording, note_reads, signal
-from npusim.asc.python.scalars import Scalar
 from npusim.asc.python.tracing import Signalling
-from npusim.asc.repeats.keys import Shape, Unkeyable, hides_code, key_of, must_run, refuse, shape_of
+from npusim.asc.repeats.keys import Shape, Unkeyable, hides_code, is_data, key_of, must_run, refuse, shape_of
 from npusim.isa import records
 from npusim.isa.stream import View
 from npusim.lowering import memo
@@ -163,7 +162,7 @@ def _learn(
         return result
     reading = core.repeats[site]
     reading.credit -= FOR_A_FAILURE
-    if whole and _is_data(result) and sum(map(len, recording.parts)) >= LEAST_CALLS * records.SIZE:
+    if whole and is_data(result) and sum(map(len, recording.parts)) >= LEAST_CALLS * records.SIZE:
         if not traits <= reading.traits:
             reading = core.repeats[site] = Reading(reading.traits | traits, reading.credit)
         with contextlib.suppress(Unkeyable):
@@ -171,12 +170,6 @@ def _learn(
             core.cores.remember(known, key, outcome)
             reading.credit += FOR_A_FAILURE - 1
     return result
-
-
-def _is_data(value: Any) -> bool:
-    if type(value) is tuple:
-        return all(map(_is_data, value))
-    return isinstance(value, int | float | None) or (type(value) is Scalar and not value.taint)
 
 
 def _outcome(core: PythonCore, recording: Recording, shape: Shape, values: tuple[Any, ...], result: Any) -> Outcome:

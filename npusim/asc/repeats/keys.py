@@ -139,6 +139,22 @@ def key_of(value: Any) -> Hashable:
     return _tuple(value if type(value) is tuple else (value,))
 
 
+def state_of(core: PythonCore, values: list[Any]) -> Hashable:
+    """All that repeatable code can depend on, given these values, addresses included. Raises Unkeyable."""
+    if must_run(core):
+        raise Unkeyable
+    shape = shape_of(*map(type, values))
+    places = [(values[index].address, values[index].shift) for index in shape.tensors]
+    return core.registers, core.flags.save(), shape, *map(operator.call, shape.keyers, values), *places
+
+
+def is_data(value: Any) -> bool:
+    """Whether it is a number with no mark, None, or a tuple of such."""
+    if type(value) is tuple:
+        return all(map(is_data, value))
+    return isinstance(value, int | float | None) or (type(value) is Scalar and not value.taint)
+
+
 def can_key(values: tuple[Any, ...]) -> bool:
     """Whether `key_of` takes them."""
     try:

@@ -4,23 +4,22 @@ Once the core is back in a state that it has had, one period is run with a drift
 tells how long the repeating lasts. The next gives the step of each address. The last is run again, for its variables.
 """
 
-import operator
-import sys
-from collections.abc import Generator, Hashable, Iterable, Iterator
+import contextlib
+from collections.abc import Generator, Hashable, Iterable
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from npusim.asc.python import loops
-from npusim.asc.python.core import CURRENT, PythonCore
+from npusim.asc.python.core import PythonCore
 from npusim.asc.python.drift import Horizon, drifting
 from npusim.asc.python.effects import LEDGER, with_helpers
 from npusim.asc.python.recording import Recording
 from npusim.asc.python.scalars import Scalar
 from npusim.asc.python.terms import Term
 from npusim.asc.python.turns import Body
-from npusim.asc.repeats.keys import Unkeyable, can_key, hides_code, must_run, shape_of
+from npusim.asc.repeats.keys import Unkeyable, can_key, hides_code, state_of
 from npusim.isa import records
 from npusim.isa.validation import FAR
 from npusim.lowering import memo
@@ -34,40 +33,34 @@ PATIENCE = 3  # runs of a loop that may skip nothing; each that skips allows one
 RUN_ANYWAY = 2  # periods within the horizon
 
 
-def turns(body: Body, *bounds: Any) -> Iterable[Any]:
-    """`range(*bounds)`, less the turns whose records it issues itself."""
-    every, start = loops.span(*bounds)
-    if len(every) < LEAST_TURNS or (core := CURRENT.get(None)) is None or must_run(core):
-        return loops.counters(every, start)
-    frame = sys._getframe(1)
-    site = core.site_of(frame)
-    if site not in core.repeats:
-        core.repeats[site] = PATIENCE * _may_drift(body)
-    return _Loop(core, frame, body, every, start).turns(site) if core.repeats[site] else loops.counters(every, start)
+class Record:
+    """How a loop has fared in this launch."""
+
+    def __init__(self, body: Body) -> None:
+        reached = with_helpers(body.traits)  # code of the author's own could tell a drifting number from an int
+        may_drift = all(not each.foreign and can_key(tuple(read() for read in each.outer.values())) for each in reached)
+        self.patience = PATIENCE * may_drift
 
 
-def _may_drift(body: Body) -> bool:
-    """Code of the author's own could tell a drifting number from an int."""
-    reached = with_helpers(body.traits)
-    return all(not traits.foreign and can_key(tuple(read() for read in traits.outer.values())) for traits in reached)
+def skip(
+    core: PythonCore, frame: FrameType, body: Body, record: Record, every: range, start: Term | None
+) -> Generator[Any, None, range]:
+    """Yields the counters of the turns that have to run meanwhile, and returns the turns that are left."""
+    if len(every) < LEAST_TURNS or record.patience <= 0:
+        return every
+    loop = _Loop(core, frame, body, every, start)
+    record.patience -= 1
+    with contextlib.suppress(Unkeyable):
+        for _ in range(ATTEMPTS):
+            if not (period := (yield from loop.find_period())) or (skipped := (yield from loop.skip(period))) is None:
+                break
+            record.patience += 2 * skipped
+    return loop.left
 
 
 class _Loop:
     def __init__(self, core: PythonCore, frame: FrameType, body: Body, every: range, start: Term | None) -> None:
         self.core, self.frame, self.body, self.left, self.start = core, frame, body, every, start
-
-    def turns(self, site: int) -> Iterator[Any]:
-        self.core.repeats[site] -= 1
-        try:
-            for _ in range(ATTEMPTS):
-                if not (period := (yield from self.find_period())):
-                    break
-                if (skipped := (yield from self.skip(period))) is None:
-                    break
-                self.core.repeats[site] += 2 * skipped
-        except Unkeyable:
-            pass
-        yield from self.take(len(self.left))
 
     def advance(self, count: int) -> range:
         taken, self.left = self.left[:count], self.left[count:]
@@ -80,12 +73,9 @@ class _Loop:
         """All that the next turn can depend on, but its counter. After an effect it never comes back."""
         core = self.core
         values: list[Any] = [*map(self.frame.f_locals.get, self.body.inputs)]
-        shape = shape_of(*map(type, values))
-        if must_run(core) or any(hides_code(type(value), self.body.traits.attributes) for value in values):
+        if any(hides_code(type(value), self.body.traits.attributes) for value in values):
             raise Unkeyable
-        places = [(values[index].address, values[index].shift) for index in shape.tensors]
-        keys = *map(operator.call, shape.keyers, values), *places
-        return LEDGER.effects, core.impurities, core.registers, core.flags.save(), shape, keys
+        return LEDGER.effects, core.impurities, state_of(core, values)
 
     def find_period(self) -> Generator[int, None, int]:
         seen: dict[Hashable, int] = {}

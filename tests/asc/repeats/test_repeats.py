@@ -11,6 +11,7 @@ from queued_add import add
 
 import npusim
 from npusim.asc.python.core import PythonCore
+from npusim.isa.records import ANY, FLAG, OPERANDS, Op
 from npusim.kernels import flash_attention
 
 PRELUDE = """
@@ -83,8 +84,14 @@ def outcome(work, traced):
         finally:
             sys.settrace(before)
     run = device.runs[-1]
-    records, places = run._stream.records().view(np.int32).reshape(-1, 32).copy(), run._stream.sites
-    records[:, 0] = np.array([hash(site.locations) >> 33 for site in places])[records[:, 0]]  # their numbers may differ
+    records = np.frombuffer(bytearray(run._stream.records().tobytes()), FLAG.dtype)
+    operands, has_step = records.view(ANY.dtype), np.isin(records["op"], (Op.SET_FLAG, Op.WAIT_FLAG, Op.MARK))
+    sites = np.array([hash(site.locations) >> 33 for site in run._stream.sites])  # their numbers may differ
+    views = np.array([hash((v.buffer.id, v.start, v.dtype, sites[v.site_id])) >> 33 for v in run._stream.views])
+    records["site"] = sites[records["site"]]
+    records["buffer_view"][has_step] = views[records["buffer_view"][has_step]]
+    for name in OPERANDS:
+        operands[f"{name}_view"] = views[operands[f"{name}_view"]]
     return (records.tobytes(), [*map(str, run.findings)], run.time_us, result), skipped[0]
 
 

@@ -1,0 +1,56 @@
+"""A core that would take the path of an earlier one follows that one's script, and runs no Python."""
+
+from collections.abc import Callable
+from typing import Any
+
+from npusim.asc.python.core import PythonCore
+from npusim.asc.python.effects import LEDGER, Traits
+from npusim.asc.python.tracing import Lead
+from npusim.asc.repeats.keys import can_key, must_run
+from npusim.asc.repeats.scripts import Script, reads_plain_data
+
+LEAST_CORES = 3  # of a kind that are yet to start, for a lead to be worth its cost
+SHARE = 16  # at first, one core in so many may lead; each that follows allows one more
+MOST_SCRIPTS = 8  # for each kind of core
+
+
+class _Kind:
+    """The cube cores of a launch, or its vector cores."""
+
+    def __init__(self, cores: int) -> None:
+        self.unstarted, self.credit, self.has_lead = cores, 2 + cores // SHARE, False
+        self.scripts: list[Script] = []
+
+
+class Crew:
+    """The cores of one launch. `kernel` runs a core's Python, with these `arguments`. Without `traits`, all do."""
+
+    def __init__(
+        self, kernel: Callable[[PythonCore], None], traits: Traits | None, arguments: Callable[[], list[Any]]
+    ) -> None:
+        self._kernel, self._traits, self._arguments, self._escapes = kernel, traits, arguments, LEDGER.escapes
+        self._kinds: dict[bool, _Kind] = {}
+
+    def run(self, core: PythonCore) -> None:
+        """Issue all the records of a core."""
+        if not self._traits or LEDGER.escapes != self._escapes or must_run(core):
+            return self._kernel(core)
+        if (kind := self._kinds.get(core.cube)) is None:
+            kind = self._kinds[core.cube] = _Kind(len(core.launch.cores_of_kind(core.cube)))
+        kind.unstarted -= 1
+        for place, script in enumerate(kind.scripts):
+            if script.formula.holds_for([core.name.number]):
+                kind.credit += 1
+                kind.scripts.insert(0, kind.scripts.pop(place))
+                return None if script.follow(core) else self._kernel(core)
+        if kind.has_lead or kind.credit <= 0 or kind.unstarted < LEAST_CORES:
+            return self._kernel(core)
+        kind.credit, kind.has_lead, lead = kind.credit - 1, True, Lead(core)  # after a lead that fails, none follows
+        self._kernel(core)
+        if core.lead:
+            lead.finish()
+        arguments = self._arguments()
+        if lead.formula.is_open and can_key(tuple(arguments)) and reads_plain_data(core, self._traits, arguments):
+            if (script := Script(lead)).formula.is_open:
+                kind.scripts, kind.has_lead = [script, *kind.scripts][:MOST_SCRIPTS], False
+        return None

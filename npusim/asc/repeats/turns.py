@@ -1,0 +1,213 @@
+"""A turn of a long loop that would take the path of an earlier turn, on any core, follows that one's script.
+
+The loop's integer variables are the script's inputs. All else that a turn depends on makes up its *state*, which has a
+list of scripts. Each script knows the state that it leaves, so the core is brought up to date only for Python's sake.
+"""
+
+import sys
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import count
+from types import FrameType
+from typing import Any, NamedTuple
+
+from npusim.asc.python import loops
+from npusim.asc.python.core import CURRENT, PythonCore
+from npusim.asc.python.effects import LEDGER
+from npusim.asc.python.scalars import Scalar, own_value, term_of, with_term
+from npusim.asc.python.terms import Term
+from npusim.asc.python.tracing import Lead, blocks_ahead
+from npusim.asc.python.turns import Body, Turn
+from npusim.asc.repeats import periods
+from npusim.asc.repeats.keys import Unkeyable, is_data, must_run, shape_of, state_of
+from npusim.asc.repeats.scripts import Script, reads_plain_data
+from npusim.isa.records import SIZE
+from npusim.lowering.dtypes import DataType, int32
+
+LEAST_TURNS = 8  # of a loop that is worth watching
+LEAST_RECORDS = 12  # of a turn: below that, running it is as quick
+MOST_SCRIPTS = 32  # for one state
+MOST_BYTES = 1 << 25  # in all the scripts of one loop
+# A loop learns nothing without credit, and is given up once it owes as much as it started with.
+CREDIT, FOR_A_REPEAT, FOR_A_MISS, FOR_A_SCRIPT, FOR_A_FAILURE = 160, 2, 1, 4, 40
+
+
+def turns(body: Body, *bounds: Any) -> Iterable[Any]:
+    """`range(*bounds)`, less the turns whose records it issues itself."""
+    every, start = loops.span(*bounds)
+    if len(every) < LEAST_TURNS or (core := CURRENT.get(None)) is None or must_run(core):
+        return loops.counters(every, start)
+    frame = sys._getframe(1)
+    if (site := core.repeats.get(number := core.site_of(frame))) is None:
+        site = core.repeats[number] = _Site(body)
+    if site.periods.patience <= 0 and site.credit <= -CREDIT:
+        return loops.counters(every, start)
+    return _turns(core, frame, body, site, every, start)
+
+
+class _Site:
+    """What a launch has learnt of one loop."""
+
+    def __init__(self, body: Body) -> None:
+        self.periods, self.credit, self.room = periods.Record(body), CREDIT, MOST_BYTES
+        self.states: dict[Hashable, list[_Step]] = {}
+
+
+def _turns(
+    core: PythonCore, frame: FrameType, body: Body, site: _Site, left: range, start: Term | None
+) -> Iterator[Any]:
+    left = yield from periods.skip(core, frame, body, site.periods, left, start)
+    while len(left) >= LEAST_TURNS and any(recording.is_whole for recording in core.recordings):
+        yield from loops.counters(left[:1], start)  # the whole call of a helper may yet be kept
+        left = left[1:]
+    if len(left) < LEAST_TURNS or site.credit <= -CREDIT or (core.lead and len(core.lead.formula.inputs) > 1):
+        yield from loops.counters(left, start)
+        return
+    if lead := core.lead:  # cores that differ in a single turn would each need a lead
+        lead.formula.close()
+        lead.finish()
+    yield from _Loop(core, frame, body, site).turns(left)
+
+
+class _Top(NamedTuple):
+    """How things stand at the top of a turn."""
+
+    scripts: list["_Step"]
+    types: dict[str, DataType]
+    """Of the integer variables, by their names."""
+    others: dict[str, Any]
+    """The other variables that turns change."""
+    escapes: int
+    registers: Any
+    flags: Any
+    queues: dict[str, Any]
+
+
+class _Step(NamedTuple):
+    """The script of a turn."""
+
+    script: Script
+    after: _Top
+    integers: list[Term]
+    """Those of `after`."""
+    successors: list["_Step"]
+    """The scripts that have come next, the latest first."""
+
+
+class _Loop:
+    """One run of a loop."""
+
+    def __init__(self, core: PythonCore, frame: FrameType, body: Body, site: _Site) -> None:
+        self.core, self.frame, self.body, self.site = core, frame, body, site
+        self.integers: list[int] = []
+        self.top: _Top | None = None
+        self.last: _Step | None = None
+        self.is_behind = False
+        """Whether the core and the variables lack what the last scripts have done."""
+
+    def turns(self, every: range) -> Iterator[Any]:
+        core, site = self.core, self.site
+        self.look()
+        for done, counter in enumerate(every[:-1]):
+            step = self.find(counter)
+            if step:
+                integers = [term.value for term in step.integers]
+                if step.script.follow(core):
+                    self.top, self.integers, self.last, self.is_behind = step.after, integers, step, True
+                    site.credit = min(site.credit + FOR_A_REPEAT, 4 * CREDIT)
+                    continue
+            site.credit -= FOR_A_MISS
+            if site.credit <= -CREDIT:
+                yield self.turn(counter)
+                yield from every[done + 1 :]
+                return
+            if step or not self.top or self.top.escapes != LEDGER.escapes or min(site.credit, site.room) <= 0:
+                yield self.turn(counter)
+                self.look()
+                self.last = None
+            else:
+                yield from self.learn(counter, every)
+        yield self.turn(every[-1])  # for the variables that it leaves
+
+    def find(self, counter: int) -> _Step | None:
+        if not self.top or self.top.escapes != LEDGER.escapes:
+            return None
+        inputs, likely = [self.core.name.number, counter, *self.integers], self.last.successors if self.last else []
+        for step in likely:
+            if step.script.formula.holds_for(inputs):
+                break
+        else:
+            others = (step for step in self.top.scripts if not any(step is each for each in likely))
+            if (found := next((step for step in others if step.script.formula.holds_for(inputs)), None)) is None:
+                return None
+            step = found
+        if not likely or likely[0] is not step:
+            likely[:] = [step, *(each for each in likely if each is not step)][:MOST_SCRIPTS]
+        return step
+
+    def look(self) -> list[Any]:
+        """Find `top` and `integers` from the core and its variables. Returns those that are integers."""
+        core, held, self.top = self.core, self.frame.f_locals, None
+        found = {name: held.get(name) for name in self.body.run_time}
+        integers = {name: own for name, value in found.items() if _is_integer(own := own_value(value))}
+        types = {name: int32 if type(own) is int else own.dtype for name, own in integers.items()}
+        rest = {name: held.get(name) for name in self.body.inputs if name not in integers}
+        others = {name: rest[name] for name in self.body.carried if name in rest and name in held}
+        self.integers = [own if type(own) is int else own.value for own in integers.values()]
+        try:
+            key = LEDGER.escapes, core.cube, core.uses_cache, *types.items(), state_of(core, [*rest.values()])
+        except Unkeyable:
+            self.site.credit -= FOR_A_FAILURE
+            return []
+        if all(map(is_data, others.values())):
+            names = [*rest]
+            queues = {names[i]: rest[names[i]]._queue.save() for i in shape_of(*map(type, rest.values())).queues}
+            scripts = self.site.states.setdefault(key, [])
+            self.top = _Top(scripts, types, others, LEDGER.escapes, core.registers, core.flags.save(), queues)
+        return [found[name] for name in integers]
+
+    def turn(self, counter: int, terms: Iterable[Term] = ()) -> Any:
+        """Bring the core up to date, and give what Python needs to run a turn."""
+        if not (top := self.top):
+            return counter
+        if self.is_behind:
+            core, held, self.is_behind = self.core, self.frame.f_locals, False
+            core.load(top.registers)
+            core.flags.load(top.flags)
+            for name, saved in top.queues.items():
+                held[name]._queue.load(saved)
+        marks = iter(terms)
+        types, values = {self.body.counter: int32} | top.types, [counter, *self.integers]
+        numbers = zip(types.items(), values, strict=True)
+        return Turn(top.others | {name: with_term(value, dtype, next(marks, None)) for (name, dtype), value in numbers})
+
+    def learn(self, counter: int, every: range) -> Iterator[Any]:
+        core, site, before, last = self.core, self.site, self.top, self.last
+        assert before
+        distance = next(n for n in count(len(every) * blocks_ahead(core)) if all(n % prime for prime in (2, 3, 5, 7)))
+        inputs = [(counter, counter + distance * every.step), *((value, value + 1) for value in self.integers)]
+        self.turn(counter)
+        lead = Lead(core, inputs)
+        for term, dtype in zip(lead.formula.inputs[1:], (int32, *before.types.values()), strict=True):
+            term.keep_within(dtype.low, dtype.high)
+        yield self.turn(counter, lead.formula.inputs[1:])
+        lead.finish()
+        integers, self.last, held = self.look(), None, self.frame.f_locals
+        is_whole = self.top and lead.formula.is_open and not lead.has_effect and self.top.escapes == before.escapes
+        if is_whole and len(lead.records) >= LEAST_RECORDS * SIZE:
+            if reads_plain_data(core, self.body.traits, [*map(held.get, self.body.inputs)]):
+                if self.top and (script := Script(lead)).formula.is_open:
+                    terms = [term_of(each) or Term(own) for each, own in zip(integers, self.integers, strict=True)]
+                    self.last = _Step(script, self.top, terms, [])
+                    before.scripts[:] = [self.last, *before.scripts][:MOST_SCRIPTS]
+                    if last:
+                        last.successors.insert(0, self.last)
+                    site.credit, site.room = site.credit - FOR_A_SCRIPT, site.room - len(lead.records)
+                    return
+        lead.formula.close()
+        site.credit -= FOR_A_FAILURE
+
+
+def _is_integer(value: Any) -> bool:
+    if type(value) is Scalar:
+        return value.taint is None and value.dtype.is_int() and value.dtype is not int32
+    return type(value) is int and int32.low <= value <= int32.high
