@@ -100,6 +100,8 @@ class Core(Issuer):
         self.lanes_kept: int | None = None
         self.entries_merged: list[int] | None = None
         """What the last GatherMask and the last merge counted. No instruction depends on them."""
+        self.sendings: dict[Hashable, Any] = {}
+        """Its sets of cross-core flags that have had no fault, by their arguments. It saves time, and is no state."""
         self.tags: dict[Buffer, int] = {}
         self.system_workspace: Tensor | None = None
         self.uses_cache = self.had_turn = self.pipe_destroyed = False

@@ -13,9 +13,11 @@ from npusim.runtime.faults import Effect
 from npusim.runtime.launch import Launch
 
 SOFTWARE = CROSS_FLAGS  # the counter that stands for a barrier made by polling GM
+SET, WAIT, SCALAR = int(Op.CROSS_SET), int(Op.CROSS_WAIT), int(Pipe.S)  # an enum's members are slow to look up
+_pack = CROSS.packer("function", "mode", "dtype", "src_dtype")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Signal:
     """One rise of a counter, which happens once every sender has set the flag."""
 
@@ -59,7 +61,7 @@ class Counters:
         cubes = self.launch.grid.cubes_per_block
         size = cubes + self.launch.grid.vectors_per_block
         first = core.name.block * size
-        cube, vectors = range(first, first + cubes), range(first + cubes, first + size)
+        cube, vectors = (*range(first, first + cubes),), (*range(first + cubes, first + size),)  # quick to hash
         if mode == 1:
             return vectors, vectors
         return (cube, vectors) if core.cube else (vectors, cube)
@@ -101,7 +103,7 @@ class Counters:
             position -= 1
         signal = forming[position]
         signal.sets[core.id] = core.site
-        core.emit(pipe, CROSS.pack(Op.CROSS_SET, pipe, 0, 0, 0, 0, flag_id, signal.id, len(senders), signal.slot))
+        core.emit(pipe, _pack(SET, pipe, flag_id, signal.id, len(senders), signal.slot))
         if len(signal.sets) == len(senders):
             forming.popleft()
             for receiver in reversed(receivers):
@@ -120,7 +122,7 @@ class Counters:
         if unawaited := self.unawaited.get((core.id, flag_id)):
             unawaited.popleft()
         fields = flag_id, signal.id, len(signal.senders), signal.slot
-        core.emit(Pipe.S, CROSS.pack(Op.CROSS_WAIT, Pipe.S, 0, 0, 0, 0, *fields))
+        core.emit(SCALAR, _pack(WAIT, SCALAR, *fields))
         signal.waits_left -= 1
         if not signal.waits_left:
             self._free_slots.append(signal.slot)

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NoReturn
 
+import numpy as np
+
 from npusim.check.faults import Fault, Mention, Phrase, Severity, mention
 from npusim.isa.machine import Pipe
-from npusim.isa.records import FLAG, Op, pack_flag
+from npusim.isa.records import FLAG, SIZE, Op, pack_flag
 from npusim.isa.stream import Buffer, View
 from npusim.lowering.dtypes import DataType
 from npusim.lowering.tensors import Tensor
@@ -20,6 +22,7 @@ from npusim.runtime.launch import Launch
 Flag = tuple[Pipe, Pipe, int]
 """Source pipe, destination pipe and id."""
 MOST_HELD = 1024  # a pipe's queue is far shorter; past it, the scalar unit stalls too and the set never comes
+CORE_WORD = FLAG.offsets["core"] // 4
 MARK = Op.MARK  # an enum's members are slow to look up
 
 
@@ -76,6 +79,12 @@ class Issuer:
         """Issue records that have their sites and cores already. No pipe may be stalled."""
         if batch:
             self.launch.executor.take(batch)
+
+    def stamped(self, records: bytes | bytearray) -> bytearray:
+        """A copy of whole records, as this core's."""
+        batch = bytearray(records)
+        np.frombuffer(batch, "<i4")[CORE_WORD :: SIZE // 4] = self.id
+        return batch
 
     def mark(self, step: int, view: int = 0, pipe: int = Pipe.S) -> None:
         """Issue a step in the life of a buffer or of the core."""

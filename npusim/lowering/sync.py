@@ -1,6 +1,8 @@
 """Flags and barriers, inside a core and between cores."""
 
+from collections.abc import Sequence
 from operator import index
+from typing import NamedTuple
 
 from npusim.isa.machine import CUBE_PIPES, EVENT_IDS, VECTOR_PIPES, Pipe
 from npusim.lowering.core import Core
@@ -13,6 +15,16 @@ PIPES = {PipeID[f"PIPE_{pipe.name}"]: pipe for pipe in Pipe}
 WORKERS = {name for name, pipe in PIPES.items() if pipe is not Pipe.S}
 REPORTERS = WORKERS - {PipeID.PIPE_ALL}
 RESERVED_IDS = 6  # from here on: 6 belongs to the library, and 7 to the compiler's own flags
+
+
+class Sending(NamedTuple):
+    """The set of a cross-core flag, with the cores that take part."""
+
+    mode: int
+    pipe: Pipe
+    flag_id: int
+    senders: Sequence[int]
+    receivers: Sequence[int]
 
 
 def _flag(core: Core, pipes: tuple[Pipe, Pipe], event_id: int) -> Flag | None:
@@ -99,30 +111,47 @@ def require_all_running(core: Core, hardware: bool) -> None:
         report("cross-core-sync.kernel-type", cube=core.cube, has_qualifier=core.has_qualifier)
 
 
-def _signal(core: Core, mode: int, pipe: Pipe, flag_id: int) -> None:
+def _parties(core: Core, mode: int, pipe: Pipe, flag_id: int) -> Sending | None:
     senders, receivers = core.counters.parties(core, mode)
     if core.id not in senders or not receivers:
         core.fault("cross-core-sync.mode", mode=mode, cube=core.cube)
-    else:
-        if mode == 1 and not core.launch.grid.cubes_per_block:
-            core.note("cross-core-sync.mode-without-cube")
+        return None
+    if mode == 1 and not core.launch.grid.cubes_per_block:
+        core.note("cross-core-sync.mode-without-cube")
+    return Sending(mode, pipe, flag_id, senders, receivers)
+
+
+def _send(core: Core, sending: Sending | None) -> None:
+    if sending:
+        mode, pipe, flag_id, senders, receivers = sending
         core.counters.note_mode(core, flag_id, mode, core.id in receivers)
         core.counters.set(core, pipe, flag_id, senders, receivers)
 
 
+def _signal(core: Core, mode: int, pipe: Pipe, flag_id: int) -> None:
+    _send(core, _parties(core, mode, pipe, flag_id))
+
+
 def cross_core_set_flag(core: Core, flag_id: int, mode: int, pipe: PipeID) -> None:
     """Report once all earlier work on `pipe` has finished."""
-    require_all_running(core, True)
-    if index(mode) not in (0, 1, 2):
-        core.fatal("argument.cross-core-mode", mode=mode)
-    if pipe not in REPORTERS or PIPES[pipe] not in core.pipes:
-        core.fatal("argument.cross-core-pipe", core=core.name, pipe=PipeID(pipe))
-    _signal(core, index(mode), PIPES[pipe], narrow(core, "flag_id", flag_id, 4))
+    is_plain = type(flag_id) is int is type(mode)
+    if not (sending := is_plain and core.sendings.get((flag_id, mode, pipe))):
+        impurities = core.impurities
+        require_all_running(core, True)
+        if index(mode) not in (0, 1, 2):
+            core.fatal("argument.cross-core-mode", mode=mode)
+        if pipe not in REPORTERS or PIPES[pipe] not in core.pipes:
+            core.fatal("argument.cross-core-pipe", core=core.name, pipe=PipeID(pipe))
+        sending = _parties(core, index(mode), PIPES[pipe], narrow(core, "flag_id", flag_id, 4))
+        if is_plain and impurities == core.impurities:
+            core.sendings[flag_id, mode, pipe] = sending
+    _send(core, sending)
 
 
 def cross_core_wait_flag(core: Core, flag_id: int) -> None:
     """Issue nothing more until the counter is above 0, then lower it."""
-    require_all_running(core, True)
+    if not core.sendings:  # or that has been seen to
+        require_all_running(core, True)
     core.counters.wait(core, narrow(core, "flag_id", flag_id, 4))
 
 

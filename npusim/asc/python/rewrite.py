@@ -135,7 +135,8 @@ def _take_over(body: turns.Body) -> ast.stmt:
 
     others = [ast.If(ast.Compare(ast.Constant(name), [ast.In()], [turn]), [assign(name)], []) for name in body.run_time]
     is_turn = ast.Compare(_call(".type", turn), [ast.Is()], [_load(".Turn")])
-    return ast.If(is_turn, [*others, assign(body.counter)], [])
+    done = ast.If(ast.Attribute(turn, "is_done", ast.Load()), [assign(body.counter), ast.Continue()], [])
+    return ast.If(is_turn, [*others, done, assign(body.counter)], [])
 
 
 def _between(low: int, value: ast.expr, high: int) -> ast.expr:

@@ -55,6 +55,7 @@ class Formula:
         self.uses = 0
         """Counts the times that the lead has asked for a term."""
         self._known: dict[Hashable, Term] = {}
+        self._telling: set[Term] = set()
         self.inputs = [Term(value) for value, _ in inputs]
         for term, (_, sample) in zip(self.inputs, inputs, strict=True):
             term.formula, term.sample, term.low, term.high = self, sample, -WIDEST, WIDEST
@@ -111,18 +112,42 @@ class Formula:
         """No other run will use it."""
         for term in (*self.inputs, *self.terms) if self.is_open else ():
             term.pin()
-        self.is_open = False
-        self.terms.clear()  # and with them the cycles, which would wait for a collection
+        self.forget()
+
+    def forget(self) -> None:
+        """The same once the launch has ended. Its cycles would otherwise wait for a collection."""
+        self.is_open, self.terms, self.inputs = False, [], [*map(Term, (term.value for term in self.inputs))]
+        self._known, self._telling = {}, set()
+
+    def settle(self) -> None:
+        """The lead has finished. What follows from pinned terms alone need not be worked out again."""
         self._known.clear()
+        terms, self.terms = self.terms, []
+        for term in terms:
+            if term.left.low == term.left.high and term.right.low == term.right.high:
+                term.pin()
+            else:
+                self.terms.append(term)
 
     def holds_for(self, inputs: list[int]) -> bool:
         """Whether a run from these inputs would take the lead's path. If so, the terms now have its values."""
-        for term, value in zip(self.inputs, inputs, strict=True):
+        for term, value in zip(self.inputs, inputs):  # noqa: B905 - a keyword would slow it down
+            if not term.low <= value <= term.high:
+                return False
             term.value = value
-            if not term.low <= value <= term.high:
-                return False
         for term in self.terms:
-            term.value = value = term.function(term.left.value, term.right.value)
-            if not term.low <= value <= term.high:
+            if not term.low <= (value := term.function(term.left.value, term.right.value)) <= term.high:
+                if term not in self._telling:
+                    self._put_first(term)
                 return False
+            term.value = value
         return True
+
+    def _put_first(self, term: Term) -> None:
+        """It has told one run from the lead's, and so is likely to tell others."""
+        needed = {term}
+        for each in reversed(self.terms):
+            if each in needed:
+                needed |= {each.left, each.right}
+        self._telling |= needed
+        self.terms.sort(key=lambda each: each not in self._telling)

@@ -97,7 +97,7 @@ class Lead:
         self.shifts: dict[int, Shift | None] = {}
         """By record: that of its operand in GM."""
         self.has_effect = False
-        core.cores.at_end.append(self.formula.close)
+        core.cores.at_end.append(self.formula.forget)
         LEDGER.leads += not core.has_led
         core.lead, core.has_led = self, True
         self.resume()

@@ -18,11 +18,16 @@ class Body(NamedTuple):
     """Those of them that it may assign."""
     run_time: list[str]
     """Those of them that are no constants."""
+    leaves_variables: bool
+    """Whether code after the loop may read a variable that its last turn has assigned."""
     traits: Traits
 
 
 class Turn(dict[str, Any]):
     """In place of a loop's counter: the values that it and other variables are to have for this turn."""
+
+    is_done = False
+    """Whether its records have been issued, so that only those assignments are left."""
 
 
 def body_of(loop: ast.For, function: ast.FunctionDef, names: Names, constants: set[str]) -> Body | None:
@@ -42,7 +47,8 @@ def body_of(loop: ast.For, function: ast.FunctionDef, names: Names, constants: s
         return None
     own, assigned = sorted(inputs & names.locals), _names(loop.body, ast.Store)
     run_time = [name for name in own if name in assigned or name not in constants]
-    return Body(loop.target.id, own, [name for name in own if name in assigned], run_time, traits)
+    carried = [name for name in own if name in assigned]
+    return Body(loop.target.id, own, carried, run_time, bool(assigned & read_later), traits)
 
 
 def _names(nodes: Iterable[ast.AST], context: type) -> set[str]:

@@ -5,22 +5,20 @@ import functools
 import operator
 import struct
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 from npusim.asc.python.core import CURRENT, PythonCore, here
 from npusim.asc.python.effects import LEDGER, PER_CORE, Traits
 from npusim.asc.python.recording import Recording, note_reads, signal
-from npusim.asc.python.tracing import Signalling
-from npusim.asc.repeats.keys import Shape, Unkeyable, hides_code, is_data, key_of, must_run, refuse, shape_of
+from npusim.asc.repeats.keys import Shape, Unkeyable, hides_code, is_data, key_of, must_run, shape_of
 from npusim.isa import records
 from npusim.isa.stream import View
 from npusim.lowering import memo
-from npusim.lowering.state import Registers
 
 LEAST_CALLS = 5  # in a helper's source, and records from its call: below that, running it is as quick
 # A site is given up once its credit is gone. A call that is kept costs 1.
 CREDIT, FOR_A_REPEAT, FOR_A_FAILURE = 160, 2, 40
-CORE = records.ANY.offsets["core"]
+Values = tuple[Any, ...]
 
 
 class Reading:
@@ -33,7 +31,7 @@ class Reading:
         self._attributes = set[str]().union(*(each.attributes for each in traits))
         self._fields: dict[type, list[str]] = {}
 
-    def key(self, core: PythonCore, shape: Shape, values: tuple[Any, ...]) -> Hashable:
+    def key(self, core: PythonCore, shape: Shape, values: Values) -> Hashable:
         """Of what that is now."""
         data = [*map(operator.call, self._readers)]
         for index in shape.structs:
@@ -48,27 +46,36 @@ class Reading:
         return self, self._per_core and core.id, key_of(tuple(data))
 
 
-class Part(NamedTuple):
-    """Records with no signal among them."""
-
-    pieces: list[bytes]
-    """They are cut where the number of the core goes."""
-    addresses: list[tuple[int, int, int]]
-    """For each operand in GM: its place in the records, the argument that it lies in, and how far into that."""
+Addresses = list[tuple[int, int, int]]
+"""For each operand in GM: its place in some records, the argument that it lies in, and how far into that."""
 
 
-class Outcome(NamedTuple):
-    """All that a call did."""
+class Outcome:
+    """All that a call did. Most are never repeated, so its records are not looked into until it is."""
 
-    parts: list[Part]
-    signals: list[Signalling]
-    reads: list[tuple[View, int]]
-    anchors: list[tuple[int, int | None, int]]
-    """An argument whose address must stay as it was: from that of another on the same view, or from 0 if it is read."""
-    registers: Registers
-    flags: Any
-    queues: list[tuple[int, Any]]
-    result: Any
+    def __init__(self, core: PythonCore, recording: Recording, shape: Shape, values: Values, result: Any) -> None:
+        self.parts, self.signals, self.reads, self.result = recording.parts, recording.signals, recording.reads, result
+        self.registers, self.flags = core.registers, core.flags.save()
+        self.queues = [(index, values[index]._queue.save()) for index in shape.queues]
+        self._tensors = [(index, values[index].view, values[index].address) for index in shape.tensors]
+        self.addresses: list[Addresses] | None = None
+        self.anchors: set[tuple[int, int | None, int]] = set()
+        """An argument whose address must stay as it was: from that of another on its view, or from 0 if it is read."""
+
+    def locate(self, core: PythonCore) -> list[Addresses]:
+        """Those of each part; none at all if an operand lies in no argument."""
+        read, parts = {view for view, _ in self.reads}, list[Addresses]()
+        for issued in self.parts:
+            parts.append([])
+            for place, view, address in memo.operands_in_gm(core, issued):
+                if not (holders := [(index, start) for index, own, start in self._tensors if own is view]):
+                    return []
+                (first, start), *others = holders
+                parts[-1].append((place, first, address - start))
+                self.anchors |= {(other, first, own - start) for other, own in others}
+                if view in read:
+                    self.anchors.add((first, None, start))
+        return parts
 
 
 def remembering(helper: Callable[..., Any], traits: Traits) -> Callable[..., Any]:
@@ -102,21 +109,25 @@ def remembering(helper: Callable[..., Any], traits: Traits) -> Callable[..., Any
     return call
 
 
-def _repeat(core: PythonCore, outcome: Outcome, values: tuple[Any, ...]) -> bool:
+def _repeat(core: PythonCore, outcome: Outcome, values: Values) -> bool:
+    if outcome.addresses is None:
+        outcome.addresses = outcome.locate(core)
+    if not (parts := outcome.addresses):
+        return False
     for index, other, gap in outcome.anchors:
         address, shift = (0, None) if other is None else (values[other].address, values[other].shift)
         if values[index].address - address != gap or values[index].shift != shift:
             return False
-    batches = [bytearray(core.id_bytes.join(part.pieces)) for part in outcome.parts]
+    batches = [*map(core.stamped, outcome.parts)]
     try:
-        for batch, part in zip(batches, outcome.parts, strict=True):
-            for place, index, distance in part.addresses:
+        for batch, part in zip(batches, parts, strict=True):
+            for place, index, distance in part:
                 memo.ADDRESS.pack_into(batch, place, values[index].address + distance)
     except struct.error:
         return False
     if outcome.reads and not _read_again(core, outcome.reads):
         return False
-    for batch, part, (site, call, args) in zip(batches, outcome.parts, outcome.signals, strict=False):
+    for batch, part, (site, call, args) in zip(batches, parts, outcome.signals, strict=False):
         _issue(core, batch, part, values)
         core.site = site
         signal(core, call, *args)
@@ -125,13 +136,13 @@ def _repeat(core: PythonCore, outcome: Outcome, values: tuple[Any, ...]) -> bool
         values[index]._queue.load(saved)
     if core.registers is not outcome.registers:
         core.load(outcome.registers)
-    _issue(core, batches[-1], outcome.parts[-1], values)
+    _issue(core, batches[-1], parts[-1], values)
     return True
 
 
-def _issue(core: PythonCore, batch: bytearray, part: Part, values: tuple[Any, ...]) -> None:
+def _issue(core: PythonCore, batch: bytearray, part: Addresses, values: Values) -> None:
     if lead := core.lead:
-        lead.shifts |= {lead.issued + place // records.SIZE: values[index].shift for place, index, _ in part.addresses}
+        lead.shifts |= {lead.issued + place // records.SIZE: values[index].shift for place, index, _ in part}
     core.emit_whole(batch)
 
 
@@ -147,9 +158,7 @@ def _read_again(core: PythonCore, reads: list[tuple[View, int]]) -> bool:
     return True
 
 
-def _learn(
-    core: PythonCore, site: int, state: Hashable, shape: Shape, values: tuple[Any, ...], work: Callable[[], Any]
-) -> Any:
+def _learn(core: PythonCore, site: int, state: Hashable, shape: Shape, values: Values, work: Callable[[], Any]) -> Any:
     """Run the helper, and keep its outcome if it did nothing else."""
     known, recording, uses = core.known, Recording(core), core.lead and core.lead.formula.uses
     entered, LEDGER.entered = LEDGER.entered, set()
@@ -166,26 +175,7 @@ def _learn(
         if not traits <= reading.traits:
             reading = core.repeats[site] = Reading(reading.traits | traits, reading.credit)
         with contextlib.suppress(Unkeyable):
-            key, outcome = (state, reading.key(core, shape, values)), _outcome(core, recording, shape, values, result)
+            key, outcome = (state, reading.key(core, shape, values)), Outcome(core, recording, shape, values, result)
             core.cores.remember(known, key, outcome)
             reading.credit += FOR_A_FAILURE - 1
     return result
-
-
-def _outcome(core: PythonCore, recording: Recording, shape: Shape, values: tuple[Any, ...], result: Any) -> Outcome:
-    parts, read = [], {view for view, _ in recording.reads}
-    anchors: set[tuple[int, int | None, int]] = set()
-    for issued in recording.parts:
-        addresses = []
-        for place, view, address in memo.operands_in_gm(core, issued):
-            first, *others = [index for index in shape.tensors if values[index].view is view] or refuse(view)
-            addresses.append((place, first, address - values[first].address))
-            anchors |= {(other, first, values[other].address - values[first].address) for other in others}
-            if view in read:
-                anchors.add((first, None, values[first].address))
-        starts = range(CORE, len(issued), records.SIZE)
-        pieces = (issued[start + len(core.id_bytes) : start + records.SIZE] for start in starts)
-        parts.append(Part([issued[:CORE], *pieces], addresses))
-    queues = [(index, values[index]._queue.save()) for index in shape.queues]
-    state = core.registers, core.flags.save(), queues
-    return Outcome(parts, recording.signals, recording.reads, [*anchors], *state, result)

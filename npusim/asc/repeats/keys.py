@@ -139,13 +139,18 @@ def key_of(value: Any) -> Hashable:
     return _tuple(value if type(value) is tuple else (value,))
 
 
-def state_of(core: PythonCore, values: list[Any]) -> Hashable:
-    """All that repeatable code can depend on, given these values, addresses included. Raises Unkeyable."""
-    if must_run(core):
-        raise Unkeyable
+def key_with_addresses(values: list[Any]) -> Hashable:
+    """For any values that have a key. Raises Unkeyable."""
     shape = shape_of(*map(type, values))
     places = [(values[index].address, values[index].shift) for index in shape.tensors]
-    return core.registers, core.flags.save(), shape, *map(operator.call, shape.keyers, values), *places
+    return shape, *map(operator.call, shape.keyers, values), *places
+
+
+def state_of(core: PythonCore, values: list[Any]) -> Hashable:
+    """All that repeatable code can depend on, given these values. Raises Unkeyable."""
+    if must_run(core):
+        raise Unkeyable
+    return core.registers, core.flags.save(), key_with_addresses(values)
 
 
 def is_data(value: Any) -> bool:

@@ -43,6 +43,7 @@ class Script:
                 shifts = {row: shift for row in numbers if (shift := lead.shifts[row])}
                 fields[name] = {row: shift.offset for row, shift in shifts.items()}
                 fields[f"{name}_view"] = {row: shift.view for row, shift in shifts.items() if shift.view}
+            self.formula.settle()
             self._locate(issued, {name: terms for name, terms in fields.items() if terms})
         else:  # some call that does not tell the lead has touched memory
             self.formula.close()
@@ -71,11 +72,11 @@ class Script:
 
         False if the core's Python has to run after all: a read may give another value by now, or other cores a turn.
         """
-        launch, batch = core.launch, np.frombuffer(self._records, np.uint8).copy()
-        batch.view(np.int32)[1 :: SIZE // 4] = core.id
+        launch, whole = core.launch, memoryview(core.stamped(self._records))
         if self._terms:
-            batch[self._targets] = (self._values() + self._distances).view(np.uint8)[self._sources]
-        whole, unwritten = batch.data, launch.memories.unwritten.keys()
+            values = (self._values() + self._distances).view(np.uint8)
+            np.frombuffer(whole, np.uint8)[self._targets] = values[self._sources]
+        unwritten = launch.memories.unwritten.keys()
         for place, read in self._moving:
             whole[place] = read.known[0]
         addresses, known = [read.address for read in self._reads], [read.known for read in self._reads]

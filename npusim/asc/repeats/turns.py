@@ -10,6 +10,7 @@ from itertools import count
 from types import FrameType
 from typing import Any, NamedTuple
 
+from npusim.asc.buffers import TQueBind
 from npusim.asc.python import loops
 from npusim.asc.python.core import CURRENT, PythonCore
 from npusim.asc.python.effects import LEDGER
@@ -18,7 +19,7 @@ from npusim.asc.python.terms import Term
 from npusim.asc.python.tracing import Lead, blocks_ahead
 from npusim.asc.python.turns import Body, Turn
 from npusim.asc.repeats import periods
-from npusim.asc.repeats.keys import Unkeyable, is_data, must_run, shape_of, state_of
+from npusim.asc.repeats.keys import Unkeyable, is_data, key_with_addresses, must_run, state_of
 from npusim.asc.repeats.scripts import Script, reads_plain_data
 from npusim.isa.records import SIZE
 from npusim.lowering.dtypes import DataType, int32
@@ -39,6 +40,7 @@ def turns(body: Body, *bounds: Any) -> Iterable[Any]:
     frame = sys._getframe(1)
     if (site := core.repeats.get(number := core.site_of(frame))) is None:
         site = core.repeats[number] = _Site(body)
+        core.cores.at_end.append(site.forget)
     if site.periods.patience <= 0 and site.credit <= -CREDIT:
         return loops.counters(every, start)
     return _turns(core, frame, body, site, every, start)
@@ -50,6 +52,14 @@ class _Site:
     def __init__(self, body: Body) -> None:
         self.periods, self.credit, self.room = periods.Record(body), CREDIT, MOST_BYTES
         self.states: dict[Hashable, list[_Step]] = {}
+        self.numbers: dict[Hashable, int] = {}
+        """Stand for the long keys of the variables that turns leave alone."""
+        self.steps: list[_Step] = []
+
+    def forget(self) -> None:
+        """Its cycles would otherwise wait for a collection."""
+        for steps in (*self.states.values(), *(step.successors for step in self.steps)):
+            steps.clear()
 
 
 def _turns(
@@ -79,7 +89,7 @@ class _Top(NamedTuple):
     escapes: int
     registers: Any
     flags: Any
-    queues: dict[str, Any]
+    queues: list[Any]
 
 
 class _Step(NamedTuple):
@@ -98,6 +108,9 @@ class _Loop:
 
     def __init__(self, core: PythonCore, frame: FrameType, body: Body, site: _Site) -> None:
         self.core, self.frame, self.body, self.site = core, frame, body, site
+        self.queues: dict[str, TQueBind] = {}
+        self.fixed: int | None = None
+        self.effects = 0
         self.integers: list[int] = []
         self.top: _Top | None = None
         self.last: _Step | None = None
@@ -107,7 +120,7 @@ class _Loop:
     def turns(self, every: range) -> Iterator[Any]:
         core, site = self.core, self.site
         self.look()
-        for done, counter in enumerate(every[:-1]):
+        for done, counter in enumerate(every[:-1] if self.body.leaves_variables else every):
             step = self.find(counter)
             if step:
                 integers = [term.value for term in step.integers]
@@ -126,7 +139,10 @@ class _Loop:
                 self.last = None
             else:
                 yield from self.learn(counter, every)
-        yield self.turn(every[-1])  # for the variables that it leaves
+        if isinstance(last := self.turn(every[-1]), Turn):
+            last.is_done = not self.body.leaves_variables
+        if self.body.leaves_variables or self.top:
+            yield last
 
     def find(self, counter: int) -> _Step | None:
         if not self.top or self.top.escapes != LEDGER.escapes:
@@ -154,27 +170,38 @@ class _Loop:
         others = {name: rest[name] for name in self.body.carried if name in rest and name in held}
         self.integers = [own if type(own) is int else own.value for own in integers.values()]
         try:
-            key = LEDGER.escapes, core.cube, core.uses_cache, *types.items(), state_of(core, [*rest.values()])
+            if self.fixed is None or self.effects != LEDGER.effects:
+                self.classify(rest)
+            state = state_of(core, [*others.values(), *self.queues.values()])
         except Unkeyable:
             self.site.credit -= FOR_A_FAILURE
             return []
         if all(map(is_data, others.values())):
-            names = [*rest]
-            queues = {names[i]: rest[names[i]]._queue.save() for i in shape_of(*map(type, rest.values())).queues}
-            scripts = self.site.states.setdefault(key, [])
+            key = LEDGER.escapes, core.cube, core.uses_cache, self.fixed, state, *others, *types.items()
+            scripts, queues = (
+                self.site.states.setdefault(key, []),
+                [each._queue.save() for each in self.queues.values()],
+            )
             self.top = _Top(scripts, types, others, LEDGER.escapes, core.registers, core.flags.save(), queues)
         return [found[name] for name in integers]
+
+    def classify(self, variables: dict[str, Any]) -> None:
+        """Those that are neither queues nor assigned in the loop can be changed only by an effect."""
+        self.fixed, steady = None, {name: value for name, value in variables.items() if name not in self.body.carried}
+        self.queues = {name: steady.pop(name) for name, value in [*steady.items()] if isinstance(value, TQueBind)}
+        key = *self.queues, key_with_addresses([*steady.values()]), *steady
+        self.fixed, self.effects = self.site.numbers.setdefault(key, len(self.site.numbers)), LEDGER.effects
 
     def turn(self, counter: int, terms: Iterable[Term] = ()) -> Any:
         """Bring the core up to date, and give what Python needs to run a turn."""
         if not (top := self.top):
             return counter
         if self.is_behind:
-            core, held, self.is_behind = self.core, self.frame.f_locals, False
+            core, self.is_behind = self.core, False
             core.load(top.registers)
             core.flags.load(top.flags)
-            for name, saved in top.queues.items():
-                held[name]._queue.load(saved)
+            for queue, saved in zip(self.queues.values(), top.queues, strict=True):
+                queue._queue.load(saved)
         marks = iter(terms)
         types, values = {self.body.counter: int32} | top.types, [counter, *self.integers]
         numbers = zip(types.items(), values, strict=True)
@@ -199,6 +226,7 @@ class _Loop:
                     terms = [term_of(each) or Term(own) for each, own in zip(integers, self.integers, strict=True)]
                     self.last = _Step(script, self.top, terms, [])
                     before.scripts[:] = [self.last, *before.scripts][:MOST_SCRIPTS]
+                    site.steps.append(self.last)
                     if last:
                         last.successors.insert(0, self.last)
                     site.credit, site.room = site.credit - FOR_A_SCRIPT, site.room - len(lead.records)
