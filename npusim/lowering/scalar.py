@@ -7,9 +7,9 @@ from operator import index
 import numpy as np
 
 from npusim.check.faults import mention
-from npusim.isa.machine import CACHE_LINE, Pipe, Space
+from npusim.isa.machine import Pipe, Space, cache_line
 from npusim.isa.records import SCALAR, Op
-from npusim.isa.stream import Buffer, View
+from npusim.isa.stream import View
 from npusim.lowering.core import Core
 from npusim.lowering.dtypes import BY_CODE, DataType, float16, int32
 from npusim.lowering.enums import CacheLine, CacheMode, CacheRwMode, DcciDst, RoundMode
@@ -40,13 +40,7 @@ def _place(core: Core, tensor: Tensor, offset: int) -> tuple[int, ...]:
     if not buffer.start <= address < buffer.end:
         return tensor.view.id, address, 0, 0, 0
     use_cache(core)
-    return tensor.view.id, address, *_line(buffer, address)
-
-
-def _line(buffer: Buffer, address: int) -> tuple[int, int, int]:
-    line = address // CACHE_LINE * CACHE_LINE
-    first, last = max(line, buffer.start), min(line + CACHE_LINE, buffer.end)
-    return first, last - first, (line // CACHE_LINE + 61 * buffer.memory) % 0x10000
+    return tensor.view.id, address, *cache_line(buffer.start, buffer.end, buffer.memory, address)
 
 
 def use_cache(core: Core) -> None:
@@ -79,7 +73,7 @@ def read_constant(memories: Memories, view: View, address: int) -> tuple[bytes, 
         return None
     if not (known := reads.get((view, address))):
         buffer, dtype = view.buffer, BY_CODE[view.dtype]
-        line, end = _line(buffer, address), address + dtype.sizeof()
+        line, end = cache_line(buffer.start, buffer.end, buffer.memory, address), address + dtype.sizeof()
         if not buffer.start <= address < end <= line[0] + line[1]:
             return None
         if len(reads) == MOST_KNOWN_READS:

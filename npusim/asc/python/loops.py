@@ -2,7 +2,6 @@
 
 import builtins
 import gc
-import operator
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -44,11 +43,10 @@ def span(*bounds: Any) -> tuple[builtins.range, Term | None]:
     turns = range(own_value(start), own_value(stop), *map(pinned, step))
     first, end = term_of(start), term_of(stop)
     if term := first or end:
-        ends = end or Term(turns.stop), first or Term(turns.start)
-        left, right = ends if turns.step > 0 else ends[::-1]
+        left, right = (end or turns.stop, first or turns.start)[:: 1 if turns.step > 0 else -1]
         most = len(turns) * abs(turns.step)
         least = most - abs(turns.step) + 1 if turns else -FAR
-        term.formula.derive(operator.sub, left, right, least, most)
+        term.formula.derive("sub", left, right, least, most)
     return turns, first
 
 
@@ -56,7 +54,7 @@ def counter(value: int, start: Term | None) -> Term | None:
     """The term of a loop's counter."""
     if not start or start.low == start.high:
         return None
-    return start.formula.derive(operator.add, start, Term(value - start.value))
+    return start.formula.derive("add", start, value - start.value)
 
 
 def counters(turns: builtins.range, start: Term | None) -> Iterable[Any]:

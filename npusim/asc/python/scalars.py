@@ -281,7 +281,7 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
     if fits and (x or y):
         x, y = x and x.low != x.high and x, y and y.low != y.high and y
     if fits and (x or y):
-        if term := (x or y).formula.combine(name, x or a, y or b, dtype):
+        if term := (x or y).formula.combine(name, a, x, b, y, dtype):
             is_plain = term.low == term.high and (dtype is int32 or name in COMPARISONS)
             return term.value if is_plain else Scalar(term.value, dtype, term if term.low != term.high else None)
     elif fits:

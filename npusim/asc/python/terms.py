@@ -5,34 +5,32 @@ such a number gives another term, and narrows the ranges within which the terms 
 Any other run whose terms lie in those ranges would take the same path.
 """
 
-import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 
 from npusim.asc.python.operators import COMPARISONS, EXACT, PYTHON
 from npusim.lowering.dtypes import DataType
 
 MOST_TERMS = 1 << 15
-FAR = 1 << 58  # no offset lies further from 0, so that an address made with it fits its record
-WIDEST = 1 << 64  # outside every type
-QUOTIENTS = {"floordiv": operator.floordiv, "truediv": operator.floordiv, "mod": operator.mod}
-Function = Callable[[int, int], int]
+FAR = 1 << 61  # no term lies further from 0, so that the sum of two fits 64 bits
+QUOTIENTS = {"floordiv": "floordiv", "truediv": "floordiv", "mod": "mod"}
 
 
 class Term:
-    """`function(left.value, right.value)`, or a constant. One whose range holds a single value is *pinned*.
+    """A constant, an input, or an operation on `left` and `right`. One whose range is a single value is *pinned*.
 
     `sample` is its value in one later run. A term that is the same there is likely to be so in all, and is pinned at
     once: plain numbers are far quicker, and a wrong guess only leaves more Python to run.
     """
 
-    __slots__ = ("formula", "function", "high", "left", "low", "right", "sample", "value")
+    __slots__ = ("formula", "high", "left", "low", "operation", "right", "sample", "value")
     formula: "Formula"
-    function: Function
-    left: "Term"
-    right: "Term"
-
-    def __init__(self, value: int) -> None:
-        self.value = self.sample = self.low = self.high = value
+    operation: str
+    left: "Term | int"
+    right: "Term | int"
+    value: int
+    sample: int
+    low: int
+    high: int
 
     def pin(self) -> None:
         """It has been used in a way that we do not follow."""
@@ -52,102 +50,68 @@ class Formula:
     def __init__(self, inputs: Sequence[tuple[int, int]]) -> None:
         self.terms: list[Term] = []
         self.is_open = True
-        self.uses = 0
-        """Counts the times that the lead has asked for a term."""
+        self.uses = self.offsets = 0
+        """Count the times that the lead has asked for a term, and for one that is a part of an address."""
         self._known: dict[Hashable, Term] = {}
-        self._telling: set[Term] = set()
-        self.inputs = [Term(value) for value, _ in inputs]
-        for term, (_, sample) in zip(self.inputs, inputs, strict=True):
-            term.formula, term.sample, term.low, term.high = self, sample, -WIDEST, WIDEST
+        self.inputs = [self.add("input", number, 0, *each) for number, each in enumerate(inputs)]
 
-    def derive(self, function: Function, left: Term, right: Term, low: int = -FAR, high: int = FAR) -> Term:
-        """A new term, whose value on the lead must lie in this range."""
-        sample = function(left.sample, right.sample) if self.is_open else 0  # first, since a read keeps its last
-        term = Term(value := function(left.value, right.value))
-        term.formula = self
+    def add(
+        self, operation: str, left: Term | int, right: Term | int, value: int, sample: int,
+        low: int = -FAR, high: int = FAR,
+    ) -> Term:  # fmt: skip
+        """A new term. If its value is outside the range, the formula is of no use."""
+        term = Term()
+        term.formula, term.operation, term.left, term.right, term.value = self, operation, left, right, value
         self.uses += 1
-        if self.is_open and low <= value <= high and len(self.terms) < MOST_TERMS:
-            term.function, term.left, term.right = function, left, right
-            if sample != value:
-                term.low, term.high, term.sample = low, high, low if sample < low else high if sample > high else sample
-            self.terms.append(term)
-        else:
+        if not (low <= value <= high and len(self.terms) < MOST_TERMS):
             self.close()
+        if self.is_open:
+            self.terms.append(term)
+        if self.is_open and sample != value:
+            term.low, term.high, term.sample = low, high, low if sample < low else high if sample > high else sample
+        else:
+            term.sample = term.low = term.high = value
         return term
 
-    def combine(self, name: str, left: Term | int, right: Term | int, dtype: DataType) -> Term | None:
-        """An operation in an integer type that holds both operands. None if we cannot follow it."""
-        if term := self._known.get(key := (name, left, right, dtype)):
+    def derive(self, name: str, left: Term | int, right: Term | int, low: int = -FAR, high: int = FAR) -> Term:
+        """The result of one of Python's operations."""
+        if term := self._known.get(key := (name, left, right, low, high)):
             self.uses += 1
             return term
-        a, b = (left if type(left) is Term else Term(left)), (right if type(right) is Term else Term(right))  # type: ignore[arg-type]
-        low, high, function = dtype.low, dtype.high, PYTHON.get(name)
-        a_low = b_low = low
-        if name in QUOTIENTS and a.value >= 0 < b.value:
-            function, a_low, b_low = QUOTIENTS[name], 0, 1
-        elif name in ("lshift", "rshift") and 0 <= b.value < dtype.bitwidth:
-            b.keep_within(0, dtype.bitwidth - 1)
-        elif name not in EXACT and name not in COMPARISONS:
-            return None
-        if not (function and low <= (value := function(a.value, b.value)) <= high):
-            return None
-        if a.low < a_low or a.high > high:
-            a.keep_within(a_low, high)
-        if b.low < b_low or b.high > high:
-            b.keep_within(b_low, high)
+        a, other_a = (left, left) if isinstance(left, int) else (left.value, left.sample)
+        b, other_b = (right, right) if isinstance(right, int) else (right.value, right.sample)
+        value, sample = (function := PYTHON[name])(a, b), function(other_a, other_b)
         if name in COMPARISONS:
-            low = high = value
-        term = self._known[key] = self.derive(function, a, b, low, high)
+            sample = value
+        if not (-FAR <= a <= FAR and -FAR <= b <= FAR):
+            self.close()
+        term = self._known[key] = self.add(name, left, right, value, sample, low, high)
         return term
 
-    def offset(self, base: Term | None, count: Term, size: int) -> Term:
-        """`base + count * size`."""
-        if not (term := self._known.get(key := (base, count, size))):
-            scale: Function = lambda base, count: base + count * size  # noqa: E731
-            term = self._known[key] = self.derive(scale, base or Term(0), count)
-        self.uses += 1
-        return term
+    def combine(self, name: str, a: int, x: Term | None, b: int, y: Term | None, dtype: DataType) -> Term | None:
+        """An operation in an integer type that holds `a` and `b`, which have these terms. None if we cannot follow."""
+        low, high = dtype.low if dtype.low > -FAR else -FAR, dtype.high if dtype.high < FAR else FAR
+        a_low, b_low, b_high = low, low, high
+        if name in QUOTIENTS and a >= 0 < b:
+            name, a_low, b_low = QUOTIENTS[name], 0, 1
+        elif name in ("lshift", "rshift") and 0 <= b < dtype.bitwidth:
+            b_low, b_high = 0, dtype.bitwidth - 1
+        elif name not in EXACT and name not in COMPARISONS:
+            return None
+        if not (low <= a <= high and low <= b <= high and low <= PYTHON[name](a, b) <= high):
+            return None
+        if x and (x.low < a_low or x.high > high):
+            x.keep_within(a_low, high)
+        if y and (y.low < b_low or y.high > b_high):
+            y.keep_within(b_low, b_high)
+        return self.derive(name, x or a, y or b, low, high)
 
     def close(self) -> None:
         """No other run will use it."""
-        for term in (*self.inputs, *self.terms) if self.is_open else ():
+        for term in self.terms:
             term.pin()
         self.forget()
 
     def forget(self) -> None:
-        """The same once the launch has ended. Its cycles would otherwise wait for a collection."""
-        self.is_open, self.terms, self.inputs = False, [], [*map(Term, (term.value for term in self.inputs))]
-        self._known, self._telling = {}, set()
-
-    def settle(self) -> None:
-        """The lead has finished. What follows from pinned terms alone need not be worked out again."""
-        self._known.clear()
-        terms, self.terms = self.terms, []
-        for term in terms:
-            if term.left.low == term.left.high and term.right.low == term.right.high:
-                term.pin()
-            else:
-                self.terms.append(term)
-
-    def holds_for(self, inputs: list[int]) -> bool:
-        """Whether a run from these inputs would take the lead's path. If so, the terms now have its values."""
-        for term, value in zip(self.inputs, inputs):  # noqa: B905 - a keyword would slow it down
-            if not term.low <= value <= term.high:
-                return False
-            term.value = value
-        for term in self.terms:
-            if not term.low <= (value := term.function(term.left.value, term.right.value)) <= term.high:
-                if term not in self._telling:
-                    self._put_first(term)
-                return False
-            term.value = value
-        return True
-
-    def _put_first(self, term: Term) -> None:
-        """It has told one run from the lead's, and so is likely to tell others."""
-        needed = {term}
-        for each in reversed(self.terms):
-            if each in needed:
-                needed |= {each.left, each.right}
-        self._telling |= needed
-        self.terms.sort(key=lambda each: each not in self._telling)
+        """Once the lead is over. Its cycles would otherwise wait for a collection."""
+        self.is_open, self.terms, self.inputs, self._known = False, [], [], {}

@@ -1,23 +1,19 @@
 """Takes down all that a lead does to its launch, in terms of the numbers that it started from."""
 
-import operator
-import struct
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from npusim.asc.python.effects import LEDGER, REWRITTEN
-from npusim.asc.python.terms import FAR, WIDEST, Formula, Term
+from npusim.asc.python.terms import FAR, Formula, Term
 from npusim.isa.machine import Space
 from npusim.isa.records import SIZE
 from npusim.isa.stream import Buffer, View
 from npusim.lowering import scalar, system
-from npusim.lowering.dtypes import DataType
+from npusim.lowering.dtypes import BY_CODE, DataType
 from npusim.lowering.numbers import Word
-from npusim.runtime.memory import Memories
 
 MOST_RECORDS = 1 << 16
-DOUBLE = struct.Struct("d")
 
 
 class Shift(NamedTuple):
@@ -34,7 +30,10 @@ def shifted(shift: Shift | None, count: Term, dtype: DataType) -> Shift | None:
     if dtype.bitwidth % 8:
         count.pin()
         return shift
-    return Shift(count.formula.offset(shift and shift.offset, count, dtype.sizeof()), shift and shift.view)
+    formula = count.formula
+    formula.offsets += 1
+    offset = formula.derive("mul", count, dtype.bitwidth // 8)
+    return Shift(formula.derive("add", shift.offset, offset), shift.view) if shift else Shift(offset)
 
 
 class Signalling(NamedTuple):
@@ -45,24 +44,15 @@ class Signalling(NamedTuple):
     args: tuple[Any, ...]
 
 
-class Read:
-    """Of an element in GM that nothing has written. `known` has its record and its value."""
+class Read(NamedTuple):
+    """Of an element in GM that nothing has written."""
 
-    __slots__ = ("address", "known", "memories", "number", "row")
-
-    def __init__(self, memories: Memories, view: View, address: int) -> None:
-        self.memories, self.row, self.number = memories, view.buffer.memory, -1
-        """The last is that of its record, if this differs from one run to another."""
-        self.fetch(view.id, address)
-
-    def fetch(self, view: int, address: int) -> int:
-        """As the function of a term: the element, or a float's bits."""
-        self.address = address
-        self.known: Any = scalar.read_constant(self.memories, self.memories.stream.views[view], address)
-        if not self.known:
-            return WIDEST
-        value = self.known[1].value
-        return value if type(value) is int else int.from_bytes(DOUBLE.pack(value), "little")
+    view: View
+    address: Term | int
+    element: Term | int
+    """Its bits, with their sign if it is an integer."""
+    number: int = -1
+    """That of its record, if the address is a term."""
 
 
 class Stretch(NamedTuple):
@@ -92,10 +82,13 @@ class Lead:
     def __init__(self, core: Any, inputs: Sequence[tuple[int, int]] = ()) -> None:
         index = core.name.number, core.name.number + blocks_ahead(core) * system.task_ratio(core)
         self.core, self.formula, self._impurities = core, Formula([index, *inputs]), core.impurities
+        self.inputs = self.formula.inputs
         self.records = bytearray()
         self.stretches: list[Stretch] = []
         self.shifts: dict[int, Shift | None] = {}
         """By record: that of its operand in GM."""
+        self.bindings: list[tuple[View, Term, Term]] = []
+        """The views that it has made at shifted addresses, each with that offset and with the term of its number."""
         self.has_effect = False
         core.cores.at_end.append(self.formula.forget)
         LEDGER.leads += not core.has_led
@@ -150,7 +143,8 @@ class Lead:
 
     def index(self, modulus: int) -> Term:
         """For a call of the language that gives the core's index, or what is left of it."""
-        term = self.formula.derive(operator.mod, self.formula.inputs[0], Term(modulus or FAR))
+        index, modulus = self.inputs[0], modulus or FAR
+        term = self.formula.add("mod", index, modulus, index.value % modulus, index.sample % modulus)
         if not self._is_followed():
             term.pin()
         return term
@@ -163,8 +157,11 @@ class Lead:
             self.shifts.update(dict.fromkeys(range(first, self.issued), shift))
 
     def note_reads(self, reads: list[tuple[View, int]]) -> None:
-        """Those of a helper that is repeated."""
-        self._reads += [Read(self.core.launch.memories, view, address) for view, address in reads]
+        """At addresses that are the same in every run."""
+        for view, address in reads:
+            self._reads.append(Read(view, address, element := self._element(view, address)))
+            if abs(element) > FAR:
+                self.formula.close()
 
     def repeat(self, length: int, times: int) -> None:
         """The last `length` records are about to be issued so many more times, at other addresses."""
@@ -177,32 +174,36 @@ class Lead:
 
     def bind(self, view: View, offset: Term) -> Shift:
         """That of a tensor whose view has just been made."""
-        memories, base = self.core.launch.memories, Term(view.start - offset.value)
+        self.bindings.append((view, offset, number := self.formula.add("given", 0, 0, view.id, view.id)))
+        return Shift(offset, number)
 
-        def number(base: int, offset: int) -> int:
-            return int(memories.view(view.buffer, base + offset, view.dtype, view.site).id)
-
-        return Shift(offset, self.formula.derive(number, base, offset))
+    def _element(self, view: View, address: int) -> int:
+        dtype, values = BY_CODE[view.dtype], self.core.launch.memories.storage[view.buffer.memory]["values"]
+        return int.from_bytes(values.data[address : address + dtype.sizeof()], "little", signed=_is_signed(dtype))
 
     def read(self, view: View, shift: Shift | None, address: int) -> Term | None:
         """The element at this address has just been read. Returns its term, unless it is the same in every run."""
-        read, derive = Read(self.core.launch.memories, view, address), self.formula.derive
-        if self.core.stalled or not read.known:
-            self.formula.close()
-        if not self.formula.is_open:
+        memories, formula, dtype = self.core.launch.memories, self.formula, BY_CODE[view.dtype]
+        if self.core.stalled or address % dtype.sizeof() or not scalar.read_constant(memories, view, address):
+            formula.close()
+        if not formula.is_open:
             return None
-        self._reads.append(read)
-        self.shifts[number := self.issued - 1] = None
+        self.shifts[number := self.issued - 1] = shift
         if shift is None:
+            self.note_reads([(view, address)])
             return None
-        read.number, base = number, address - shift.offset.value
-        term = derive(
-            lambda view, offset: read.fetch(view, base + offset), shift.view or Term(view.id), shift.offset,
-            -WIDEST, WIDEST - 1,
-        )  # fmt: skip
+        buffer, size = view.buffer, dtype.sizeof()
+        place = formula.derive("add", shift.offset, address - shift.offset.value, buffer.start, buffer.end - size)
+        source: Any = int(memories.table["values"][buffer.memory]), -size if _is_signed(dtype) else size
+        term = formula.add("read", place, source, self._element(view, address), self._element(view, place.sample))
+        self._reads.append(Read(view, place, term, number))
         if not self._is_followed():
             term.pin()
         return term
+
+
+def _is_signed(dtype: DataType) -> bool:
+    return dtype.is_int() and dtype.is_signed()
 
 
 class Rehearsal:

@@ -7,10 +7,10 @@ from npusim.asc.python.core import PythonCore
 from npusim.asc.python.effects import LEDGER, Traits
 from npusim.asc.python.tracing import Lead
 from npusim.asc.repeats.keys import can_key, must_run
-from npusim.asc.repeats.scripts import Script, reads_plain_data
+from npusim.asc.repeats.scripts import Shelf, reads_plain_data, script_of
 
 LEAST_CORES = 3  # of a kind that are yet to start, for a lead to be worth its cost
-SHARE = 16  # at first, one core in so many may lead; each that follows allows one more
+CREDIT = 2  # cores of a kind that may lead; each that follows allows one more
 MOST_SCRIPTS = 8  # for each kind of core
 
 
@@ -18,8 +18,8 @@ class _Kind:
     """The cube cores of a launch, or its vector cores."""
 
     def __init__(self, cores: int) -> None:
-        self.unstarted, self.credit, self.has_lead = cores, 2 + cores // SHARE, False
-        self.scripts: list[Script] = []
+        self.unstarted, self.credit, self.has_lead = cores, CREDIT, False
+        self.scripts = Shelf[None](MOST_SCRIPTS)
 
 
 class Crew:
@@ -38,11 +38,9 @@ class Crew:
         if (kind := self._kinds.get(core.cube)) is None:
             kind = self._kinds[core.cube] = _Kind(len(core.launch.cores_of_kind(core.cube)))
         kind.unstarted -= 1
-        for place, script in enumerate(kind.scripts):
-            if script.formula.holds_for([core.name.number]):
-                kind.credit += 1
-                kind.scripts.insert(0, kind.scripts.pop(place))
-                return None if script.follow(core) else self._kernel(core)
+        if found := kind.scripts.find([core.name.number]):
+            kind.credit += 1
+            return self._kernel(core) if found[0].follow(core) is None else None
         if kind.has_lead or kind.credit <= 0 or kind.unstarted < LEAST_CORES:
             return self._kernel(core)
         kind.credit, kind.has_lead, lead = kind.credit - 1, True, Lead(core)  # after a lead that fails, none follows
@@ -51,6 +49,7 @@ class Crew:
             lead.finish()
         arguments = self._arguments()
         if lead.formula.is_open and can_key(tuple(arguments)) and reads_plain_data(core, self._traits, arguments):
-            if (script := Script(lead)).formula.is_open:
-                kind.scripts, kind.has_lead = [script, *kind.scripts][:MOST_SCRIPTS], False
+            if script := script_of(lead):
+                kind.scripts.add(script, None)
+                kind.has_lead = False
         return None

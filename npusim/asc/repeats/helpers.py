@@ -10,6 +10,7 @@ from typing import Any
 from npusim.asc.python.core import CURRENT, PythonCore, here
 from npusim.asc.python.effects import LEDGER, PER_CORE, Traits
 from npusim.asc.python.recording import Recording, note_reads, signal
+from npusim.asc.python.scalars import Scalar, pinned
 from npusim.asc.repeats.keys import Shape, Unkeyable, hides_code, is_data, key_of, must_run, shape_of
 from npusim.isa import records
 from npusim.isa.stream import View
@@ -24,8 +25,10 @@ Values = tuple[Any, ...]
 class Reading:
     """What the calls at one site have read so far, besides their arguments: fields of structs, globals, the core."""
 
-    def __init__(self, traits: frozenset[Traits] = frozenset(), credit: int = CREDIT) -> None:
+    def __init__(self, traits: frozenset[Traits] = frozenset(), credit: int = CREDIT, pins: bool = False) -> None:
         self.traits, self.credit = traits, credit
+        self.pins = pins
+        """Whether a lead has made a call that put no term into an address or a result. Leads then pin its terms."""
         self._readers = [reader for each in traits for reader in each.outer.values()]
         self._per_core = PER_CORE in traits
         self._attributes = set[str]().union(*(each.attributes for each in traits))
@@ -42,7 +45,7 @@ class Reading:
                 fields = self._fields[kind] = [name for name in kind.struct_fields if name in self._attributes]
             if len(held) != len(kind.struct_fields):
                 raise Unkeyable
-            data += map(held.get, fields)
+            data += map(pinned, map(held.get, fields)) if core.lead and self.pins else map(held.get, fields)
         return self, self._per_core and core.id, key_of(tuple(data))
 
 
@@ -91,6 +94,8 @@ def remembering(helper: Callable[..., Any], traits: Traits) -> Callable[..., Any
         reading = core.repeats.get(site) or core.repeats.setdefault(site, Reading())
         if reading.credit <= 0 or must_run(core):
             return helper(*args, **named)
+        if core.lead and reading.pins:
+            args = (*(pinned(value) if type(value) is Scalar else value for value in args),)
         values = (*args, *named.values())
         shape = shape_of(*map(type, values))
         try:
@@ -160,20 +165,22 @@ def _read_again(core: PythonCore, reads: list[tuple[View, int]]) -> bool:
 
 def _learn(core: PythonCore, site: int, state: Hashable, shape: Shape, values: Values, work: Callable[[], Any]) -> Any:
     """Run the helper, and keep its outcome if it did nothing else."""
-    known, recording, uses = core.known, Recording(core), core.lead and core.lead.formula.uses
+    known, recording, formula = core.known, Recording(core), core.lead and core.lead.formula
+    uses, offsets = (formula.uses, formula.offsets) if formula else (0, 0)
     entered, LEDGER.entered = LEDGER.entered, set()
     try:
         result = work()
     finally:
         whole = recording.finish()
         traits, LEDGER.entered = frozenset(LEDGER.entered), LEDGER.entered | entered
-    if core.lead and uses != core.lead.formula.uses:  # a repeat would leave those terms out
-        return result
     reading = core.repeats[site]
+    if formula and formula.uses != uses:  # a repeat would leave those terms out
+        reading.pins |= whole and formula.offsets == offsets and is_data(result) and formula.is_open
+        return result
     reading.credit -= FOR_A_FAILURE
     if whole and is_data(result) and sum(map(len, recording.parts)) >= LEAST_CALLS * records.SIZE:
         if not traits <= reading.traits:
-            reading = core.repeats[site] = Reading(reading.traits | traits, reading.credit)
+            reading = core.repeats[site] = Reading(reading.traits | traits, reading.credit, reading.pins)
         with contextlib.suppress(Unkeyable):
             key, outcome = (state, reading.key(core, shape, values)), Outcome(core, recording, shape, values, result)
             core.cores.remember(known, key, outcome)

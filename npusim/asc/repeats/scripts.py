@@ -1,90 +1,121 @@
 """What a lead has issued, for other runs of the same code to issue with their own addresses in GM."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from npusim.asc.python.core import PythonCore
 from npusim.asc.python.effects import LEDGER, Traits, is_plain_struct, with_helpers
 from npusim.asc.python.structs import Struct
-from npusim.asc.python.terms import Term
+from npusim.asc.python.terms import FAR, Term
 from npusim.asc.python.tracing import Lead, Rehearsal
+from npusim.asc.repeats import programs
 from npusim.asc.repeats.keys import can_key
+from npusim.asc.repeats.programs import Operation, Program
 from npusim.isa.records import ANY, OPERANDS, SIZE, Op
-from npusim.lowering.memo import HEADER
+from npusim.lowering.dtypes import BY_CODE
+from npusim.lowering.numbers import Word, decode
 from npusim.runtime.executor import BATCH
 
-WORD = np.dtype("<i8")
+OPERATIONS = {operation.name: int(operation) for operation in Operation}
+T = TypeVar("T")
+
+
+def script_of(lead: Lead, results: Sequence[Term | int] = ()) -> "Script | None":
+    """For a lead that has finished. None if it has failed, or if a call has touched memory without telling it."""
+    if not lead.formula.is_open:
+        return None
+    issued, in_gm = np.frombuffer(lead.records, ANY.dtype), lead.core.launch.memories.views["memory"] > 0
+    rows = {name: np.flatnonzero(in_gm[issued[f"{name}_view"]]).tolist() for name in OPERANDS}
+    reads = sum(len(stretch.reads) for stretch in lead.stretches)
+    if np.count_nonzero(issued["op"] == Op.SCALAR_READ) != reads or set().union(*rows.values()) - lead.shifts.keys():
+        lead.formula.close()
+        return None
+    return Script(lead, rows, results)
 
 
 class Script:
-    """Made once its lead has finished, with an open formula."""
+    """`rows` has the records with an operand in GM, by its name. `results` are numbers that the run leaves."""
 
-    def __init__(self, lead: Lead) -> None:
-        self.formula, self._records = lead.formula, lead.records
-        self._reads = [read for stretch in lead.stretches for read in stretch.reads]
-        self._moving = [
-            (slice(read.number * SIZE + HEADER, (read.number + 1) * SIZE), read)
-            for read in self._reads
+    def __init__(self, lead: Lead, rows: dict[str, list[int]], results: Sequence[Term | int]) -> None:
+        self._steps: list[tuple[int, ...]] = []
+        self._numbers: dict[Term | int, int] = {}
+        for term in lead.formula.terms:
+            self._add(term)
+        reads = [read for stretch in lead.stretches for read in stretch.reads]
+        lines = [
+            (read.number * SIZE, (buffer := read.view.buffer).start, buffer.end, buffer.memory)
+            for read in reads
             if read.number >= 0
         ]
+        self._types = [BY_CODE[read.view.dtype] for read in reads]
+        wanted = [*(read.address for read in reads), *(read.element for read in reads), *results]
+        self._wanted = np.array([*map(self._step, wanted)], int)
+        self._bindings = [
+            (self._step(number), self._step(offset), view.start - offset.value, view)
+            for view, offset, number in lead.bindings
+        ]
+        patches = self._patches(lead, rows)
+        self.program, self._length = Program(self._steps, patches, lines, lead.records), len(lead.records)
         self._stretches, first = [], 0
         for records, reads, *rest in lead.stretches:
             parts = [slice(start * SIZE, min(start + BATCH, records.stop) * SIZE) for start in records[::BATCH]]
-            self._stretches.append((parts, {read.row for read in reads}, slice(first, first + len(reads)), *rest))
+            tables = {read.view.buffer.memory for read in reads}
+            self._stretches.append((parts, tables, slice(first, first + len(reads)), *rest))
             first += len(reads)
-        issued = np.frombuffer(lead.records, ANY.dtype)
-        in_gm = lead.core.launch.memories.views["memory"] > 0
-        rows = {name: np.flatnonzero(in_gm[issued[f"{name}_view"]]).tolist() for name in OPERANDS}
-        reads_all = np.count_nonzero(issued["op"] == Op.SCALAR_READ) == len(self._reads)
-        if reads_all and all(lead.shifts.keys() >= {*each} for each in rows.values()):
-            fields: dict[str, dict[int, Term]] = {}
-            for name, numbers in rows.items():
-                shifts = {row: shift for row in numbers if (shift := lead.shifts[row])}
-                fields[name] = {row: shift.offset for row, shift in shifts.items()}
-                fields[f"{name}_view"] = {row: shift.view for row, shift in shifts.items() if shift.view}
-            self.formula.settle()
-            self._locate(issued, {name: terms for name, terms in fields.items() if terms})
-        else:  # some call that does not tell the lead has touched memory
-            self.formula.close()
+        del self._steps, self._numbers
+        lead.formula.close()
 
-    def _locate(self, issued: np.ndarray, fields: dict[str, dict[int, Term]]) -> None:
-        """Each field, in some records, holds a term plus a distance. All their bytes will be written in one go."""
-        places: dict[Term, int] = {}
-        self._which = np.array([places.setdefault(t, len(places)) for f in fields.values() for t in f.values()], int)
-        self._terms, parts, done = [*places], [np.zeros((2, 0), int)], 0
-        held = [np.zeros(0, WORD)]
-        for name, terms in fields.items():
-            rows, within = np.array([*terms])[:, None], np.arange(ANY.dtype[name].itemsize)
-            words = np.arange(done, done := done + len(rows))[:, None]
-            parts.append(
-                np.reshape([rows * SIZE + ANY.offsets[name] + within, words * WORD.itemsize + within], (2, -1))
-            )
-            held.append(issued[name][rows[:, 0]])
-        self._targets, self._sources = np.concatenate(parts, axis=1)
-        self._distances = np.concatenate(held) - self._values()
+    def _add(self, term: Term) -> None:
+        operation, left, right, size = OPERATIONS[term.operation], 0, 0, 0
+        if operation == programs.INPUT:
+            size = term.left  # type: ignore[assignment]
+        elif operation == programs.READ:
+            host, size = term.right  # type: ignore[misc]
+            left, right = self._step(term.left), self._step(host)
+        elif operation != programs.GIVEN:
+            left, right = self._step(term.left), self._step(term.right)
+        low, high = (-FAR, FAR) if operation == programs.GIVEN else (term.low, term.high)
+        self._numbers[term] = len(self._steps)
+        self._steps.append((operation, left, right, size, low, high, term.value))
 
-    def _values(self) -> np.ndarray:
-        return np.array([term.value for term in self._terms], WORD)[self._which]
+    def _step(self, term: Term | int) -> int:
+        """Anything but a term of this lead is a constant."""
+        if (number := self._numbers.get(term)) is None:
+            number, value = len(self._steps), term if isinstance(term, int) else term.value
+            self._numbers[term] = number
+            self._steps.append((programs.CONSTANT, 0, 0, 0, value, value, value))
+        return number
 
-    def follow(self, core: PythonCore) -> bool:
-        """Issue it, for the inputs for which its formula has just held.
+    def _patches(self, lead: Lead, rows: dict[str, list[int]]) -> list[tuple[int, ...]]:
+        patches, issued = [], np.frombuffer(lead.records, ANY.dtype)
+        for name, numbers in rows.items():
+            place, view_place = ANY.offsets[name], ANY.offsets[f"{name}_view"]
+            for row, address in zip(numbers, issued[name][numbers].tolist(), strict=True):
+                if shift := lead.shifts[row]:
+                    patches.append((row * SIZE + place, 8, self._step(shift.offset), address - shift.offset.value))
+                    if shift.view:
+                        patches.append((row * SIZE + view_place, 4, self._step(shift.view), 0))
+        return patches
 
-        False if the core's Python has to run after all: a read may give another value by now, or other cores a turn.
+    def follow(self, core: PythonCore) -> list[int] | None:
+        """Issue it, for the inputs for which its program has just held, and return its results.
+
+        None if the core's Python has to run after all: a read may give another value by now, or other cores a turn.
         """
-        launch, whole = core.launch, memoryview(core.stamped(self._records))
-        if self._terms:
-            values = (self._values() + self._distances).view(np.uint8)
-            np.frombuffer(whole, np.uint8)[self._targets] = values[self._sources]
+        launch, values, batch = core.launch, self.program.values, np.empty(self._length, np.uint8)
+        for number, offset, base, view in self._bindings:
+            values[number] = launch.memories.view(view.buffer, base + int(values[offset]), view.dtype, view.site).id
+        programs.write_records(self.program.address, batch, core.id)
+        whole, found, count = batch.data, values[self._wanted].tolist(), len(self._types)
         unwritten = launch.memories.unwritten.keys()
-        for place, read in self._moving:
-            whole[place] = read.known[0]
-        addresses, known = [read.address for read in self._reads], [read.known for read in self._reads]
-        for done, (parts, rows, reads, buffers, spaces, signal) in enumerate(self._stretches):
-            if rows and not (unwritten >= rows and launch.scheduler.poll_quietly(addresses[reads])):
+        for done, (parts, tables, reads, buffers, spaces, signal) in enumerate(self._stretches):
+            if tables and not (unwritten >= tables and launch.scheduler.poll_quietly(found[reads])):
                 if done:
-                    core.rehearsal = Rehearsal(core, done, [word for _, word in known[: reads.start]])
-                return False
+                    elements = zip(found[count : count + reads.start], self._types, strict=False)
+                    core.rehearsal = Rehearsal(core, done, [Word(decode(*element)) for element in elements])
+                return None
             for space in spaces:
                 launch.memories.open(core.id, space)
             for buffer, distance in buffers:
@@ -94,7 +125,25 @@ class Script:
             if signal:
                 core.site, call, args = signal
                 call(core, *args)
-        return True
+        return found[2 * count :]  # type: ignore[no-any-return]
+
+
+class Shelf(Generic[T]):
+    """Scripts for the same code from the same state, each with a note. The oldest make room."""
+
+    def __init__(self, most: int) -> None:
+        self.entries: list[tuple[Script, T]] = []
+        self._most, self._programs = most, np.zeros(0, np.int64)
+
+    def add(self, script: Script, note: T) -> None:
+        """The latest are tried first."""
+        self.entries = [(script, note), *self.entries][: self._most]
+        self._programs = np.array([script.program.address for script, _ in self.entries], np.int64)
+
+    def find(self, inputs: list[int]) -> tuple[Script, T] | None:
+        """One whose path a run from these inputs would take. It must be followed before the next search."""
+        place = programs.first_that_holds(self._programs, np.array(inputs, np.int64)) if self.entries else -1
+        return self.entries[place] if place >= 0 else None
 
 
 def reads_plain_data(core: PythonCore, traits: Traits, values: list[Any]) -> bool:

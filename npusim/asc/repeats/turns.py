@@ -15,12 +15,12 @@ from npusim.asc.python import loops
 from npusim.asc.python.core import CURRENT, PythonCore
 from npusim.asc.python.effects import LEDGER
 from npusim.asc.python.scalars import Scalar, own_value, term_of, with_term
-from npusim.asc.python.terms import Term
+from npusim.asc.python.terms import FAR, Term
 from npusim.asc.python.tracing import Lead, blocks_ahead
 from npusim.asc.python.turns import Body, Turn
 from npusim.asc.repeats import periods
 from npusim.asc.repeats.keys import Unkeyable, is_data, key_with_addresses, must_run, state_of
-from npusim.asc.repeats.scripts import Script, reads_plain_data
+from npusim.asc.repeats.scripts import Shelf, reads_plain_data, script_of
 from npusim.isa.records import SIZE
 from npusim.lowering.dtypes import DataType, int32
 
@@ -28,7 +28,7 @@ LEAST_TURNS = 8  # of a loop that is worth watching
 LEAST_RECORDS = 12  # of a turn: below that, running it is as quick
 MOST_SCRIPTS = 32  # for one state
 MOST_BYTES = 1 << 25  # in all the scripts of one loop
-# A loop learns nothing without credit, and is given up once it owes as much as it started with.
+# A loop learns nothing without credit, and is given up once it owes CREDIT. One with many turns starts with more.
 CREDIT, FOR_A_REPEAT, FOR_A_MISS, FOR_A_SCRIPT, FOR_A_FAILURE = 160, 2, 1, 4, 40
 
 
@@ -39,7 +39,7 @@ def turns(body: Body, *bounds: Any) -> Iterable[Any]:
         return loops.counters(every, start)
     frame = sys._getframe(1)
     if (site := core.repeats.get(number := core.site_of(frame))) is None:
-        site = core.repeats[number] = _Site(body)
+        site = core.repeats[number] = _Site(body, len(every) * len(core.launch.cores_of_kind(core.cube)))
         core.cores.at_end.append(site.forget)
     if site.periods.patience <= 0 and site.credit <= -CREDIT:
         return loops.counters(every, start)
@@ -49,17 +49,17 @@ def turns(body: Body, *bounds: Any) -> Iterable[Any]:
 class _Site:
     """What a launch has learnt of one loop."""
 
-    def __init__(self, body: Body) -> None:
-        self.periods, self.credit, self.room = periods.Record(body), CREDIT, MOST_BYTES
-        self.states: dict[Hashable, list[_Step]] = {}
+    def __init__(self, body: Body, turns: int) -> None:
+        self.periods, self.room = periods.Record(body), MOST_BYTES
+        self.credit = min(max(turns // 2, CREDIT), 4 * CREDIT)
+        self.states: dict[Hashable, Shelf[_Top]] = {}
         self.numbers: dict[Hashable, int] = {}
         """Stand for the long keys of the variables that turns leave alone."""
-        self.steps: list[_Step] = []
 
     def forget(self) -> None:
         """Its cycles would otherwise wait for a collection."""
-        for steps in (*self.states.values(), *(step.successors for step in self.steps)):
-            steps.clear()
+        for scripts in self.states.values():
+            scripts.entries.clear()
 
 
 def _turns(
@@ -69,7 +69,7 @@ def _turns(
     while len(left) >= LEAST_TURNS and any(recording.is_whole for recording in core.recordings):
         yield from loops.counters(left[:1], start)  # the whole call of a helper may yet be kept
         left = left[1:]
-    if len(left) < LEAST_TURNS or site.credit <= -CREDIT or (core.lead and len(core.lead.formula.inputs) > 1):
+    if len(left) < LEAST_TURNS or site.credit <= -CREDIT or (core.lead and len(core.lead.inputs) > 1):
         yield from loops.counters(left, start)
         return
     if lead := core.lead:  # cores that differ in a single turn would each need a lead
@@ -81,7 +81,8 @@ def _turns(
 class _Top(NamedTuple):
     """How things stand at the top of a turn."""
 
-    scripts: list["_Step"]
+    scripts: "Shelf[_Top]"
+    """Each with how things stand after it."""
     types: dict[str, DataType]
     """Of the integer variables, by their names."""
     others: dict[str, Any]
@@ -90,17 +91,6 @@ class _Top(NamedTuple):
     registers: Any
     flags: Any
     queues: list[Any]
-
-
-class _Step(NamedTuple):
-    """The script of a turn."""
-
-    script: Script
-    after: _Top
-    integers: list[Term]
-    """Those of `after`."""
-    successors: list["_Step"]
-    """The scripts that have come next, the latest first."""
 
 
 class _Loop:
@@ -113,7 +103,6 @@ class _Loop:
         self.effects = 0
         self.integers: list[int] = []
         self.top: _Top | None = None
-        self.last: _Step | None = None
         self.is_behind = False
         """Whether the core and the variables lack what the last scripts have done."""
 
@@ -121,44 +110,26 @@ class _Loop:
         core, site = self.core, self.site
         self.look()
         for done, counter in enumerate(every[:-1] if self.body.leaves_variables else every):
-            step = self.find(counter)
-            if step:
-                integers = [term.value for term in step.integers]
-                if step.script.follow(core):
-                    self.top, self.integers, self.last, self.is_behind = step.after, integers, step, True
-                    site.credit = min(site.credit + FOR_A_REPEAT, 4 * CREDIT)
-                    continue
+            top = self.top if self.top and self.top.escapes == LEDGER.escapes else None
+            found = top and top.scripts.find([core.name.number, counter, *self.integers])
+            if found and (integers := found[0].follow(core)) is not None:
+                self.top, self.integers, self.is_behind = found[1], integers, True
+                site.credit += FOR_A_REPEAT
+                continue
             site.credit -= FOR_A_MISS
             if site.credit <= -CREDIT:
                 yield self.turn(counter)
                 yield from every[done + 1 :]
                 return
-            if step or not self.top or self.top.escapes != LEDGER.escapes or min(site.credit, site.room) <= 0:
+            if found or not top or min(site.credit, site.room) <= 0:
                 yield self.turn(counter)
                 self.look()
-                self.last = None
             else:
                 yield from self.learn(counter, every)
         if isinstance(last := self.turn(every[-1]), Turn):
             last.is_done = not self.body.leaves_variables
         if self.body.leaves_variables or self.top:
             yield last
-
-    def find(self, counter: int) -> _Step | None:
-        if not self.top or self.top.escapes != LEDGER.escapes:
-            return None
-        inputs, likely = [self.core.name.number, counter, *self.integers], self.last.successors if self.last else []
-        for step in likely:
-            if step.script.formula.holds_for(inputs):
-                break
-        else:
-            others = (step for step in self.top.scripts if not any(step is each for each in likely))
-            if (found := next((step for step in others if step.script.formula.holds_for(inputs)), None)) is None:
-                return None
-            step = found
-        if not likely or likely[0] is not step:
-            likely[:] = [step, *(each for each in likely if each is not step)][:MOST_SCRIPTS]
-        return step
 
     def look(self) -> list[Any]:
         """Find `top` and `integers` from the core and its variables. Returns those that are integers."""
@@ -178,10 +149,8 @@ class _Loop:
             return []
         if all(map(is_data, others.values())):
             key = LEDGER.escapes, core.cube, core.uses_cache, self.fixed, state, *others, *types.items()
-            scripts, queues = (
-                self.site.states.setdefault(key, []),
-                [each._queue.save() for each in self.queues.values()],
-            )
+            scripts = self.site.states.get(key) or self.site.states.setdefault(key, Shelf(MOST_SCRIPTS))
+            queues = [each._queue.save() for each in self.queues.values()]
             self.top = _Top(scripts, types, others, LEDGER.escapes, core.registers, core.flags.save(), queues)
         return [found[name] for name in integers]
 
@@ -192,50 +161,48 @@ class _Loop:
         key = *self.queues, key_with_addresses([*steady.values()]), *steady
         self.fixed, self.effects = self.site.numbers.setdefault(key, len(self.site.numbers)), LEDGER.effects
 
-    def turn(self, counter: int, terms: Iterable[Term] = ()) -> Any:
-        """Bring the core up to date, and give what Python needs to run a turn."""
-        if not (top := self.top):
-            return counter
-        if self.is_behind:
-            core, self.is_behind = self.core, False
-            core.load(top.registers)
-            core.flags.load(top.flags)
+    def catch_up(self) -> None:
+        """Bring the core up to date."""
+        if self.is_behind and (top := self.top):
+            self.is_behind = False
+            self.core.load(top.registers)
+            self.core.flags.load(top.flags)
             for queue, saved in zip(self.queues.values(), top.queues, strict=True):
                 queue._queue.load(saved)
+
+    def turn(self, counter: int, terms: Iterable[Term] = ()) -> Any:
+        """What Python needs to run a turn."""
+        if not (top := self.top):
+            return counter
+        self.catch_up()
         marks = iter(terms)
         types, values = {self.body.counter: int32} | top.types, [counter, *self.integers]
         numbers = zip(types.items(), values, strict=True)
         return Turn(top.others | {name: with_term(value, dtype, next(marks, None)) for (name, dtype), value in numbers})
 
     def learn(self, counter: int, every: range) -> Iterator[Any]:
-        core, site, before, last = self.core, self.site, self.top, self.last
+        core, site, before = self.core, self.site, self.top
         assert before
         distance = next(n for n in count(len(every) * blocks_ahead(core)) if all(n % prime for prime in (2, 3, 5, 7)))
-        inputs = [(counter, counter + distance * every.step), *((value, value + 1) for value in self.integers)]
-        self.turn(counter)
-        lead = Lead(core, inputs)
-        for term, dtype in zip(lead.formula.inputs[1:], (int32, *before.types.values()), strict=True):
+        self.catch_up()
+        lead = Lead(core, [(counter, counter + distance * every.step), *((each, each + 1) for each in self.integers)])
+        for term, dtype in zip(lead.inputs[1:], (int32, *before.types.values()), strict=True):
             term.keep_within(dtype.low, dtype.high)
-        yield self.turn(counter, lead.formula.inputs[1:])
+        yield self.turn(counter, lead.inputs[1:])
         lead.finish()
-        integers, self.last, held = self.look(), None, self.frame.f_locals
-        is_whole = self.top and lead.formula.is_open and not lead.has_effect and self.top.escapes == before.escapes
-        if is_whole and len(lead.records) >= LEAST_RECORDS * SIZE:
-            if reads_plain_data(core, self.body.traits, [*map(held.get, self.body.inputs)]):
-                if self.top and (script := Script(lead)).formula.is_open:
-                    terms = [term_of(each) or Term(own) for each, own in zip(integers, self.integers, strict=True)]
-                    self.last = _Step(script, self.top, terms, [])
-                    before.scripts[:] = [self.last, *before.scripts][:MOST_SCRIPTS]
-                    site.steps.append(self.last)
-                    if last:
-                        last.successors.insert(0, self.last)
-                    site.credit, site.room = site.credit - FOR_A_SCRIPT, site.room - len(lead.records)
-                    return
+        results = [term_of(each) or own for each, own in zip(self.look(), self.integers, strict=False)]
+        is_worth_it = not lead.has_effect and len(lead.records) >= LEAST_RECORDS * SIZE
+        if is_worth_it and self.top and self.top.escapes == before.escapes:
+            inputs = [*map(self.frame.f_locals.get, self.body.inputs)]
+            if reads_plain_data(core, self.body.traits, inputs) and (script := script_of(lead, results)):
+                before.scripts.add(script, self.top)
+                site.credit, site.room = site.credit - FOR_A_SCRIPT, site.room - len(lead.records)
+                return
         lead.formula.close()
         site.credit -= FOR_A_FAILURE
 
 
 def _is_integer(value: Any) -> bool:
     if type(value) is Scalar:
-        return value.taint is None and value.dtype.is_int() and value.dtype is not int32
+        return value.taint is None and value.dtype.is_int() and value.dtype is not int32 and abs(value.value) <= FAR
     return type(value) is int and int32.low <= value <= int32.high

@@ -146,7 +146,7 @@ LOOPS = {
 
 @pytest.mark.parametrize("name", LOOPS)
 def test_loops_that_repeat(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("npusim.asc.repeats.helpers.Reading.__init__.__defaults__", (frozenset(), 0))
+    monkeypatch.setattr("npusim.asc.repeats.helpers.Reading.__init__.__defaults__", (frozenset(), 0, False))
     assert share_skipped(launching(tmp_path, f"for i in range(n):\n    {LOOPS[name]}")) > 0.3
 
 
@@ -313,7 +313,7 @@ def random_loop(draw):
 
 
 def test_random_loops(tmp_path, monkeypatch):
-    monkeypatch.setattr("npusim.asc.repeats.helpers.Reading.__init__.__defaults__", (frozenset(), 0))
+    monkeypatch.setattr("npusim.asc.repeats.helpers.Reading.__init__.__defaults__", (frozenset(), 0, False))
     draw = random.Random(19)
     shares = [share_skipped(launching(tmp_path, random_loop(draw), n=90)) for _ in range(30)]
     assert sum(share > 0 for share in shares) >= 10

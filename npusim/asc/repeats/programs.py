@@ -1,0 +1,110 @@
+"""A formula as a table of steps, and the compiled code that works it out and fills in a script's records."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from npusim.isa import records
+from npusim.isa.machine import cache_line
+from npusim.isa.tables import int64_struct
+from npusim.jit.compiling import entry, inline
+from npusim.jit.native import move, pointer, struct_at
+
+Operation = IntEnum(
+    "Operation", "constant input given read add sub mul floordiv mod lshift rshift and or xor lt le gt ge eq ne"
+)
+CONSTANT, INPUT, GIVEN, READ, ADD, SUB, MUL, FLOORDIV, MOD, LSHIFT, RSHIFT, AND, OR, XOR, LT, LE, GT, GE, EQ, NE = map(
+    int, Operation
+)
+# `left` and `right` are the numbers of earlier steps. A read is of the element at `left` from the host address `right`,
+# and has `size` bytes: a negative number if it is signed. Python fills in what is given.
+STEP = int64_struct("operation", "left", "right", "size", "low", "high", "value")
+# The `size` bytes at `place` in the records hold the value of a step, plus `distance`.
+PATCH = int64_struct("place", "size", "step", "distance")
+# The record at `place` is a scalar read from this buffer, whose cache line follows from its address.
+LINE = int64_struct("place", "start", "end", "memory")
+PROGRAM = int64_struct("steps", "step_count", "patches", "patch_count", "lines", "line_count", "records", "length")
+STEP_SIZE, PATCH_SIZE, LINE_SIZE, SIZE = STEP.itemsize, PATCH.itemsize, LINE.itemsize, records.SIZE
+SCALAR = records.SCALAR.dtype
+TOO_FAR = (1 << 63) - 1  # outside every step's range
+_cache_line = inline(cache_line)
+
+
+class Program:
+    """Made from the rows of its tables, and the records of a lead."""
+
+    def __init__(self, steps: Sequence[Any], patches: Sequence[Any], lines: Sequence[Any], issued: bytearray) -> None:
+        rows = zip((steps, patches, lines), (STEP, PATCH, LINE), strict=True)
+        self._tables = [*(np.array(table, dtype) for table, dtype in rows), np.frombuffer(issued, np.uint8)]
+        self._head = np.array([part for table in self._tables for part in (table.ctypes.data, len(table))], np.int64)
+        self.address, self.values = self._head.ctypes.data, self._tables[0]["value"]
+
+
+@inline
+def _element(address: int, size: int) -> int:
+    bits = np.int64(0)
+    for i in range(abs(size)):
+        bits |= np.int64(pointer(address, np.uint8)[i]) << 8 * i
+    spare = 64 + 8 * size if size < 0 else 0
+    return bits << spare >> spare
+
+
+@inline
+def _operate(operation: int, a: int, b: int) -> int:
+    if operation <= SUB:
+        return a + b if operation == ADD else a - b
+    if operation == MUL:
+        return a * b if abs(float(a) * b) < 2.0**62 else TOO_FAR
+    if operation == LSHIFT:
+        return a << b if abs(float(a)) * (1 << b >> 1 & TOO_FAR) < 2.0**61 and b < 63 else TOO_FAR
+    if operation <= RSHIFT:
+        return a // b if operation == FLOORDIV else a % b if operation == MOD else a >> b
+    if operation <= XOR:
+        return a & b if operation == AND else a | b if operation == OR else a ^ b
+    if operation <= GE:
+        return a < b if operation == LT else a <= b if operation == LE else a > b if operation == GT else a >= b
+    return (a == b) == (operation == EQ)
+
+
+@inline
+def _holds(program: Any, inputs: np.ndarray) -> bool:
+    for at in range(program.steps, program.steps + program.step_count * STEP_SIZE, STEP_SIZE):
+        step = struct_at(at, STEP)
+        if step.operation == INPUT:
+            step.value = inputs[step.size]
+        elif step.operation >= READ:
+            a = struct_at(program.steps + step.left * STEP_SIZE, STEP).value
+            b = struct_at(program.steps + step.right * STEP_SIZE, STEP).value
+            step.value = _element(a + b, step.size) if step.operation == READ else _operate(step.operation, a, b)
+        if not step.low <= step.value <= step.high:
+            return False
+    return True
+
+
+@entry
+def first_that_holds(programs: np.ndarray, inputs: np.ndarray) -> int:
+    """The place among these addresses of a program whose steps all stay in their ranges, or -1."""
+    for place in range(len(programs)):
+        if _holds(struct_at(programs[place], PROGRAM), inputs):
+            return place
+    return -1
+
+
+@entry
+def write_records(address: int, out: np.ndarray, core: int) -> None:
+    """Those of a program that has just held."""
+    program, start = struct_at(address, PROGRAM), np.int64(out.ctypes.data)
+    move(start, program.records, program.length)
+    for at in range(start, start + program.length, SIZE):
+        struct_at(at, SCALAR).core = core
+    for number in range(program.patch_count):
+        patch = struct_at(program.patches + number * PATCH_SIZE, PATCH)
+        value = struct_at(program.steps + patch.step * STEP_SIZE, STEP).value + patch.distance
+        for i in range(patch.size):
+            out[patch.place + i] = value >> 8 * i
+    for number in range(program.line_count):
+        line = struct_at(program.lines + number * LINE_SIZE, LINE)
+        read = struct_at(start + line.place, SCALAR)
+        read.line, read.line_length, read.cache_set = _cache_line(line.start, line.end, line.memory, read.src)
