@@ -34,13 +34,13 @@ def property(prop: Property) -> Any:
 def _index(value: int, dtype: DataType, modulus: int = 0) -> Any:
     lead = running().lead
     LEDGER.entered.add(PER_CORE)
-    return scalars.with_term(value, dtype, lead and lead.index(modulus))
+    return scalars.with_term(value, dtype, lead.index(modulus) if lead else None)
 
 
 @repeatable
 def get_block_idx() -> int:
     """On the vector cores of a 1:2 kernel, this runs to twice `get_block_num()`."""
-    return _index(running().name.number, int32)  # type: ignore[no-any-return]
+    return _index(running().name.number, int32)
 
 
 @repeatable

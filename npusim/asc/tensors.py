@@ -40,18 +40,20 @@ UNBOUND: Any = _Unbound()
 def _read(core: PythonCore, tensor: lowered.Tensor, offset: int) -> Any:
     if core.rehearsal:
         return scalars.element(core.rehearsal.read(), tensor.dtype, core.site)
-    shift = getattr(tensor, "shift", None)
-    if core.lead and (term := scalars.term_of(offset)):
-        shift = shifted(shift, term, tensor.dtype)
-    offset = index(scalars.own_value(offset))
-    word, address = scalar.read(core, tensor, offset), tensor.address + offset * tensor.dtype.sizeof()
+    term = core.lead and scalars.term_of(offset)
+    if type(offset) is not int:
+        offset = index(scalars.own_value(offset))
+    word, dtype = scalar.read(core, tensor, offset), tensor.dtype
+    address = tensor.address + (offset * dtype.bitwidth >> 3)
     if core.recordings:
         note_reads(core, [(tensor.view, address)])
-    if core.lead and (term := core.lead.read(tensor.view, shift, address)):
-        if tensor.dtype.is_int():
-            return scalars.with_term(int(word.value), tensor.dtype, term)
-        term.pin()
-    return scalars.element(word, tensor.dtype, core.site)
+    if core.lead:
+        shift = getattr(tensor, "shift", None)
+        if term := core.lead.read(tensor.view, shifted(shift, term, dtype) if term else shift, address):
+            if dtype.is_int():
+                return scalars.with_term(int(word.value), dtype, term)
+            term.pin()
+    return scalars.element(word, dtype, core.site)
 
 
 class GlobalAddress:

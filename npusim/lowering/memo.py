@@ -23,6 +23,7 @@ from npusim.runtime.executor import PARTS
 
 P = ParamSpec("P")
 KEY = repeat("_key")  # tensors, parameter structs and boxed numbers have one; anything else is its own
+FLOATS = repeat((float, np.floating))
 HEADER = records.ANY.offsets["op"]
 PIPE = records.ANY.offsets["pipe"] - HEADER
 OPERAND, ADDRESS = struct.Struct("<iq"), struct.Struct("<q")
@@ -93,7 +94,7 @@ def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], lower: Cal
             if at + HEADER not in ADDRESSES or any(record[0] != Op.BARRIER for record in issued):
                 return
             in_gm = which, last[:at], last[at + ADDRESS.size :]
-    if (signs := _signs(key)) and type(key[-1]) is not str:
+    if any(map(isinstance, key, FLOATS)) and (signs := _signs(key)) and type(key[-1]) is not str:
         known[key], key = SIGNED, (*key, *signs)
     core.cores.remember(known, key, (issued, core.registers, core.known, in_gm))
 

@@ -68,32 +68,32 @@ class Scheduler:
 
     def polled(self, address: int) -> None:
         """The scalar unit is about to read here. If it keeps doing so, in a loop of any form, the others get a turn."""
-        if self._only_lists([address]):
-            return
+        if len(self._first_reads) < REREADS - 1 and not self._reads:
+            return self._first_reads.append(address)
+        self._count_first_reads()
         self._reads[address] += 1
         if self._reads[address] == REREADS:
             self.pause()
         elif len(self._reads) > MOST_ELEMENTS:
-            self._reads = Counter([address])
+            self._reads.clear()
+        return None
 
     def poll_quietly(self, addresses: list[int]) -> bool:
         """As `polled` for each. False, and none is counted, if one of them might give the others a turn."""
-        if self._only_lists(addresses):
+        if len(self._first_reads) + len(addresses) < REREADS and not self._reads:
+            self._first_reads += addresses
             return True
+        self._count_first_reads()
         if any(self._reads[address] + count >= REREADS for address, count in Counter(addresses).items()):
             return False
         for address in addresses:
             self.polled(address)
         return True
 
-    def _only_lists(self, addresses: list[int]) -> bool:
-        if not self._reads:
-            if len(self._first_reads) + len(addresses) < REREADS:
-                self._first_reads += addresses
-                return True
+    def _count_first_reads(self) -> None:
+        if self._first_reads:
             self._reads.update(self._first_reads)
             self._first_reads.clear()
-        return False
 
     def spin(self) -> None:
         """The current core can get nowhere until another does something."""

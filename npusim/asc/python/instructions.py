@@ -28,7 +28,7 @@ def instruction(issue: Callable[Concatenate[Core, P], None]) -> Callable[P, None
     def public(*args: P.args, **named: P.kwargs) -> None:
         if not (lead := (core := here()).lead):
             return recall(core, issue, args, named)
-        in_gm = [value for value in (*args, *named.values()) if hasattr(type(value), "shift")]
+        in_gm: list[Any] = [value for value in (*args, *named.values()) if hasattr(type(value), "shift")]
         first = lead.issued if in_gm else 0
         recall(core, issue, args, named)
         return lead.note(first, in_gm[0].shift) if len(in_gm) == 1 else None

@@ -277,14 +277,15 @@ def operate(name: str, left: Any, right: Any, left_is_constant: bool) -> Any:
         b, dtype = b.value, b.dtype if left_is_constant else int32
     if type(a) is Scalar and ((x := a.taint) is None or type(x) is Term):
         a, dtype = a.value, a.dtype
-    fits = type(a) is int is type(b) and dtype.low <= a <= dtype.high and dtype.low <= b <= dtype.high
-    if fits and (x or y):
+    if not (type(a) is int is type(b) and dtype.low <= a <= dtype.high and dtype.low <= b <= dtype.high):
+        pass
+    elif (x and x.low != x.high) or (y and y.low != y.high):
         x, y = x and x.low != x.high and x, y and y.low != y.high and y
-    if fits and (x or y):
         if term := (x or y).formula.combine(name, a, x, b, y, dtype):
-            is_plain = term.low == term.high and (dtype is int32 or name in COMPARISONS)
-            return term.value if is_plain else Scalar(term.value, dtype, term if term.low != term.high else None)
-    elif fits:
+            if term.low != term.high:
+                return Scalar(term.value, dtype, term)
+            return term.value if dtype is int32 or name in COMPARISONS else Scalar(term.value, dtype)
+    else:
         if name in COMPARISONS:
             return PYTHON[name](a, b)
         quick = EXACT.get(name)

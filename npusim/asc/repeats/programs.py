@@ -43,7 +43,7 @@ class Program:
 
 
 @inline
-def _element(address: int, size: int) -> int:
+def _element(address: int, size: int) -> Any:
     bits = np.int64(0)
     for i in range(abs(size)):
         bits |= np.int64(pointer(address, np.uint8)[i]) << 8 * i

@@ -58,7 +58,8 @@ class Script:
         ]
         patches = self._patches(lead, rows)
         self.program, self._length = Program(self._steps, patches, lines, lead.records), len(lead.records)
-        self._stretches, first = [], 0
+        self._stretches: list[Any] = []
+        first = 0
         for records, reads, *rest in lead.stretches:
             parts = [slice(start * SIZE, min(start + BATCH, records.stop) * SIZE) for start in records[::BATCH]]
             tables = {read.view.buffer.memory for read in reads}
@@ -88,7 +89,7 @@ class Script:
             self._steps.append((programs.CONSTANT, 0, 0, 0, value, value, value))
         return number
 
-    def _patches(self, lead: Lead, rows: dict[str, list[int]]) -> list[tuple[int, ...]]:
+    def _patches(self, lead: Lead, rows: dict[str, list[int]]) -> list[tuple[int, int, int, int]]:
         patches, issued = [], np.frombuffer(lead.records, ANY.dtype)
         for name, numbers in rows.items():
             place, view_place = ANY.offsets[name], ANY.offsets[f"{name}_view"]
@@ -125,7 +126,7 @@ class Script:
             if signal:
                 core.site, call, args = signal
                 call(core, *args)
-        return found[2 * count :]  # type: ignore[no-any-return]
+        return found[2 * count :]
 
 
 class Shelf(Generic[T]):

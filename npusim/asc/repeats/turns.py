@@ -183,9 +183,12 @@ class _Loop:
     def learn(self, counter: int, every: range) -> Iterator[Any]:
         core, site, before = self.core, self.site, self.top
         assert before
-        distance = next(n for n in count(len(every) * blocks_ahead(core)) if all(n % prime for prime in (2, 3, 5, 7)))
+        least = len(every) * blocks_ahead(core) + 10 * len(before.scripts.entries)  # a poor sample is not used again
+        distance = next(n for n in count(least) if all(n % prime for prime in (2, 3, 5, 7)))
         self.catch_up()
-        lead = Lead(core, [(counter, counter + distance * every.step), *((each, each + 1) for each in self.integers)])
+        lead = Lead(
+            core, [(counter, counter + distance * every.step), *((each, 2 * each + 1) for each in self.integers)]
+        )
         for term, dtype in zip(lead.inputs[1:], (int32, *before.types.values()), strict=True):
             term.keep_within(dtype.low, dtype.high)
         yield self.turn(counter, lead.inputs[1:])
