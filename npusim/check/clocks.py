@@ -11,6 +11,7 @@ import numpy as np
 
 from npusim.check.events import Event, log
 from npusim.check.state import (
+    ALONE_SINCE,
     CLOCKS,
     FLAG_WORDS,
     FLAGS,
@@ -26,9 +27,12 @@ from npusim.check.state import (
 from npusim.isa.machine import COUNTER_LIMIT, CROSS_FLAGS, EVENT_IDS, PIPES, Pipe
 from npusim.isa.records import Op
 from npusim.jit.compiling import inline, internal
-from npusim.jit.native import pointer, set_bytes
+from npusim.jit.native import move, pointer, set_bytes
+from npusim.jit.vectors import ROW, raise_row
 
 S, V, ALL = int(Pipe.S), int(Pipe.V), int(Pipe.ALL)
+CLOCK_SIZE = 4 * PIPES
+assert PIPES == ROW
 SEEN = 64  # the trait of a store that a poll has seen
 
 
@@ -41,11 +45,9 @@ def clock_of(state: Any, pipe: int) -> Any:
 @inline
 def catch_up(state: Any, pipe: int) -> Any:
     """Bring a pipe's clock up to date, for a record that is issued to it now."""
-    clock, issuer = clock_of(state, pipe), clock_of(state, S)
-    for other in range(PIPES):
-        clock[other] = max(clock[other], issuer[other])
-    state.known = state.core + 4 * (CLOCKS + pipe * PIPES)
-    return clock
+    state.known = state.core + 4 * CLOCKS + pipe * CLOCK_SIZE
+    raise_row(state.known, state.core + 4 * CLOCKS + S * CLOCK_SIZE)
+    return pointer(state.known, np.int32)
 
 
 @inline
@@ -89,19 +91,19 @@ def synchronise(state: Any, record: Any) -> None:
     clock = catch_up(state, record.pipe)
     if record.op == Op.BARRIER:
         clock[record.pipe] = state.number
-    elif record.op == Op.SET_FLAG:
-        flag = table(state, FLAGS + ((record.pipe * PIPES + record.peer) * EVENT_IDS + record.event_id) * FLAG_WORDS)
-        start = 1 + PIPES * min(flag[0], 1)  # a flag that is set twice releases its waits in turn
-        for pipe in range(PIPES):
-            flag[start + pipe] = clock[pipe]
-        flag[start + record.pipe] = state.number
-        flag[0] += 1
+        return
+    source, target = (record.pipe, record.peer) if record.op == Op.SET_FLAG else (record.peer, record.pipe)
+    flag = state.core + 4 * (FLAGS + ((source * PIPES + target) * EVENT_IDS + record.event_id) * FLAG_WORDS)
+    pending, first = pointer(flag, np.int32), flag + 4
+    if record.op == Op.SET_FLAG:
+        kept = first + CLOCK_SIZE * min(pending[0], 1)  # a flag that is set twice releases its waits in turn
+        move(kept, state.known, CLOCK_SIZE)
+        pointer(kept, np.int32)[record.pipe] = state.number
+        pending[0] += 1
     else:
-        flag = table(state, FLAGS + ((record.peer * PIPES + record.pipe) * EVENT_IDS + record.event_id) * FLAG_WORDS)
-        for pipe in range(PIPES):
-            clock[pipe] = max(clock[pipe], flag[1 + pipe])
-            flag[1 + pipe] = flag[1 + PIPES + pipe]
-        flag[0] = max(flag[0] - 1, 0)
+        raise_row(state.known, first)
+        move(first, first + CLOCK_SIZE, CLOCK_SIZE)
+        pending[0] = max(pending[0] - 1, 0)
 
 
 @inline
@@ -125,7 +127,7 @@ def synchronise_cores(state: Any, record: Any) -> None:
         return
     for i in range(state.width):
         remote[i] = max(remote[i], signal[i])
-    table(state, SNAPSHOT)[0] = 0
+    table(state, SNAPSHOT)[0] = table(state, ALONE_SINCE)[0] = 0
     for pipe in range(PIPES):
         clock[pipe] = max(clock[pipe], signal[own + pipe])
     if record.flag_id < CROSS_FLAGS:

@@ -10,13 +10,14 @@ import numpy as np
 
 from npusim.check.clocks import S, V, finished, insert_order
 from npusim.check.events import Event, log
-from npusim.check.state import BUFFER_SLOTS, BUFFERS, STATE, Pool, make_room, pool_at, table
+from npusim.check.state import ALONE_SINCE, BUFFER_SLOTS, BUFFERS, STATE, Pool, make_room, pool_at, table
 from npusim.isa.footprint import ACCESS
 from npusim.isa.machine import BLOCK, Pipe
 from npusim.isa.records import Function
 from npusim.isa.tables import MEMORY
 from npusim.jit.compiling import inline, internal
 from npusim.jit.native import address_of, move, pointer, struct_at
+from npusim.jit.vectors import ROW, fill_row, trailing_zeros, unequal_words
 
 # Kinds of access. An atomic write has the kind of its Function, which lies between these.
 READ, WRITE, WRITE_BACK = 254, int(Function.MOVE), 255
@@ -35,14 +36,15 @@ NODE = np.dtype(
     + [("mask", np.uint32), ("next", np.int32), ("references", np.int64)]
     # What access `serial` turns this list into, in blocks where it covers `covered`.
     + [("serial", np.int64), ("covered", np.uint32), ("successor", np.int32)]
-    + [("link", np.int32), ("operand", np.int32)]  # `link` chains the free nodes, and the pinned ones
+    + [("link", np.int32)]  # chains the free nodes, and the pinned ones
+    + [("newest", np.int32)]  # the highest number in the list from here on; HAS_WRITE unless those are all reads
 )
 CONFLICT = np.dtype([("node", np.uint8, NODE.itemsize), ("operand", np.int64), ("address", np.int64)])
 # Bytes that an unordered write is about to replace; a copy of the block follows.
 WRITE_RACE = np.dtype([(name, np.int64) for name in ("host", "address", "mask", "other", "other_site", "kind")])
 NODE_SIZE, CONFLICT_SIZE, WRITE_RACE_SIZE = NODE.itemsize, CONFLICT.itemsize, WRITE_RACE.itemsize + BLOCK
 MOST_CONFLICTS = 32  # of one record, each with another site
-WHOLE = (1 << BLOCK) - 1
+WHOLE, HAS_WRITE = (1 << BLOCK) - 1, (1 << 31) - 1
 M, FIX = int(Pipe.M), int(Pipe.FIX)
 
 
@@ -76,6 +78,7 @@ def _prepend(state: Any, like: Any, mask: int, rest: int) -> int:
     node = node_at(state, index)
     move(address_of(node), address_of(like), NODE_SIZE)
     node.mask, node.next, node.references, node.serial, node.link = mask, rest, 1, 0, state.pinned
+    node.newest = max(node.number if node.kind == READ else HAS_WRITE, node_at(state, rest).newest)
     node_at(state, rest).references += 1
     state.pinned = index
     return index
@@ -118,7 +121,7 @@ def _mended(state: Any, node: Any, entry: Any, address: int) -> bool:
     if shared & AUTOMATIC and node.buffer == entry.buffer and (pipes == 1 << V or pipes & 1 << S):
         life = table(state, BUFFERS + entry.buffer % BUFFER_SLOTS * 3)
         if life[0] == entry.buffer and node.number < life[2]:
-            log(state, Event.THROUGH_QUEUE, entry.operand, address, node.number, node.site)
+            log(state, Event.THROUGH_QUEUE, state.operand, address, node.number, node.site)
     elif not (shared & UNIT_FLAG and pipes == 1 << M | 1 << FIX) and not (node.traits & LARGE_MMAD and pipes == 1 << M):
         return False
     insert_order(state, node, entry)
@@ -133,12 +136,12 @@ def _judge(state: Any, node: Any, entry: Any, host: int, block: int, mask: int) 
         address += 1
     own_cache = node.core == entry.core and node.pipe == entry.pipe == S
     if node.traits & CACHED and not own_cache:
-        log(state, Event.NOT_FLUSHED, entry.operand, address, node.number, node.site)
+        log(state, Event.NOT_FLUSHED, state.operand, address, node.number, node.site)
         return False
     if finished(state, node, entry) or (node.core == entry.core and _mended(state, node, entry, address)):
         return False
     if WRITE_BACK in (np.int64(node.kind), np.int64(entry.kind)):
-        log(state, Event.SHARED_LINE, entry.operand, address, node.number, node.site)
+        log(state, Event.SHARED_LINE, state.operand, address, node.number, node.site)
         return False
     if node.kind == entry.kind == WRITE and entry.traits & IN_GM and state.values and node.pipe != S != entry.pipe:
         races = pool_at(state, Pool.WRITE_RACES)
@@ -164,9 +167,9 @@ def _judge(state: Any, node: Any, entry: Any, host: int, block: int, mask: int) 
         state.conflict_count = max(state.conflict_count, slot + 1)
         conflict = struct_at(state.conflicts + slot * CONFLICT_SIZE, CONFLICT)
         move(address_of(conflict), address_of(node), NODE_SIZE)
-        conflict.operand, conflict.address = entry.operand, address
+        conflict.operand, conflict.address = state.operand, address
     elif node.core != entry.core:
-        log(state, Event.CROSS_RACE, entry.operand, address, node.number, node.site)
+        log(state, Event.CROSS_RACE, state.operand, address, node.number, node.site)
     return False
 
 
@@ -174,7 +177,10 @@ def _judge(state: Any, node: Any, entry: Any, host: int, block: int, mask: int) 
 def _successor(state: Any, head: int, entry: Any, host: int, block: int, mask: int) -> int:
     """Judge an access against one block's list, and return the list that follows from it."""
     index, depth, changed, rest, racing, covered = head, 0, 0, head, False, mask
-    while index:
+    strangers = table(state, ALONE_SINCE)[0] if entry.kind == READ else 0
+    while (
+        index and node_at(state, index).newest >= strangers
+    ):  # reads by cores that it knows nothing of stay as they are
         node, depth = node_at(state, index), depth + 1
         if node.number == entry.number and node.kind == entry.kind and node.traits == entry.traits:
             covered |= node.mask  # another piece of this record
@@ -208,19 +214,32 @@ def _successor(state: Any, head: int, entry: Any, host: int, block: int, mask: i
 
 
 @inline
-def _run_length(cells: Any, block: int, end: int) -> int:
-    """How many blocks from this one share its list."""
-    head, stop = cells[block], block + 1
-    while stop + 16 <= end:
-        differs = 0
-        for i in range(16):
-            differs |= cells[stop + i] ^ head
-        if differs:
+def _run_length(cell: int, most: int) -> int:
+    """How many blocks from the one with this cell share its list. The plane has a row of cells to spare."""
+    head, count = np.int64(pointer(cell, np.int32)[0]), 0
+    while count + 4 * ROW <= most:
+        at = cell + 4 * count
+        first, second = unequal_words(at, head), unequal_words(at + 4 * ROW, head)
+        if first | second | unequal_words(at + 8 * ROW, head) | unequal_words(at + 12 * ROW, head):
             break
-        stop += 16
-    while stop < end and cells[stop] == head:
-        stop += 1
-    return stop - block
+        count += 4 * ROW
+    equal = ROW
+    while count < most and equal == ROW:
+        equal = trailing_zeros(np.uint64(unequal_words(cell + 4 * count, head) | 1 << ROW))
+        count += equal
+    return min(count, most)
+
+
+@inline
+def _point(cell: int, count: int, head: int) -> None:
+    """Give so many blocks this list."""
+    if count < ROW:
+        for i in range(count):
+            pointer(cell, np.int32)[i] = head
+        return
+    for at in range(cell, cell + 4 * (count - ROW), 4 * ROW):
+        fill_row(at, head)
+    fill_row(cell + 4 * (count - ROW), head)
 
 
 def touch(state_address: int, memory_address: int, access_address: int) -> int:
@@ -241,7 +260,7 @@ def touch(state_address: int, memory_address: int, access_address: int) -> int:
                 if start & 31 or end - start < BLOCK:
                     mask = ((1 << min(end - start, BLOCK)) - 1) << (start & 31) & WHOLE
                 else:
-                    count = _run_length(cells, block, end >> 5)
+                    count = _run_length(memory.history + 4 * block, (end >> 5) - block)
                 head = np.int64(cells[block])
                 node = node_at(state, head)
                 successor = np.int64(node.successor)
@@ -249,8 +268,7 @@ def touch(state_address: int, memory_address: int, access_address: int) -> int:
                     successor = _successor(state, head, entry, memory.values, block, mask)
                     if successor < 0:  # bytes with a write race are looked at block by block
                         successor, count = -successor, 1
-                for i in range(count):
-                    cells[block + i] = successor
+                _point(memory.history + 4 * block, count, successor)
                 node_at(state, successor).references += count
                 _release(state, head, count)
                 start = (block + count) * BLOCK

@@ -106,7 +106,7 @@ def _judge_accesses(state: Any, address: int, count: int, small: bool) -> None:
             view_at(state.views, operand_view(record, access.operand)),
             memory_of(state, record, access.operand),
         )
-        entry.buffer, entry.operand, entry.traits = view.buffer, access.operand, traits
+        entry.buffer, state.operand, entry.traits = view.buffer, access.operand, traits
         entry.kind = READ if not access.write else record.function if is_atomic(record) else WRITE
         if view.space == Space.GM:
             entry.traits |= IN_GM | CACHED * (

@@ -7,7 +7,7 @@ import numpy as np
 
 from npusim.check import naming
 from npusim.check.faults import Fault, Mention, Phrase, fault, mention
-from npusim.check.history import READ
+from npusim.check.history import READ, WHOLE
 from npusim.check.non_finite import NAN
 from npusim.check.origins import undefined_origin
 from npusim.check.overflows import NonFinite
@@ -32,8 +32,8 @@ class Contents:
         """All that the launch wrote in it lies between. Other arguments in its allocation may widen the range."""
         self.size = int(BITS[view.dtype]) // 8
 
-    def _writes(self, blocks: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-        """For each block: the mask of its written bytes, and the site of one such write."""
+    def _writes(self, blocks: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each run of blocks with one past: the mask of their written bytes, a write's site, and how many."""
         cells, nodes = self.planes["history"][blocks], self.tables.nodes()
         starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
         heads, masks, sites = cells[starts], np.zeros(len(starts), np.uint32), np.zeros(len(starts), np.int32)
@@ -41,8 +41,7 @@ class Contents:
             writes = (nodes["kind"][heads] < READ) & (heads != 0)
             masks |= nodes["mask"][heads] * writes
             sites, heads = np.where(writes, nodes["site"][heads], sites), nodes["next"][heads]
-        lengths = np.diff(starts, append=len(cells))
-        return np.repeat(masks, lengths), np.repeat(sites, lengths)
+        return masks, sites, np.diff(starts, append=len(cells))
 
     def _elements(self, addresses: np.ndarray) -> Phrase:
         return naming.indices(self.buffer.name, np.unique((addresses - self.buffer.start) // self.size))
@@ -52,9 +51,11 @@ class Contents:
         if self.start >= self.end:
             return np.array([[self.buffer.start, self.buffer.end]])
         first = self.start // BLOCK
-        masks, _ = self._writes(slice(first, -(-self.end // BLOCK)))
+        masks, _, lengths = self._writes(slice(first, -(-self.end // BLOCK)))
+        if (self.start, self.end) == (self.buffer.start, self.buffer.end) and (masks == WHOLE).all():
+            return np.zeros((0, 2), np.int64)
         # Bit i of `edges` tells that byte i differs from the byte before.
-        masks = np.append(masks, np.uint32(0))
+        masks = np.append(np.repeat(masks, lengths), np.uint32(0))
         edges = masks ^ (masks << np.uint32(1) | np.append(np.uint32(0), masks[:-1] >> np.uint32(BLOCK - 1)))
         blocks = np.flatnonzero(edges)
         bits = np.flatnonzero(np.unpackbits(edges[blocks].view(np.uint8), bitorder="little"))
@@ -106,10 +107,11 @@ class Contents:
     def undefined(self) -> Iterator[Fault]:
         """A fault for each line that stored undefined bytes in it."""
         first = self.start // BLOCK
-        blocks = first + np.flatnonzero(self.planes["marks"][first : -(-self.end // BLOCK)])
+        blocks = first + np.flatnonzero(self.planes["marks"][first : -(-self.end // BLOCK)] != 0)
         if self.start >= self.end or not len(blocks):
             return
-        masks, sites = self._writes(blocks)
+        masks, sites, lengths = self._writes(blocks)
+        masks, sites = np.repeat(masks, lengths), np.repeat(sites, lengths)
         blocks, masks, sites = blocks[masks != 0], masks[masks != 0], sites[masks != 0]
         shadow = self.planes["shadow"]
         shadow = shadow[: len(shadow) // BLOCK * BLOCK].reshape(-1, BLOCK)[blocks]

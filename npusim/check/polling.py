@@ -162,7 +162,7 @@ class Polling:
         np.maximum(clock, store.clock, out=clock)
         clock[store.core, Pipe.ALL] = max(clock[store.core, Pipe.ALL], store.number + 1)
         tables = self.tables.of_core(core)
-        issuer, tables[state.SNAPSHOT] = tables[state.CLOCKS + Pipe.S * PIPES :][:PIPES], 0
+        issuer, tables[[state.SNAPSHOT, state.ALONE_SINCE]] = tables[state.CLOCKS + Pipe.S * PIPES :][:PIPES], 0
         np.maximum(issuer, clock[core], out=issuer)
         if not store.seen:  # one record may write back several lines, and only this one has been seen
             for index in self.tables.histories(poll.window.row, store.start, len(store.new)):

@@ -45,10 +45,17 @@ def shadow_of(planes: dict[str, np.ndarray], span: slice) -> np.ndarray:
 
 @inline
 def _joined(address: int, length: int) -> Any:
-    found = np.uint8(0)
-    for i in range(length):
-        found = np.uint8(found | pointer(address, np.uint8)[i])
-    return found
+    found = np.uint64(0)
+    if length < 8:
+        for i in range(length):
+            found |= pointer(address, np.uint8)[i]
+        return np.uint8(found)
+    for i in range(length >> 3):
+        found |= pointer(address, np.uint64)[i]
+    found |= pointer(address + length - 8, np.uint64)[0]
+    for shift in (32, 16, 8):
+        found |= found >> np.uint64(shift)
+    return np.uint8(found)
 
 
 @internal

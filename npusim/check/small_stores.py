@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from npusim.check.clocks import S, clock_of, finished_elsewhere
+from npusim.check.clocks import CLOCK_SIZE, S, clock_of, finished_elsewhere
 from npusim.check.history import CACHED, READ, SMALL, node_at
 from npusim.check.state import REMOTE, SNAPSHOT, Pool, make_room, pool_at, table
 from npusim.isa import records
@@ -27,7 +27,7 @@ MOST_KEPT = 1 << 27  # bytes; later stores order nothing
 STORE = int64_struct(
     "number", "core", "pipe", "row", "start", "length", "function", "dtype", "undefined", "remote", "at"
 )
-STORE_SIZE, CLOCK_SIZE = STORE.itemsize, 4 * PIPES
+STORE_SIZE = STORE.itemsize
 
 
 @inline

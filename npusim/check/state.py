@@ -37,7 +37,7 @@ POOL = int64_struct("data", "used", "capacity")
 STATE = int64_struct(
     *("views", "memories", "accesses", "frame", "values", "auto_sync"),
     *("cores", "core_count", "width"),  # `width` counts the entries of a clock over all cores; 0 if they cannot meet
-    *("number", "site", "core", "known", "entry", "conflicts", "conflict_count"),  # of the record in hand
+    *("number", "site", "core", "known", "entry", "operand", "conflicts", "conflict_count"),  # of the record in hand
     *("serial", "fresh", "pinned", "free_node", "usage", "scalar_accesses", "events", "event_count"),
     *("copy", "shadow_frame", "shadow_index", "shadow_routines", "stamps"),
     *("touch", "cache", "overlap", "reallocate", "exhausted"),
@@ -64,7 +64,8 @@ UNIT_TILES = 1024
 RESETS = UNIT_FLAGS + UNIT_TILES  # how many, and the number of the last
 CUBE = RESETS + 2  # 1 on a cube core
 SNAPSHOT = CUBE + 1  # one more than where STORE_DATA holds REMOTE as it is now, or 0
-LINES = SNAPSHOT + 1  # the scalar cache
+ALONE_SINCE = SNAPSHOT + 1  # none of its records has a lower number; 0 once it has heard from another core
+LINES = ALONE_SINCE + 1  # the scalar cache
 LINE_WORDS, LINE_COUNT = 10, 512
 REMOTE = LINES + LINE_WORDS * LINE_COUNT  # [core, pipe]: as CLOCKS, and the same for all pipes of this core
 

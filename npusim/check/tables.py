@@ -60,10 +60,11 @@ class Tables:
         ctypes.memset(empty_list, 0, history.NODE_SIZE)
         self._pools[Pool.NODES] = empty_list, history.NODE_SIZE, history.NODE_SIZE
 
-    def open(self, core: int) -> None:
-        """Make the tables of a core that starts."""
+    def open(self, core: int, issued: int) -> None:
+        """Make the tables of a core that starts, after so many records."""
         tables = self._cores[core] = np.zeros(state.REMOTE + self.state.width, np.int32)
         tables[state.CUBE] = self.stream.cores[core].cube
+        tables[state.ALONE_SINCE] = issued if self.state.width else 0
         self._arrays["cores"][core] = tables.ctypes.data
 
     def of_core(self, core: int) -> np.ndarray:

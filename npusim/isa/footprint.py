@@ -105,6 +105,8 @@ def _lanes(out: int, record: Any, operand: int, bits: int, block_stride: int, re
     """The active lanes of one operand of a vector record."""
     address, pitch, jump = operand_address(record, operand & 3), repeat_stride * BLOCK, block_stride * BLOCK
     leading, whole = leading_lanes(record), record.repeats - (record.tail > 0)
+    if block_stride == 1 and leading * bits == 8 * pitch and not record.tail:  # the usual case, which has no gaps
+        return _add(out, operand, address, whole * pitch, (1, pitch))
     for first, repeats in ((0, whole), (whole, record.repeats - whole)):
         start, limit = address + first * pitch, lane_limit(record, first)
         if leading >= 0:

@@ -7,12 +7,13 @@ import numpy as np
 from npusim.isa.machine import BITS, BLOCK, REPEAT
 from npusim.isa.records import Reduction
 from npusim.jit.compiling import inline
+from npusim.jit.vectors import trailing_zeros
 
 
 @inline
 def lanes_of(record: Any) -> int:
     """Lanes in one repeat, which follow the wider type."""
-    return REPEAT * 8 // max(BITS[record.dtype], BITS[record.src_dtype], 16)
+    return REPEAT * 8 >> trailing_zeros(np.uint64(max(BITS[record.dtype], BITS[record.src_dtype], 16)))
 
 
 @inline
@@ -34,17 +35,7 @@ def leading_lanes(record: Any) -> int:
     low, high, one = record.mask_low, record.mask_high, np.uint64(1)
     if low & (low + one) or high & (high + one) or (high and ~low):
         return -1
-    return min(_ones(low) + _ones(high), lanes_of(record))
-
-
-@inline
-def _ones(word: Any) -> int:
-    """The length of a run of ones that starts at bit 0."""
-    count = 0
-    for step in (32, 16, 8, 4, 2, 1):
-        if word >> np.uint64(count + step):
-            count += step
-    return count + 1 if word else 0
+    return min(trailing_zeros(~low) + trailing_zeros(~high), lanes_of(record))
 
 
 @inline

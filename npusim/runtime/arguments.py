@@ -1,5 +1,6 @@
 """Host tensors as kernel arguments."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -99,6 +100,7 @@ def is_workspace(name: str, tensor: Argument) -> bool:
     return tensor.role == "workspace" if tensor.role else names_workspace(name)
 
 
+@functools.lru_cache(maxsize=1024)
 def element_type(dtype: np.dtype, name: str) -> Type:
     """The type that a kernel sees. The chip has no booleans or 8-bit floats, so those arrive as bytes."""
     if dtype.name == "bool" or dtype.name.startswith("float8"):

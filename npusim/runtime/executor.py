@@ -128,7 +128,7 @@ class Executor:
     def run(self, issued: memoryview) -> None:
         """Run whole records, however many."""
         for start in range(0, len(issued), BATCH * SIZE):
-            self.pending.append(issued[start : start + BATCH * SIZE].tobytes())
+            self.take(issued[start : start + BATCH * SIZE])
             self.flush()
 
     def then(self, action: Callable[[], None]) -> None:

@@ -135,7 +135,7 @@ class Launch:
         self._note("start", number)
         self.reservations.held[number] = {}
         if self.sanitizer:
-            self.sanitizer.open(number)
+            self.sanitizer.open(number, self.executor.issued)
 
     def finish_core(self, number: int) -> None:
         """Once its last record has run."""

@@ -48,7 +48,7 @@ def _start_afresh(arrays: Sequence[tuple[Plane, np.ndarray]], used: bool) -> Non
         if plane.name not in ("shadow", "marks"):
             _refresh(array, plane)
     if "marks" in planes:
-        if not used or (planes["marks"] == SPELT_OUT).any():
+        if not used or SPELT_OUT in planes["marks"].tobytes():
             planes["shadow"].fill(0)
         planes["marks"].fill(WHOLLY)
 

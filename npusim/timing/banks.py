@@ -10,6 +10,7 @@ from npusim.isa.records import Op
 from npusim.jit.compiling import inline, internal
 
 GROUPS = 16
+ONE_EACH = 0x1111111111111111
 
 
 @internal
@@ -26,6 +27,8 @@ def _touched(address: int, blocks: int, stride: int) -> tuple[int, int]:
 
 @inline
 def _fullest(groups: int, others: int) -> int:
+    if not (groups | others) & ~ONE_EACH:
+        return (groups & others != 0) + (groups | others != 0)
     most = 0
     for group in range(GROUPS):
         most = max(most, (groups >> 4 * group & 15) + (others >> 4 * group & 15))

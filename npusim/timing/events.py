@@ -54,7 +54,7 @@ def _pop(model: Any) -> tuple[float, int, int]:
     return time, core, pipe
 
 
-@internal
+@inline
 def _retire(model: Any, pipe: Any, index: int, end: float, free: float) -> None:
     """A task ends at `end`, and lets its pipe start the next at `free`."""
     task = task_at(model, index)
@@ -74,15 +74,18 @@ def _later(time: float, cause: int, other: float, other_cause: int) -> tuple[flo
     return (other, other_cause) if other > time else (time, cause)
 
 
+@inline
+def _may_run(model: Any, index: int) -> bool:
+    task = task_at(model, index)
+    return task.link == NONE or task.kind >= Kind.CROSS_SET or task_at(model, task.link).end >= 0
+
+
 @internal
 def _run(model: Any, number: int, pipe: Any, index: int) -> bool:
-    """Time a task that has reached the head of its pipe. False if it is not over: try again after other events."""
+    """Time a task that may run, at the head of its pipe. False if it is not over: try again after other events."""
     core, task = core_at(model, number), task_at(model, index)
     start, cause = _later(task.start, np.int64(task.cause), pipe.free, pipe.holder)
-    link = task_at(model, max(task.link, 0))
-    if task.link != NONE and task.kind < Kind.CROSS_SET and link.end < 0:
-        return False
-    end = start
+    link, end = task_at(model, max(task.link, 0)), start
     if task.kind <= Kind.TRANSFER:
         if task.order == Order.DRAINED:
             start, cause = _later(start, cause, pipe.drained + model.sync_barrier, pipe.last)
@@ -147,7 +150,7 @@ def _issue(model: Any, number: int) -> bool:
     task = task_at(model, index)
     task.start, task.cause = scalar.free + task.issue, scalar.holder
     if task.pipe == SCALAR or task.pipe == ALL:
-        if core.awaited != NONE or not _run(model, number, scalar, index):
+        if core.awaited != NONE or not (_may_run(model, index) and _run(model, number, scalar, index)):
             return False
     else:
         pipe = pipe_at(model, core, task.pipe)
@@ -180,7 +183,12 @@ def _advance(model: Any, number: int) -> None:
             moved = True
         for which in range(1, ALL):
             pipe = pipe_at(model, core, which)
-            while pipe.head != NONE and not pipe.chunks and _run(model, number, pipe, pipe.head):
+            while (
+                pipe.head != NONE
+                and not pipe.chunks
+                and _may_run(model, pipe.head)
+                and _run(model, number, pipe, pipe.head)
+            ):
                 moved = True
             idle &= pipe.head == NONE
     if idle and core.next == NONE and core.end < 0:

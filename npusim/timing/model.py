@@ -47,7 +47,7 @@ class Model:
             have // need for have, need in ((chip.cube_cores, cubes), (chip.vector_cores, len(block) - cubes)) if need
         ]
         self.place_count = min(max(min(fitting), 1) * len(block), len(cores))
-        self.tasks = recycling.zeros(count, state.TASK)
+        self.tasks = recycling.empty(count, state.TASK)
         self.cores = np.zeros(len(cores), state.CORE)
         self.cores[["first", "awaited", "last", "end"]] = NONE
         self.cores["cube"] = [core.cube for core in cores]
@@ -63,7 +63,7 @@ class Model:
             running=np.zeros(self.place_count, np.int64),
             pipes=np.zeros(self.place_count * PIPES, state.PIPE),
             events=np.zeros(self.place_count * (PIPES + 1), state.EVENT),
-            signals=recycling.zeros(signals, state.SIGNAL),
+            signals=np.zeros(signals, state.SIGNAL),
             signal_count=signals,
             flags=np.full(tasks.FLAGS, NONE, np.int64),
             seen=np.zeros(state.RECENT, state.SEEN),

@@ -10,12 +10,13 @@ from npusim.isa.machine import EVENT_IDS, PIPES, Pipe
 from npusim.isa.records import Op, Step
 from npusim.isa.traits import IS_SYNC
 from npusim.jit.compiling import entry, inline
-from npusim.jit.native import call, pointer, struct_at
+from npusim.jit.native import address_of, call, pointer, set_bytes, struct_at
 from npusim.timing.costs import price
 from npusim.timing.state import (
     MODEL,
     NONE,
     RECENT,
+    TASK,
     Kind,
     Order,
     core_at,
@@ -28,7 +29,7 @@ from npusim.timing.state import (
 
 ANY, CROSS, FLAG = records.ANY.dtype, records.CROSS.dtype, records.FLAG.dtype
 MMAD, FIXPIPE = records.MMAD.dtype, records.FIXPIPE.dtype
-FLAGS = PIPES * PIPES * EVENT_IDS
+FLAGS, TASK_SIZE = PIPES * PIPES * EVENT_IDS, TASK.itemsize
 
 
 @inline
@@ -42,6 +43,7 @@ def flag_number(record: Any) -> int:
 def _chain(model: Any, index: int) -> None:
     """Join a record to the one before it in its core, and a cross-core flag to the sets of its signal."""
     record, task = struct_at(record_address(model, index), CROSS), task_at(model, index)
+    set_bytes(address_of(task), 0, TASK_SIZE)
     core = core_at(model, record.core)
     if core.first == NONE:
         core.first = index
@@ -98,7 +100,7 @@ def _newest_conflict(model: Any, record: Any, index: int, accesses: int, pipes: 
         place = place_at(model, operand_view(record, access.operand))
         low, high = place.base + access.address, place.base + access.end
         for back in range(count - 1, max(model.seen_count - RECENT, 0) - 1, -1):
-            seen = seen_at(model, back % RECENT)
+            seen = seen_at(model, back & RECENT - 1)
             if seen.index <= max(newest, since):
                 break
             overlap = seen.space == place.space and seen.low < high and low < seen.high

@@ -49,25 +49,31 @@ class Assumptions:
     def __init__(self, deep: bool) -> None:
         self._deep = deep
         self._read: dict[tuple[int, str], tuple[Any, str, Any]] = {}
+        self._insides: dict[tuple[int, str], tuple[Any, str, Any]] = {}
 
     def read(self, owner: Any, name: str) -> Any:
         """An entry of a dict of globals, or an attribute. ABSENT if it has no such name."""
         value = read_now(owner, name)
         if not (isinstance(owner, ModuleType | type) and is_ours(owner)):
-            self._read[id(owner), name] = owner, name, snapshot(value) if self._deep else value
+            kept: Any = snapshot(value) if self._deep else None
+            if not self._deep or (type(kept) is tuple and kept[-1] is value):  # it has no insides that matter
+                self._read[id(owner), name] = owner, name, value
+            else:
+                self._insides[id(owner), name] = owner, name, kept
         return value
 
     def hold(self) -> bool:
         """Whether nothing that was read has changed."""
-        if self._deep:
-            return all(snapshot(read_now(owner, name)) == old for owner, name, old in self._read.values())
-        return all(_is_same(read_now(owner, name), old) for owner, name, old in self._read.values())
+        for owner, name, old in self._read.values():
+            if (new := read_now(owner, name)) is not old and not _is_equal(new, old):
+                return False
+        return all(snapshot(read_now(owner, name)) == old for owner, name, old in self._insides.values())
 
 
-def _is_same(new: Any, old: Any) -> bool:
+def _is_equal(new: Any, old: Any) -> bool:
     """A bound method, and a number from a property, is a new object each time."""
-    by_value = isinstance(old, int | float | MethodType | BuiltinFunctionType) and type(new) is type(old)
-    return new is old or (by_value and new == old)
+    by_value = isinstance(old, int | float | str | bytes | MethodType | BuiltinFunctionType) and type(new) is type(old)
+    return by_value and bool(new == old)
 
 
 def read_now(owner: Any, name: str) -> Any:

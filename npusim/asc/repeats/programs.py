@@ -1,7 +1,9 @@
 """A formula as a table of steps, and the compiled code that works it out and fills in a script's records."""
 
+from array import array
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,8 +23,9 @@ CONSTANT, INPUT, GIVEN, READ, ADD, SUB, MUL, FLOORDIV, MOD, LSHIFT, RSHIFT, AND,
 # `left` and `right` are the numbers of earlier steps. A read is of the element at `left` from the host address `right`,
 # and has `size` bytes: a negative number if it is signed. Python fills in what is given.
 STEP = int64_struct("operation", "left", "right", "size", "low", "high", "value")
-# The `size` bytes at `place` in the records hold the value of a step, plus `distance`.
-PATCH = int64_struct("place", "size", "step", "distance")
+# The operand's address at `place` in the records is the value of a step plus `distance`. Its view's number, just before
+# that, is the value of `view_step`, unless that is -1.
+PATCH = int64_struct("place", "step", "distance", "view_step")
 # The record at `place` is a scalar read from this buffer, whose cache line follows from its address.
 LINE = int64_struct("place", "start", "end", "memory")
 PROGRAM = int64_struct("steps", "step_count", "patches", "patch_count", "lines", "line_count", "records", "length")
@@ -37,9 +40,15 @@ class Program:
 
     def __init__(self, steps: Sequence[Any], patches: Sequence[Any], lines: Sequence[Any], issued: bytearray) -> None:
         rows = zip((steps, patches, lines), (STEP, PATCH, LINE), strict=True)
-        self._tables = [*(np.array(table, dtype) for table, dtype in rows), np.frombuffer(issued, np.uint8)]
+        tables = [np.frombuffer(array("q", [*chain.from_iterable(table)]), dtype) for table, dtype in rows]
+        self._tables = [*tables, np.frombuffer(issued, np.uint8)]
         self._head = np.array([part for table in self._tables for part in (table.ctypes.data, len(table))], np.int64)
         self.address, self.values = self._head.ctypes.data, self._tables[0]["value"]
+
+
+@inline
+def _value(program: Any, step: int) -> int:
+    return struct_at(program.steps + step * STEP_SIZE, STEP).value
 
 
 @inline
@@ -75,8 +84,7 @@ def _holds(program: Any, inputs: np.ndarray) -> bool:
         if step.operation == INPUT:
             step.value = inputs[step.size]
         elif step.operation >= READ:
-            a = struct_at(program.steps + step.left * STEP_SIZE, STEP).value
-            b = struct_at(program.steps + step.right * STEP_SIZE, STEP).value
+            a, b = _value(program, step.left), _value(program, step.right)
             step.value = _element(a + b, step.size) if step.operation == READ else _operate(step.operation, a, b)
         if not step.low <= step.value <= step.high:
             return False
@@ -101,9 +109,9 @@ def write_records(address: int, out: np.ndarray, core: int) -> None:
         struct_at(at, SCALAR).core = core
     for number in range(program.patch_count):
         patch = struct_at(program.patches + number * PATCH_SIZE, PATCH)
-        value = struct_at(program.steps + patch.step * STEP_SIZE, STEP).value + patch.distance
-        for i in range(patch.size):
-            out[patch.place + i] = value >> 8 * i
+        pointer(start + patch.place, np.int64)[0] = _value(program, patch.step) + patch.distance
+        if patch.view_step >= 0:
+            pointer(start + patch.place - 4, np.int32)[0] = _value(program, patch.view_step)
     for number in range(program.line_count):
         line = struct_at(program.lines + number * LINE_SIZE, LINE)
         read = struct_at(start + line.place, SCALAR)

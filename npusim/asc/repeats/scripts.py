@@ -91,13 +91,17 @@ class Script:
 
     def _patches(self, lead: Lead, rows: dict[str, list[int]]) -> list[tuple[int, int, int, int]]:
         patches, issued = [], np.frombuffer(lead.records, ANY.dtype)
+        steps = {
+            shift: (self._step(shift.offset), shift.offset.value, self._step(shift.view) if shift.view else -1)
+            for shift in dict.fromkeys(lead.shifts.values())
+            if shift
+        }
         for name, numbers in rows.items():
-            place, view_place = ANY.offsets[name], ANY.offsets[f"{name}_view"]
+            place = ANY.offsets[name]
             for row, address in zip(numbers, issued[name][numbers].tolist(), strict=True):
                 if shift := lead.shifts[row]:
-                    patches.append((row * SIZE + place, 8, self._step(shift.offset), address - shift.offset.value))
-                    if shift.view:
-                        patches.append((row * SIZE + view_place, 4, self._step(shift.view), 0))
+                    step, offset, view = steps[shift]
+                    patches.append((row * SIZE + place, step, address - offset, view))
         return patches
 
     def follow(self, core: PythonCore) -> list[int] | None:
