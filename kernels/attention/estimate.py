@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
             (self.width + rows) * size / OWN_BYTES,
             (self.width * size + rows * (8 + 2 * size)) * self.cores / SHARED_BYTES,
         )
-        per_key = max(stages) + UNHIDDEN * (sum(stages) - max(stages))
+        per_key = (slowest := max(stages)) + UNHIDDEN * (sum(stages) - slowest)
         return max(-(-keys // self.tile_cols), 1) * (TASK + OUTPUT_ROW * rows * self.value_dim / 128) + keys * per_key
 
     def launch(self, jobs: Counter[tuple[int, int]], merges: Counter[tuple[int, int]]) -> float:

@@ -18,6 +18,7 @@ from npusim.runtime.launch import Launch, few_collections
 from npusim.runtime.run import Run
 
 UB, RESERVE, BYTES = Space.UB, Step.RESERVE, Type.UINT8  # an enum's members are slow to look up
+AT_START = Registers()
 MOST_KNOWN = 1 << 16  # calls that one launch remembers
 Known = dict[Hashable, Any]
 """The calls that have been lowered on one kind of core with one value of the registers."""
@@ -90,7 +91,7 @@ class Core(Issuer):
         self.cores, self.counters, self.chip = cores, cores.counters, cores.launch.device.chip
         self.queue_views = cores.queue_views
         self.pipes = CUBE_PIPES if self.cube else VECTOR_PIPES
-        self.load(Registers())
+        self.load(AT_START)
         self.flags = Flags(self)
         self.layout: Layout | None = None
         """That of the TPipe, while there is one."""

@@ -18,22 +18,20 @@ from npusim.isa.records import Op
 from npusim.isa.stream import View
 from npusim.isa.traits import IS_SYNC
 from npusim.lowering.core import Core
-from npusim.lowering.tensors import Tensor
 from npusim.runtime.executor import PARTS
 
 P = ParamSpec("P")
 KEY = repeat("_key")  # tensors, parameter structs and boxed numbers have one; anything else is its own
-FLOATS = repeat((float, np.floating))
+FLOATS, SPACE, NOTHING = repeat((float, np.floating)), repeat("space"), repeat(None)
 HEADER = records.ANY.offsets["op"]
 PIPE = records.ANY.offsets["pipe"] - HEADER
-OPERAND, ADDRESS = struct.Struct("<iq"), struct.Struct("<q")
+ADDRESS = struct.Struct("<q")
 PLACES = [records.ANY.offsets[name] for name in records.OPERANDS]
 OPERANDS = struct.Struct(
     f"<{HEADER}xB{records.ANY.offsets['dst_view'] - HEADER - 1}x{'iq' * len(PLACES)}{records.SIZE - PLACES[-1] - 8}x"
 )
 """A record's opcode, and the view and address of each operand."""
 SYNC_OPS, GM = {op for op in Op if IS_SYNC[op]}, Space.GM
-ADDRESSES = records.ANY.offsets["dst"], records.ANY.offsets["src"]
 REMEMBERED: set[Callable[..., Any]] = set()
 """The calls whose records follow from their arguments and the registers."""
 SIGNED = object()  # in place of an entry whose key holds a floating-point zero, since 0.0 equals -0.0
@@ -50,7 +48,7 @@ def recall(core: Core, lower: Callable[..., None], args: tuple[Any, ...], named:
     if known is SIGNED:
         known = core.known.get(key := (*key, *_signs(key)))
     if known is None:
-        return _learn(core, key, values, functools.partial(lower, core, *args, **named))
+        return _learn(core, key, lower, args, named)
     issued, core.registers, core.known, in_gm = known
     for record in issued:
         core.emit(record[PIPE], record)
@@ -75,7 +73,9 @@ def _signs(key: tuple[Any, ...]) -> list[str]:
     return [repr(part) for part in key if isinstance(part, float | np.floating) and part == 0]
 
 
-def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], lower: Callable[[], None]) -> None:
+def _learn(
+    core: Core, key: tuple[Any, ...], lower: Callable[..., None], args: tuple[Any, ...], named: dict[str, Any]
+) -> None:
     """Make the call, and keep what it issues unless it had a fault or depended on any other state.
 
     Kept are its records, the registers that it leaves, and for a last record that touches GM, which argument lies
@@ -83,17 +83,17 @@ def _learn(core: Core, key: tuple[Any, ...], values: tuple[Any, ...], lower: Cal
     """
     executor, known = core.launch.executor, core.known
     staged, start, impurities = executor.stream.staged, len(core.pending), core.impurities
-    lower()
+    lower(core, *args, **named)
     if core.impurities != impurities or executor.stream.staged != staged or core.stalled:
         return
-    issued, in_gm = core.pending[start + PARTS - 1 :: PARTS], None
-    for which, tensor in enumerate(values):
-        if isinstance(tensor, Tensor) and tensor.space is Space.GM and issued:
-            last = issued.pop()
-            at = last.find(OPERAND.pack(tensor.view.id, tensor.address)) + OPERAND.size - ADDRESS.size
-            if at + HEADER not in ADDRESSES or any(record[0] != Op.BARRIER for record in issued):
-                return
-            in_gm = which, last[:at], last[at + ADDRESS.size :]
+    issued, in_gm, values = core.pending[start + PARTS - 1 :: PARTS], None, (*args, *named.values())
+    if issued and GM in (spaces := [*map(getattr, values, SPACE, NOTHING)]):
+        which, last = spaces.index(GM), issued.pop()
+        operands = [(place - HEADER, *rest) for place, *rest in operands_in_gm(core, bytes(HEADER) + last)]
+        is_alone = spaces.count(GM) == len(operands) == 1 and all(record[0] == Op.BARRIER for record in issued)
+        if not (is_alone and operands[0][1:] == (values[which].view, values[which].address)):
+            return
+        in_gm = which, last[: operands[0][0]], last[operands[0][0] + ADDRESS.size :]
     if any(map(isinstance, key, FLOATS)) and (signs := _signs(key)) and type(key[-1]) is not str:
         known[key], key = SIGNED, (*key, *signs)
     core.cores.remember(known, key, (issued, core.registers, core.known, in_gm))

@@ -19,6 +19,7 @@ from npusim.isa.tables import MEMORY, VIEW, Plane
 from npusim.runtime.allocation import Allocation, busy_zeros
 
 VALUES = Plane("values", np.uint8, 1, None)
+NO_MEMORY = np.zeros(SPACES, MEMORY)
 SPILL_BYTES = 256 * 1024
 """Past the end of UB, for the high-level API: its method here may need more room than the vendor's does."""
 
@@ -144,11 +145,10 @@ class Memories:
 
     def close(self, core: int) -> None:
         """Take back a finished core's memories, for the next to use."""
-        for space in range(SPACES):
-            if memory := self._held.pop(core * SPACES + space, None):
-                del self.storage[core * SPACES + space]
-                self._spare[space].append(memory)
-        self.table[core * SPACES : (core + 1) * SPACES].view(np.uint8).fill(0)
+        for row in self._held.keys() & range(core * SPACES, (core + 1) * SPACES):
+            self._spare[row % SPACES].append(self._held.pop(row))
+            del self.storage[row]
+        self.table[core * SPACES : (core + 1) * SPACES] = NO_MEMORY
 
     def release(self) -> None:
         """Let go of all storage now, not at the next garbage collection."""

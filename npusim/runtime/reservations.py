@@ -31,7 +31,8 @@ class Reservations:
         del self.held[core]
 
     def _note_peak(self, core: int) -> None:
-        self._layouts.add(tuple(buffer for buffer, since in self.held[core].items() if since <= len(self._stream)))
+        count = len(self._stream)
+        self._layouts.add((*[buffer for buffer, since in self.held[core].items() if since <= count],))
 
     def peak_bytes(self) -> dict[str, int]:
         """By memory: the most that one core has had reserved so far."""

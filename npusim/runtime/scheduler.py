@@ -18,6 +18,7 @@ class Scheduler:
         self._main = getcurrent()
         self._ready = deque(range(cores))
         self._started: dict[int, greenlet] = {}
+        self._idle: list[greenlet] = []
         self._current = 0
         self.turns = 0
         self._first_reads: list[int] = []  # of this turn, too few to be worth counting
@@ -32,19 +33,24 @@ class Scheduler:
             while self._ready or self._retry_spinning():
                 core = self._current = self._ready.popleft()
                 if core not in self._started:
-                    self._started[core] = greenlet(lambda core=core: self._run(core), self._main)
+                    self._started[core] = self._idle.pop() if self._idle else greenlet(self._serve, self._main)
                     self._started[core].gr_context = contextvars.copy_context()
                 self._first_reads.clear()
                 self._reads.clear()
                 self._started[core].switch()
                 self.turns += core not in self.spinning
-                if self._started[core].dead:
-                    del self._started[core]
-                    self.finished.append(core)
             return not self._started
         finally:
-            for unfinished in self._started.values():
-                unfinished.throw()
+            for each in (*self._started.values(), *self._idle):
+                each.throw()
+
+    def _serve(self) -> None:
+        """A greenlet runs one core after another, since its first frames cost more than many a core."""
+        while True:
+            self._run(core := self._current)
+            self._idle.append(self._started.pop(core))
+            self.finished.append(core)
+            self._main.switch()
 
     def _retry_spinning(self) -> bool:
         """What a spinning core polls may have changed since."""

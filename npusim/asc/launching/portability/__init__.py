@@ -48,7 +48,7 @@ def translate(
     """`arguments` are those that the caller gave. `known` holds this kernel's earlier translations."""
     values = {name: v if name in kernel.constants else _abstract(name, v, tensors) for name, v in arguments.items()}
     has_kernel_type = options.get("kernel_type") is not None or bool(options.get("matmul_cube_only"))
-    key = snapshot(values), has_kernel_type
+    key = *values, *((v.cls, v.dtype) if type(v) is Handle else snapshot(v) for v in values.values()), has_kernel_type
     if (translation := known.get(key)) and translation.assumptions.hold():
         return translation
     walk, code = Walk(has_kernel_type, Assumptions(deep=True)), kernel.fn.__code__
