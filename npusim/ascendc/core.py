@@ -1,29 +1,40 @@
 """A core that runs compiled C++, and answers its calls."""
 
-import ctypes
 import struct
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from npusim.ascendc import narrowing, native, states
 from npusim.ascendc.dispatch import Needs, function_at
-from npusim.ascendc.native import ANSWER_WORDS, Exchange
+from npusim.ascendc.native import (
+    ANSWER,
+    ANSWER_AT,
+    ANSWER_WORDS,
+    CHAIN_AT,
+    HEAD,
+    STATES,
+    STATES_AT,
+    VALUE,
+    VALUES_AT,
+    Exchange,
+)
 from npusim.ascendc.operands import Operands
 from npusim.ascendc.reruns import Doubts
-from npusim.ascendc.running import Running
-from npusim.ascendc.values import ALL_BITS, word_of
+from npusim.ascendc.running import MOST_EFFECTS, Running
+from npusim.ascendc.setups import Setup, Watch
+from npusim.ascendc.values import ALL_BITS, Value, word_of
 from npusim.isa.stream import View
 from npusim.lowering.core import Core, Cores
 from npusim.lowering.memo import operands_in_gm
 from npusim.lowering.numbers import Word
 from npusim.lowering.system import sub_block_index
 from npusim.lowering.tensors import Tensor
-from npusim.runtime.executor import PARTS
 
 PATCH = struct.Struct("<QQQ")
 CALLBACK = struct.Struct("<16Q")  # the words that a callback is given
 IN_GM = ord("G"), ord("p")
-MOST_EFFECTS = 1 << 17  # that the runtime remembers in one launch
+REGISTERS, FLAGS, ANYTHING, NOTHING, LAYOUT, OTHER_CORES = Needs  # an enum's members are slow to look up
+States = tuple[int, int]
 
 
 class CppCore(Core):
@@ -39,40 +50,47 @@ class CppCore(Core):
         self.doubts = Doubts(self, running)
         self.history = running.numbering(self.cube)
         """A number for all that has laid out its buffers. Cores with the same one have the same handles."""
-        self._states = [0, 0]  # what the registers, and the flags and queues, now hold
-        self._exchange: Exchange | None = None
+        self.asking = 0
+        """The address of the call that is being answered."""
+        self._exchange = memoryview(b"")
+        self._states: States = 0, 0  # what the registers, and the flags and queues, now hold
+        self._skipped: list[Setup] = []
+        self._is_renumbered = False
+        self._is_plain = True  # no call so far could have changed more than its history and its states tell
         self._stopped_by: BaseException | None = None
-        self._ended = False
+        self._last_states: States | None = None
 
     def run(self) -> None:
         """The kernel, on this core."""
         entry, arguments = self.running.entries[self.cube], self.running.arguments
         server = native.Server(self._serve)
-        self.running.drop_stale_loads()
+        self.running.drop_stale_reads()
         entry.image.runtime.npusim_run_core(server, self.id, entry.image.handle, entry.start, arguments, len(arguments))
-        self._exchange, stopped_by, self._stopped_by = None, self._stopped_by, None
+        self._exchange, stopped_by, self._stopped_by = memoryview(b""), self._stopped_by, None
         self.doubts.conclude()
         if stopped_by:
             raise stopped_by
-        if not self._ended:  # ctypes swallows a Ctrl-C that comes just as it calls us
+        if not self._last_states:  # ctypes swallows a Ctrl-C that comes just as it calls us
             raise KeyboardInterrupt
+        key, endings = (self._last_states, self.uses_cache), self.running.endings
+        is_plain = self._is_plain and all(self._last_states)
+        if is_plain and key in endings:
+            return endings[key].repeat(self)
+        self._catch_up(self._last_states)
+        watch = Watch(self)
         self.finish()
+        if is_plain and (outcome := watch.outcome()):
+            endings[key] = outcome
+        return None
 
     def end(self) -> None:
         """The kernel has returned."""
-        self._ended = True
-
-    @property
-    def asking(self) -> int:
-        """The address of the call that is being answered."""
-        assert self._exchange is not None
-        return ctypes.addressof(self._exchange)
+        self._last_states = STATES.unpack_from(self._exchange, STATES_AT)
 
     def call_back(self, function: int, *words: int) -> None:
         """Run a function of the program's while this core waits for an answer. None of its calls is remembered."""
-        assert self._exchange is not None
         operands, kept = self.operands, (self.site, self.history, self.operands.values)
-        self._exchange.states[:] = self._states = [0, 0]
+        self._set_states((0, 0))
         self.history = 0
         self.running.runtime.npusim_call_back(self.asking, function, CALLBACK.pack(*[*words, *[0] * 16][:16]))
         self.site, self.history, operands.values = kept
@@ -80,62 +98,106 @@ class CppCore(Core):
         if stopped_by:
             raise stopped_by
 
-    def remember_load(self, tensor: Tensor, value: float, issued: int) -> None:
-        """Let other cores make the load that is being answered, if it was the one record since `issued`."""
-        running, row, exchange = self.running, tensor.view.buffer.memory, self._exchange
-        assert exchange is not None
-        alone = self.launch.executor.issued == issued + 1 and len(self.pending) >= PARTS
-        if alone and row in self.launch.memories.unwritten and exchange.states[0] and running.effects < MOST_EFFECTS:
-            running.effects += 1
-            running.loaded_from.add(row)
-            self._reply(exchange, value)
-            running.runtime.npusim_remember_load(self.asking, b"".join(self.pending[-PARTS:]))
-
     def forget_calls(self, reason: Hashable) -> None:
         """No call that is remembered so far counts for this core."""
+        if self._skipped:
+            self._catch_up(STATES.unpack_from(self._exchange, STATES_AT))
         self.history = self.history and self.running.numbering((self.history, reason))
+        self._is_renumbered = True
 
     def _serve(self, address: int) -> int:
         try:
             self._answer(address)
-            self.running.drop_stale_loads()
+            if self.running.read_from:
+                self.running.drop_stale_reads()
         except BaseException as error:  # it cannot pass through C++, so `run` raises it again
             self._stopped_by = error
             return 0
         return 1
 
     def _answer(self, address: int) -> None:
-        exchange = self._exchange = self._exchange or Exchange.from_address(address)
-        if exchange.record_bytes:
-            self.emit_whole(native.bytes_at(exchange.records, exchange.record_bytes))
-        self.site = self.running.site_of(exchange)
-        function, needs = function_at(exchange.name)
-        history, layout = self.history, self._layout()
-        self.operands.in_gm.clear()
-        if needs is Needs.NOTHING:
-            args, named = self.operands.arguments(exchange)
-            self._reply(exchange, function(self, *args, **named))
-            if layout == self._layout() and history == self.history:
-                return
-            self._load(exchange.states[:])
+        if not self.asking:
+            self.asking, self._exchange = address, memoryview(Exchange.from_address(address)).cast("B")
+            self._renumber()
+        exchange = self._exchange
+        name, mark, count, records, length, registers, flags, depth = HEAD.unpack_from(exchange)
+        if length:
+            self.emit_whole(native.bytes_at(records, length))
+        self.site = self.running.site_of(exchange[CHAIN_AT : CHAIN_AT + 8 * depth].tobytes())
+        given = exchange[VALUES_AT + mark * VALUE.size : VALUES_AT + count * VALUE.size].tobytes()
+        (function, needs), before = function_at(name), (registers, flags)
+        if needs is LAYOUT and self._is_plain and not self.cuts and registers and flags:
+            self._set_up(function, given, before)
+        elif needs is NOTHING or (needs is OTHER_CORES and self._is_plain and not self.cuts):
+            self._call_aside(function, [*VALUE.iter_unpack(given)], before)
         else:
-            self._load(before := exchange.states[:])
-            executor = self.launch.executor
-            staged, start, impurities = executor.stream.staged, len(self.pending), self.impurities
-            args, named = self.operands.arguments(exchange)
-            if self.cuts:
-                narrowing.check(self, self.cuts, function, self.operands.values)
-            self._reply(exchange, function(self, *args, **named))
-            pure = impurities == self.impurities and history == self.history and not self.stalled
-            if needs is not Needs.ANYTHING and pure and layout == self._layout():
-                exchange.states[needs] = self._states[needs] = self._number(needs)
-                if before[needs] and self._states[needs] and staged == executor.stream.staged:
-                    self._remember(address, needs, before[needs], b"".join(self.pending[start:]))
-                return
-        if layout != self._layout():
+            self._is_plain &= needs is not ANYTHING
+            self._call(function, needs, [*VALUE.iter_unpack(given)], before)
+
+    def _set_up(self, function: Callable[..., Any], given: bytes, before: States) -> None:
+        setups = self.running.setups
+        if setup := setups.get(key := (function, self.site, given, before)):
+            self._skipped.append(setup)
+            setup.outcome.repeat(self)
+            STATES.pack_into(self._exchange, STATES_AT, *setup.after)
+            ANSWER.pack_into(self._exchange, ANSWER_AT, *setup.answer)
+            return
+        site, values, watch = self.site, [*VALUE.iter_unpack(given)], Watch(self)
+        self._call(function, LAYOUT, values, before)
+        if (outcome := watch.outcome()) and all(self._states) and len(setups) < MOST_EFFECTS:
+            answer = [*ANSWER.unpack_from(self._exchange, ANSWER_AT)]
+            setups[key] = Setup(function, site, values, before, self._states, answer, outcome)
+
+    def _call_aside(self, function: Callable[..., Any], values: list[Value], before: States) -> None:
+        buffers, self._is_renumbered = len(self.buffers), False
+        self.operands.in_gm.clear()
+        args, named = self.operands.arguments(values)
+        self._reply(function(self, *args, **named))
+        if buffers != len(self.buffers):  # a bare address has claimed a memory
+            self.forget_calls((self.site, function, *values))
+        if self._is_renumbered:
+            self._catch_up(before)
+            self._renumber()
+
+    def _call(self, function: Callable[..., Any], needs: Needs, values: list[Value], before: States) -> None:
+        self._catch_up(before)
+        history, layout, stream = self.history, self._layout(), self.launch.stream
+        staged, start, impurities = stream.staged, len(self.pending), self.impurities
+        self.operands.in_gm.clear()
+        args, named = self.operands.arguments(values)
+        if self.cuts:
+            narrowing.check(self, self.cuts, function, values)
+        self._reply(function(self, *args, **named))
+        if needs is LAYOUT or layout != self._layout():
             apart = self.layout and any(queue.per_vector_core for queue in self.layout.queues)  # in L1, by their order
-            self.forget_calls((self.site, exchange.name, apart and sub_block_index(self), *self.operands.values))
-        exchange.states[:] = self._states = [self._number(Needs.REGISTERS), self._number(Needs.FLAGS)]
+            self.forget_calls((self.site, function, apart and sub_block_index(self), *values))
+        elif needs <= FLAGS and impurities == self.impurities and history == self.history and not self.stalled:
+            after = self._number(needs)
+            self._set_states((after, self._states[FLAGS]) if needs is REGISTERS else (self._states[REGISTERS], after))
+            if before[needs] and after and staged == stream.staged:
+                self._remember(needs, before[needs], b"".join(self.pending[start:]))
+            return
+        self._renumber()
+
+    def _renumber(self) -> None:
+        self._set_states((self._number(REGISTERS), self._number(FLAGS)))
+
+    def _set_states(self, numbers: States) -> None:
+        self._states = numbers
+        STATES.pack_into(self._exchange, STATES_AT, *numbers)
+
+    def _catch_up(self, numbers: States) -> None:
+        """With the calls that have been skipped here, and with those that the runtime has answered itself."""
+        if self._skipped:
+            skipped, kept = self._skipped, (self.site, self.pending, self.operands.values)
+            self._skipped, self.pending = [], []  # their records have been issued
+            for setup in skipped:
+                self._load(setup.before)
+                self.site, (args, named) = setup.site, self.operands.arguments(setup.values)
+                self._words(setup.function(self, *args, **named))
+                self._states, self.history = setup.after, self.running.numbering.states[setup.after[REGISTERS]][0]
+            self.site, self.pending, self.operands.values = kept
+        self._load(numbers)
 
     def _layout(self) -> tuple[Any, ...]:
         """Changes whenever buffers, queues or handles come or go."""
@@ -146,19 +208,18 @@ class CppCore(Core):
     def _number(self, part: Needs) -> int:
         if self.stalled or not self.history:
             return 0
-        state = self.registers if part is Needs.REGISTERS else states.save_flags(self)
+        state = self.registers if part is REGISTERS else states.save_flags(self)
         return self.running.numbering((self.history, state))
 
-    def _load(self, numbers: list[int]) -> None:
-        """Catch up with the calls that the runtime has answered itself."""
+    def _load(self, numbers: States) -> None:
         (registers, flags), known = numbers, self.running.numbering.states
         if registers != self._states[0]:
             self.load(known[registers][1])
         if flags != self._states[1]:
             states.load_flags(self, known[flags][1])
-        self._states = [registers, flags]
+        self._states = numbers
 
-    def _remember(self, exchange: int, part: Needs, state: int, batch: bytes) -> None:
+    def _remember(self, part: Needs, state: int, batch: bytes) -> None:
         patches, running = [], self.running
         for place, view, address in operands_in_gm(self, batch):
             found = [pointer for pointer, tensor in self.operands.in_gm if tensor.view.buffer is view.buffer]
@@ -168,11 +229,13 @@ class CppCore(Core):
             patches.append(PATCH.pack(place, value, address - found[0] & ALL_BITS))
         if running.effects < MOST_EFFECTS:
             running.effects += 1
-            running.runtime.npusim_remember(exchange, part, state, batch, len(batch), b"".join(patches), len(patches))
+            running.runtime.npusim_remember(
+                self.asking, part, state, batch, len(batch), b"".join(patches), len(patches)
+            )
 
-    def _reply(self, exchange: Exchange, answer: Any) -> None:
+    def _reply(self, answer: Any) -> None:
         words = self._words(answer)
-        exchange.answer[:] = words + [0] * (ANSWER_WORDS - len(words))
+        ANSWER.pack_into(self._exchange, ANSWER_AT, *words, *[0] * (ANSWER_WORDS - len(words)))
 
     def _words(self, answer: Any) -> list[int]:
         """A tensor is its view, its address and its length in bytes."""

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, TypeVar
 
 from npusim.ascendc.native import literal_at
-from npusim.lowering import buffers, memo, queues, sync
+from npusim.lowering import buffers, memo, queues, sync, system
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,6 +21,10 @@ class Needs(IntEnum):
     ANYTHING = 2
     NOTHING = 3
     """It neither reads nor changes those. It is not remembered, since it depends on memory or on other cores."""
+    LAYOUT = 4
+    """It sets up buffers, by its arguments, both of the first two, and what has been set up before."""
+    OTHER_CORES = 5
+    """As NOTHING, unless an argument has been cut short, or other cores act for this one while it waits."""
 
 
 _ON_FLAGS: list[Callable[..., Any]] = [
@@ -28,8 +32,10 @@ _ON_FLAGS: list[Callable[..., Any]] = [
     *(sync.set_flag_between, sync.wait_flag_between, queues.deque_in_place),
     *(sync.release_event_id, queues.alloc_tensor, queues.enque, queues.deque, queues.free_tensor),
 ]
-_ON_REGISTERS: list[Callable[..., Any]] = [buffers.carve, buffers.place, buffers.reinterpret]
+_ON_REGISTERS: list[Callable[..., Any]] = [buffers.carve, buffers.place, buffers.reinterpret, system.init_soc_state]
 _NEEDS = dict.fromkeys(_ON_FLAGS, Needs.FLAGS) | dict.fromkeys(_ON_REGISTERS, Needs.REGISTERS)
+_NEEDS |= dict.fromkeys((buffers.init_buf, buffers.init_queue, buffers.close_pipe), Needs.LAYOUT)
+_NEEDS |= dict.fromkeys((sync.cross_core_set_flag, sync.cross_core_wait_flag), Needs.OTHER_CORES)
 SETTERS = ("masks", "atomics")  # modules of the lowering that only change registers
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import struct
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
@@ -25,6 +26,13 @@ class Exchange(ctypes.Structure):
     )
 
 
+HEAD = struct.Struct(f"<7Q{8 * ANSWER_WORDS}xQ")
+"""An Exchange up to its chain, but for the answer. Through these and its bytes, Python reads it quickest."""
+STATES, ANSWER, VALUE = struct.Struct("<2Q"), struct.Struct(f"<{ANSWER_WORDS}Q"), struct.Struct(f"<{VALUE_WORDS}Q")
+STATES_AT, ANSWER_AT = Exchange.states.offset, Exchange.answer.offset
+CHAIN_AT, VALUES_AT = Exchange.chain.offset, Exchange.values.offset
+
+
 class Chain(ctypes.Structure):
     """The return addresses that lead to a call."""
 
@@ -44,9 +52,9 @@ _FUNCTIONS = {
     "doubt": (c_int, c_void_p, c_void_p, c_void_p),
     "resume_program": (None, c_void_p),
     "is_accessible": (c_int, c_uint64, c_size_t, c_int),
-    "remember_load": (None, c_void_p, c_char_p),
+    "remember_read": (None, c_void_p, c_char_p),
     "remember": (None, c_void_p, c_int, c_uint64, c_char_p, c_size_t, c_char_p, c_size_t),
-    **dict.fromkeys(("catch_signals", "forget", "forget_loads", "forget_reports", "remove_pages"), (None,)),
+    **dict.fromkeys(("catch_signals", "forget", "forget_reads", "forget_reports", "remove_pages"), (None,)),
 }
 
 

@@ -1,13 +1,13 @@
 """What the cores of one launch share: the arguments, where GM lies, and the sites."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
 from npusim.ascendc import addresses
 from npusim.ascendc.images import Entry, Parameter
 from npusim.ascendc.lines import ChainSite
-from npusim.ascendc.native import Exchange
+from npusim.ascendc.setups import Outcome, Setup
 from npusim.ascendc.states import Numbering
 from npusim.isa.stream import Buffer, Site, Stream
 from npusim.runtime import current_device
@@ -16,6 +16,7 @@ from npusim.runtime.arguments import Argument, as_argument, names_workspace
 from npusim.runtime.launch import Grid, Launch
 from npusim.runtime.sites import FixedSite
 
+MOST_EFFECTS = 1 << 17  # calls that are remembered in one launch
 Passed = bytes | Argument | list[Argument]
 """The bytes of a parameter; or for a pointer, a tensor or a list of them."""
 Entries = Mapping[bool, Entry]
@@ -45,13 +46,15 @@ class Running:
         entry = next(iter(entries.values()))
         self.entries, self.runtime = entries, entry.image.runtime
         self.numbering, self.effects = Numbering(), 0
+        self.setups: dict[Hashable, Setup] = {}
+        self.endings: dict[Hashable, Outcome] = {}
         self.tiling_key: int | None = None
-        self.loaded_from: set[int] = set()
-        """The allocations of which the runtime remembers loads."""
+        self.read_from: set[int] = set()
+        """The allocations of which the runtime answers reads."""
         self.origins: dict[Buffer, int] = {}
         """For a buffer in GM, the pointer that its address 0 has."""
         self._buffers: dict[addresses.Region, Buffer | None] = {}
-        self._sites: dict[tuple[int, ...], int] = {}
+        self._sites: dict[bytes, int] = {}
         self._regions: dict[str, addresses.Region] = {}
         self.tensors: dict[str, Argument] = {}
         """By parameter. A pointer of the program's stands for its whole allocation."""
@@ -83,15 +86,16 @@ class Running:
     def _bind(self, region: addresses.Region, buffer: Buffer) -> None:
         self._buffers[region], self.origins[buffer] = buffer, region.start - buffer.start
 
-    def drop_stale_loads(self) -> None:
+    def drop_stale_reads(self) -> None:
         """Call this before any C++ runs on."""
-        if self.loaded_from and not self.loaded_from <= self.launch.memories.unwritten.keys():
-            self.loaded_from.clear()
-            self.runtime.npusim_forget_loads()
+        if self.read_from and not self.read_from <= self.launch.memories.unwritten.keys():
+            self.read_from.clear()
+            self.runtime.npusim_forget_reads()
 
     def close(self) -> None:
         """The launch has ended."""
         self.runtime.npusim_forget()
+        self.runtime.npusim_forget_reads()
         self.runtime.npusim_forget_reports()
         self.runtime.npusim_remove_pages()
         for region in self._regions.values():
@@ -107,11 +111,10 @@ class Running:
                 self._bind(region, found[0].buffer)
         return self._buffers.get(region)
 
-    def site_of(self, exchange: Exchange) -> int:
-        """The number of the call that a core is making."""
-        chain = tuple(exchange.chain[: exchange.depth])
+    def site_of(self, chain: bytes) -> int:
+        """The number of the call that these return addresses lead to."""
         if (number := self._sites.get(chain)) is None:
-            number = self._sites[chain] = self._stream.add_site(ChainSite(chain))
+            number = self._sites[chain] = self._stream.add_site(ChainSite((*memoryview(chain).cast("Q"),)))
         return number
 
     def adopt(self, site: Site) -> int:

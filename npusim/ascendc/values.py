@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from npusim.ascendc.native import VALUE_WORDS, Exchange, literal_at, text_at
+from npusim.ascendc.native import VALUE, Exchange, literal_at, text_at
 from npusim.lowering import enums, params
 from npusim.lowering.dtypes import DataType
 
@@ -15,6 +15,11 @@ WORD, DOUBLE = struct.Struct("<Q"), struct.Struct("<d")
 ALL_BITS = (1 << 64) - 1
 Value = tuple[int, int, int, int]
 """A kind, the address of a label, and two words."""
+
+
+def values_of(exchange: Exchange) -> list[Value]:
+    """Those of its call."""
+    return [*VALUE.iter_unpack(bytes(exchange.values)[exchange.mark * VALUE.size : exchange.count * VALUE.size])]
 
 
 class Reader:
@@ -25,10 +30,9 @@ class Reader:
         self.values: list[Value] = []
         """Those of the current call."""
 
-    def arguments(self, exchange: Exchange) -> tuple[list[Any], dict[str, Any]]:
+    def arguments(self, values: list[Value]) -> tuple[list[Any], dict[str, Any]]:
         """The positional ones, and those that follow a keyword."""
-        words = iter(exchange.values[exchange.mark * VALUE_WORDS : exchange.count * VALUE_WORDS])
-        self.values = list(zip(words, words, words, words, strict=True))
+        self.values = values
         self._left, args, named = iter(self.values), [], {}
         for kind, label, first, second in self._left:
             if kind == KEYWORD:

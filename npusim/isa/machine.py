@@ -85,10 +85,3 @@ class Type(IntEnum):
 
 
 BITS = np.array([4, 8, 8, 16, 16, 32, 32, 64, 64, 16, 16, 32, 64])  # by Type
-
-
-def cache_line(start: int, end: int, memory: int, address: int) -> tuple[int, int, int]:
-    """For an address in the argument from `start` to `end` of an allocation: its line's start, length and set."""
-    line = address // CACHE_LINE * CACHE_LINE
-    first, last = max(line, start), min(line + CACHE_LINE, end)
-    return first, last - first, (line // CACHE_LINE + 61 * memory) % 0x10000

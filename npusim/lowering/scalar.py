@@ -7,7 +7,8 @@ from operator import index
 import numpy as np
 
 from npusim.check.faults import mention
-from npusim.isa.machine import Pipe, Space, cache_line
+from npusim.isa.cache_lines import cache_line
+from npusim.isa.machine import Pipe, Space
 from npusim.isa.records import SCALAR, Op
 from npusim.isa.stream import View
 from npusim.lowering.core import Core

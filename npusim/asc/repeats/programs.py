@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from npusim.isa import records
-from npusim.isa.machine import cache_line
+from npusim.isa.cache_lines import fill_in_line
 from npusim.isa.tables import int64_struct
 from npusim.jit.compiling import entry, inline
 from npusim.jit.native import move, pointer, struct_at
@@ -32,7 +32,7 @@ PROGRAM = int64_struct("steps", "step_count", "patches", "patch_count", "lines",
 STEP_SIZE, PATCH_SIZE, LINE_SIZE, SIZE = STEP.itemsize, PATCH.itemsize, LINE.itemsize, records.SIZE
 SCALAR = records.SCALAR.dtype
 TOO_FAR = (1 << 63) - 1  # outside every step's range
-_cache_line = inline(cache_line)
+_fill_in_line = inline(fill_in_line)
 
 
 class Program:
@@ -114,5 +114,4 @@ def write_records(address: int, out: np.ndarray, core: int) -> None:
             pointer(start + patch.place - 4, np.int32)[0] = _value(program, patch.view_step)
     for number in range(program.line_count):
         line = struct_at(program.lines + number * LINE_SIZE, LINE)
-        read = struct_at(start + line.place, SCALAR)
-        read.line, read.line_length, read.cache_set = _cache_line(line.start, line.end, line.memory, read.src)
+        _fill_in_line(start + line.place, line.start, line.end, line.memory)

@@ -9,6 +9,7 @@ from npusim.lowering.enums import Hardware, TPosition
 from npusim.lowering.state import Buf, Layout, Pool, Queue, Slot
 
 
+@needs(Needs.LAYOUT)
 def open_pipe(core: CppCore, earlier: Layout | None) -> Layout:
     """Its buffers start above the kernel's local arrays."""
     layout = buffers.init_pipe(core, earlier) if earlier else buffers.open_pipe(core)
@@ -16,6 +17,7 @@ def open_pipe(core: CppCore, earlier: Layout | None) -> Layout:
     return layout
 
 
+@needs(Needs.LAYOUT)
 def queue(
     core: CppCore, src: TPosition, dst: TPosition, depth: int, is_bound: bool, mask: bool, earlier: Queue | None
 ) -> Queue:
@@ -53,6 +55,7 @@ def fill_slot(core: CppCore, pool: Pool, queue: Queue, handle: int, address: int
     buffers.adopt(pool, queue)
 
 
+@needs(Needs.LAYOUT)
 def buf(core: CppCore, position: TPosition) -> Buf:
     """With no memory yet."""
     return Buf(position)

@@ -10,6 +10,7 @@ from npusim.lowering.work import spend
 MOST_BLOCKS = 1 << 29  # basic blocks with no instruction among them; a real scalar unit would need a second or so
 
 
+@needs(Needs.NOTHING)
 def ended(core: CppCore) -> None:
     """The kernel has returned."""
     core.end()

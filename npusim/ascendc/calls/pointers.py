@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from npusim.ascendc import addresses
+from npusim.ascendc import addresses, reads
 from npusim.ascendc.calls import tensors
 from npusim.ascendc.core import CppCore
 from npusim.ascendc.dispatch import Needs, needs
@@ -38,10 +38,9 @@ def name_offset(core: CppCore, offset: int) -> int:
 @needs(Needs.NOTHING)
 def load(core: CppCore, address: int, size: int) -> float:
     """One aligned word."""
-    word, issued = _word_at(core, address, size), core.launch.executor.issued
-    value = tensors.read(core, word, 0)
+    value = tensors.read_element(core, word := _word_at(core, address, size), 0)
     if word.view.by_pointer:
-        core.remember_load(word, value, issued)
+        reads.remember(core, word, None)
     return value
 
 

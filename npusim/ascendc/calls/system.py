@@ -5,6 +5,7 @@ from npusim.ascendc.dispatch import Needs, needs
 from npusim.lowering import system
 
 
+@needs(Needs.NOTHING)
 def identity(core: CppCore) -> tuple[int, int, int, int]:
     """Its block and the number of blocks, then the same for the cores of its kind in the block."""
     return core.name.block, core.launch.grid.blocks, system.sub_block_index(core), system.task_ratio(core)

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from npusim.ascendc import addresses
+from npusim.ascendc import addresses, reads
 from npusim.ascendc.core import CppCore
 from npusim.ascendc.dispatch import Needs, needs
 from npusim.ascendc.operands import POSITIONS
@@ -75,6 +75,13 @@ def outside_list(core: CppCore, what: str, index: int, count: int) -> None:
 
 @needs(Needs.NOTHING)
 def read(core: CppCore, tensor: Tensor, offset: int) -> float:
-    """One element. If it is undefined, what the kernel does with it decides."""
+    """GetValue."""
+    value = read_element(core, tensor, offset)
+    reads.remember(core, tensor, offset)
+    return value
+
+
+def read_element(core: CppCore, tensor: Tensor, offset: int) -> float:
+    """If it is undefined, what the kernel does with it decides."""
     word = scalar.read(core, tensor, offset)
     return core.doubts.read(core.asking, tensor, offset, word) if word.origin else word.value

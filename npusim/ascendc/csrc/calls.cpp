@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "context.h"
+#include "key.h"
 
 namespace npusim {
 namespace {
@@ -27,86 +28,92 @@ struct Effect {
     std::vector<Patch> patches;
     uint64_t state;
     uint64_t answer[kAnswerWords];
-    bool isLoad;     // of GM that nothing has written
-    uint32_t reader; // the last core to make that load
 };
 
-// A call in a state, as words.
-class Key {
+void MakeKey(const Exchange& exchange, uint64_t state, Key& made)
+{
+    made.Start(exchange, state);
+    for (size_t i = exchange.mark, end = exchange.count; i < end; ++i) {
+        const Value& value = exchange.values[i];
+        const auto kind = static_cast<Kind>(value.kind);
+        const bool inGm = (kind == Kind::kGlobal || kind == Kind::kPointer) && value.first >= kGlobalStart;
+        const uint64_t first = inGm ? value.first >> kWindowBits << kWindowBits : value.first;
+        made.Add(value.kind, reinterpret_cast<uint64_t>(value.label), first, value.second);
+    }
+}
+
+// An open table, since the standard one divides by a prime and follows two pointers for each call.
+template <class Entry>
+class OpenTable {
 public:
-    void Make(const Exchange& exchange, uint64_t state)
+    // Its hash is 0 if it is free.
+    std::pair<uint64_t, Entry>& Slot(uint64_t hash)
     {
-        size_ = hash_ = 0;
-        Add(state, reinterpret_cast<uint64_t>(exchange.name), exchange.chain.depth);
-        for (size_t i = 0; i < exchange.chain.depth; ++i) {
-            Add(exchange.chain.addresses[i]);
-        }
-        for (size_t i = exchange.mark; i < exchange.count; ++i) {
-            const Value& value = exchange.values[i];
-            const auto kind = static_cast<Kind>(value.kind);
-            const bool inGm = (kind == Kind::kGlobal || kind == Kind::kPointer) && value.first >= kGlobalStart;
-            const uint64_t first = inGm ? value.first >> kWindowBits << kWindowBits : value.first;
-            Add(value.kind, reinterpret_cast<uint64_t>(value.label), first, value.second);
+        for (size_t at = hash >> 32;; ++at) {
+            auto& slot = slots_[at & (slots_.size() - 1)];
+            if (slot.first == (hash | 1) || slot.first == 0) {
+                return slot;
+            }
         }
     }
 
-    uint64_t Hash() const { return hash_; }
-    std::vector<uint64_t> Words() const { return {words_, words_ + size_}; }
-    bool Is(const std::vector<uint64_t>& other) const
+    void Set(uint64_t hash, Entry entry)
     {
-        return other.size() == size_ && memcmp(other.data(), words_, size_ * sizeof(uint64_t)) == 0;
+        if (2 * ++count_ > slots_.size()) {
+            for (auto& old : std::exchange(slots_, Slots(2 * slots_.size()))) {
+                if (old.first != 0) {
+                    Slot(old.first) = std::move(old);
+                }
+            }
+        }
+        Slot(hash) = {hash | 1, std::move(entry)};
     }
 
 private:
-    template <class... Parts>
-    void Add(Parts... parts)
-    {
-        uint64_t folded = 0;
-        ((words_[size_++] = parts, folded = (folded << 13 | folded >> 51) + parts), ...);
-        hash_ = Mix(hash_, folded);
-    }
+    using Slots = std::vector<std::pair<uint64_t, Entry>>;
 
-    uint64_t words_[3 + kMostFrames + 4 * kMostValues];
-    size_t size_;
-    uint64_t hash_;
+    Slots slots_ = Slots(64);
+    size_t count_ = 0;
 };
 
 // Launches take turns, so one of each will do.
-std::unordered_map<const char*, int> parts;   // which of the two states each name depends on
-std::unordered_map<uint64_t, Effect> effects; // by the hash of the key; of two that share one, the later stays
+struct Memory {
+    OpenTable<int> parts;      // which of the two states each name depends on
+    OpenTable<Effect> effects; // by the hash of the key; of two that share one, the later stays
+    std::vector<char> batch;
+    size_t batchBytes = 0;
+};
 Key key;
-std::string batch, given;
+
+Memory& Remembered()
+{
+    static Memory memory;
+    return memory;
+}
+
+uint64_t HashOfName(const Exchange& exchange) { return Mix(0, reinterpret_cast<uint64_t>(exchange.name)); }
 
 bool Recall(Context& context)
 {
     Exchange& exchange = context.exchange;
-    const auto part = parts.find(exchange.name);
-    if (part == parts.end() || exchange.states[part->second] == 0) {
+    const auto& [isKnown, part] = Remembered().parts.Slot(HashOfName(exchange));
+    if (isKnown == 0) {
+        return ReadConstant(context, key);
+    }
+    if (exchange.states[part] == 0) {
         return false;
     }
-    key.Make(exchange, exchange.states[part->second]);
-    const auto found = effects.find(key.Hash());
-    if (found == effects.end() || !key.Is(found->second.key)) {
+    MakeKey(exchange, exchange.states[part], key);
+    const Effect& effect = Remembered().effects.Slot(key.Hash()).second;
+    if (!key.Is(effect.key)) {
         return false;
     }
-    Effect& effect = found->second;
-    if (effect.isLoad) {
-        // A core's first load sets up its cache. One that loads again may be polling, which Python must see.
-        if (!context.hasLoaded || effect.reader == context.core) {
-            return false;
-        }
-        effect.reader = context.core;
-    }
-    const size_t start = batch.size();
-    batch += effect.records;
-    for (size_t at = start; at < batch.size(); at += kRecordBytes) {
-        memcpy(&batch[at + kCoreOffset], &context.core, sizeof(context.core));
-    }
+    char* records = Issue(context, effect.records.data(), effect.records.size());
     for (const Patch& patch : effect.patches) {
         const uint64_t address = exchange.values[exchange.mark + patch.value].first + patch.distance;
-        memcpy(&batch[start + patch.offset], &address, sizeof(address));
+        memcpy(records + patch.offset, &address, sizeof(address));
     }
-    exchange.states[part->second] = effect.state;
+    exchange.states[part] = effect.state;
     memcpy(exchange.answer, effect.answer, sizeof(effect.answer));
     exchange.count = exchange.mark;
     return true;
@@ -116,10 +123,9 @@ void AskPython(Context& context, size_t mark)
 {
     Exchange& exchange = context.exchange;
     if (context.image != nullptr) {
-        given.swap(batch); // Python takes them before any other core runs
-        exchange.records = given.data();
-        exchange.recordBytes = given.size();
-        batch.clear();
+        Memory& memory = Remembered(); // Python takes the records before any other core runs
+        exchange.records = memory.batch.data();
+        exchange.recordBytes = std::exchange(memory.batchBytes, 0);
     } else {
         fflush(nullptr); // what the program has printed comes before what Python does
     }
@@ -134,6 +140,20 @@ void AskPython(Context& context, size_t mark)
 }
 
 } // namespace
+
+char* Issue(const Context& context, const char* records, size_t size)
+{
+    Memory& memory = Remembered();
+    if (memory.batchBytes + size > memory.batch.size()) {
+        memory.batch.resize(2 * (memory.batchBytes + size));
+    }
+    char* start = memory.batch.data() + std::exchange(memory.batchBytes, memory.batchBytes + size);
+    for (size_t at = 0; at < size; at += kRecordBytes) {
+        memcpy(start + at, records + at, kRecordBytes);
+        memcpy(start + at + kCoreOffset, &context.core, sizeof(context.core));
+    }
+    return start;
+}
 
 void Ask(Context& context, const char* name, size_t mark)
 {
@@ -154,36 +174,17 @@ void Ask(Context& context, const char* name, size_t mark)
 NPUSIM_EXPORT void npusim_remember(const Exchange* exchange, int part, uint64_t state, const char* records, size_t size,
                                    const Patch* patches, size_t count)
 {
-    parts[exchange->name] = part;
-    key.Make(*exchange, state);
-    Effect& effect = effects[key.Hash()];
-    effect = {key.Words(), {records, size}, {patches, patches + count}, exchange->states[part], {}, false, 0};
-    memcpy(effect.answer, exchange->answer, sizeof(effect.answer));
-}
-
-// The same for a load from GM that nothing has written. Its address is a plain number, and so a part of the key.
-NPUSIM_EXPORT void npusim_remember_load(Exchange* exchange, const char* record)
-{
-    npusim_remember(exchange, 0, exchange->states[0], record, kRecordBytes, nullptr, 0);
-    Context& context = *reinterpret_cast<Context*>(exchange);
-    Effect& effect = effects[key.Hash()];
-    effect.isLoad = context.hasLoaded = true;
-    effect.reader = context.core;
-}
-
-NPUSIM_EXPORT void npusim_forget_loads()
-{
-    for (auto at = effects.begin(); at != effects.end();) {
-        at = at->second.isLoad ? effects.erase(at) : std::next(at);
+    Memory& memory = Remembered();
+    if (memory.parts.Slot(HashOfName(*exchange)).first == 0) {
+        memory.parts.Set(HashOfName(*exchange), part);
     }
+    MakeKey(*exchange, state, key);
+    Effect effect{key.Words(), {records, size}, {patches, patches + count}, exchange->states[part], {}};
+    memcpy(effect.answer, exchange->answer, sizeof(effect.answer));
+    memory.effects.Set(key.Hash(), std::move(effect));
 }
 
-NPUSIM_EXPORT void npusim_forget()
-{
-    effects = {};
-    parts.clear();
-    batch.clear();
-}
+NPUSIM_EXPORT void npusim_forget() { Remembered() = {}; }
 
 extern "C" size_t npusim_mark() { return Current().exchange.count; }
 
@@ -202,7 +203,9 @@ extern "C" void npusim_send(const char* name, size_t mark, uint64_t* answer)
 {
     Context& context = *current;
     Exchange& exchange = context.exchange;
-    Settle(context);
+    if (context.store.size != 0) {
+        Settle(context);
+    }
     ++context.turns.calls;
     if (context.turns.unreported != 0) {
         ReportTurns(context);
@@ -210,7 +213,7 @@ extern "C" void npusim_send(const char* name, size_t mark, uint64_t* answer)
     Trace(context, exchange.chain, __builtin_frame_address(0));
     Ask(context, name, mark);
     memcpy(answer, exchange.answer, sizeof(exchange.answer));
-    if (context.image != nullptr && batch.size() >= kBatchBytes) {
+    if (context.image != nullptr && Remembered().batchBytes >= kBatchBytes) {
         Tell(context, "ascendc.events.breathe");
     }
 }

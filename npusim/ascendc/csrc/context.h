@@ -99,7 +99,7 @@ struct Context {
     Store store;
     Watch watch;
     bool inCallback;
-    bool hasLoaded;    // through its scalar cache
+    bool hasRead;      // through its scalar cache
     Log* log;          // once it has come by an undefined scalar
     uint64_t quotient; // of the division by zero that comes next
     Turns turns;
@@ -116,6 +116,7 @@ void Trace(const Context& context, Chain& chain, const void* frame);
 
 // calls.cpp
 void Ask(Context& context, const char* name, size_t mark);
+char* Issue(const Context& context, const char* records, size_t size); // returns where their copy lies
 
 // loops.cpp
 void ReportTurns(Context& context);

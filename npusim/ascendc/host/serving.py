@@ -16,7 +16,7 @@ from npusim.ascendc.host import memory, outputs
 from npusim.ascendc.host.card import Card, Refused
 from npusim.ascendc.lines import ChainSite, Library
 from npusim.ascendc.program import kernels_of
-from npusim.ascendc.values import Reader, word_of
+from npusim.ascendc.values import Reader, values_of, word_of
 from npusim.errors import InputError
 from npusim.runtime import current_device
 from npusim.runtime.device import ONE_AT_A_TIME
@@ -80,7 +80,7 @@ def _answer(card: Card, address: int) -> None:
     exchange = native.Exchange.from_address(address)
     card.site, card.thread = ChainSite(exchange.chain[: exchange.depth]), address
     try:
-        answer = _function_at(exchange.name)(card, *Reader().arguments(exchange)[0])
+        answer = _function_at(exchange.name)(card, *Reader().arguments(values_of(exchange))[0])
         words = [0, *map(word_of, answer if isinstance(answer, tuple) else [answer])]
     except Refused as refusal:
         words = [refusal.args[0]]

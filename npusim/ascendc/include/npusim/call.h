@@ -5,6 +5,12 @@
 #include "npusim/bridge.h"
 #include "npusim/types.h"
 
+// No loop of the author's lies in these functions, and they would make most calls of the hook that watches loops.
+#define NPUSIM_UNWATCHED_BEGIN \
+    _Pragma("clang attribute push(__attribute__((no_sanitize(\"coverage\"))), apply_to = function)")
+#define NPUSIM_UNWATCHED_END _Pragma("clang attribute pop")
+
+NPUSIM_UNWATCHED_BEGIN
 namespace npusim {
 
 // What Python returned: a word for a number or an object, and one for each part of a tuple.
@@ -164,6 +170,7 @@ Answer Cube(const char* name, const Arguments&... arguments)
 }
 
 } // namespace npusim
+NPUSIM_UNWATCHED_END
 
 // Inside a struct: it arrives as the class `Name` of npusim.lowering.params, with these fields in snake case.
 #define NPUSIM_FIELDS(Name, ...) \

@@ -4,6 +4,7 @@
 #include "npusim/layouts.h"
 #include "npusim/library/choices.h"
 
+NPUSIM_UNWATCHED_BEGIN
 namespace AscendC {
 
 NPUSIM_ENUM(CacheMode, int, CACHE_MODE_DISABLE = 0, CACHE_MODE_NORMAL = 1, CACHE_MODE_LAST = 2,
@@ -296,3 +297,4 @@ private:
 };
 
 } // namespace AscendC
+NPUSIM_UNWATCHED_END
