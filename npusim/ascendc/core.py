@@ -20,7 +20,7 @@ from npusim.ascendc.native import (
 )
 from npusim.ascendc.operands import Operands
 from npusim.ascendc.reruns import Doubts
-from npusim.ascendc.running import MOST_EFFECTS, Running
+from npusim.ascendc.running import Running
 from npusim.ascendc.setups import Setup, Watch
 from npusim.ascendc.values import ALL_BITS, Value, word_of
 from npusim.isa.stream import View
@@ -79,7 +79,7 @@ class CppCore(Core):
         self._catch_up(self._last_states)
         watch = Watch(self)
         self.finish()
-        if is_plain and (outcome := watch.outcome()):
+        if is_plain and (outcome := watch.outcome()) and self.running.may_remember():
             endings[key] = outcome
         return None
 
@@ -144,7 +144,7 @@ class CppCore(Core):
             return
         site, values, watch = self.site, [*VALUE.iter_unpack(given)], Watch(self)
         self._call(function, LAYOUT, values, before)
-        if (outcome := watch.outcome()) and all(self._states) and len(setups) < MOST_EFFECTS:
+        if (outcome := watch.outcome()) and all(self._states) and self.running.may_remember():
             answer = [*ANSWER.unpack_from(self._exchange, ANSWER_AT)]
             setups[key] = Setup(function, site, values, before, self._states, answer, outcome)
 
@@ -227,8 +227,7 @@ class CppCore(Core):
                 return
             value = next(i for i, v in enumerate(self.operands.values) if v[0] in IN_GM and v[2] == found[0])
             patches.append(PATCH.pack(place, value, address - found[0] & ALL_BITS))
-        if running.effects < MOST_EFFECTS:
-            running.effects += 1
+        if running.may_remember():
             running.runtime.npusim_remember(
                 self.asking, part, state, batch, len(batch), b"".join(patches), len(patches)
             )

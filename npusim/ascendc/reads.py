@@ -3,7 +3,6 @@
 import struct
 
 from npusim.ascendc.core import CppCore
-from npusim.ascendc.running import MOST_EFFECTS
 from npusim.isa.cache_lines import fill_in_line
 from npusim.isa.records import SCALAR, SIZE
 from npusim.jit.compiling import routine
@@ -19,8 +18,7 @@ def remember(core: CppCore, tensor: Tensor, offset: int | None) -> None:
     running, memories, view, dtype = core.running, core.launch.memories, tensor.view, tensor.dtype
     size, buffer = dtype.sizeof(), view.buffer
     known = scalar.read_constant(memories, view, tensor.address + (offset or 0) * size)
-    if known and (dtype.is_int() or dtype is float32) and running.effects < MOST_EFFECTS:
-        running.effects += 1
+    if known and (dtype.is_int() or dtype is float32) and running.may_remember():
         running.read_from.add(buffer.memory)
         place = (
             running.origins[buffer],

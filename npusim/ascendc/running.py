@@ -45,7 +45,7 @@ class Running:
     def __init__(self, entries: Entries, grid: Grid, arguments: Sequence[Passed], site: Site | None) -> None:
         entry = next(iter(entries.values()))
         self.entries, self.runtime = entries, entry.image.runtime
-        self.numbering, self.effects = Numbering(), 0
+        self.numbering, self._remembered = Numbering(), 0
         self.setups: dict[Hashable, Setup] = {}
         self.endings: dict[Hashable, Outcome] = {}
         self.tiling_key: int | None = None
@@ -85,6 +85,11 @@ class Running:
 
     def _bind(self, region: addresses.Region, buffer: Buffer) -> None:
         self._buffers[region], self.origins[buffer] = buffer, region.start - buffer.start
+
+    def may_remember(self) -> bool:
+        """Whether there is room for one more call, which then counts."""
+        self._remembered += 1
+        return self._remembered <= MOST_EFFECTS
 
     def drop_stale_reads(self) -> None:
         """Call this before any C++ runs on."""

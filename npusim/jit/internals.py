@@ -1,11 +1,17 @@
 """All that we use of numba and llvmlite beyond their public interface. A new numba may break this file alone."""
 
+import functools
+import gc
+import operator
 import pickle
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numba
+from numba import types
 from numba.core import ccallback, cgutils, codegen, compiler, event, serialize, sigutils
+from numba.extending import intrinsic
 
 from npusim.jit.cache import Entry
 
@@ -25,7 +31,48 @@ class _Unoptimised(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-class _Helper(compiler.Compiler):
+def _extreme(beats: Callable[[Any, Any], Any]) -> Any:
+    """`min` or `max` of numbers. numba would compile its own afresh for each combination of types."""
+
+    def typer(typing: Any, *values: Any) -> Any:
+        kind = typing.unify_types(*map(types.unliteral, values))
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            test = context.get_function(beats, types.boolean(kind, kind))
+            given = zip(cgutils.unpack_tuple(builder, args[0]), signature.args[0], strict=True)
+            numbers = [context.cast(builder, number, own, kind) for number, own in given]
+            return functools.reduce(lambda best, new: builder.select(test(builder, (new, best)), new, best), numbers)
+
+        return kind(types.StarArgTuple.from_types(values)), generate
+
+    return intrinsic(typer)
+
+
+_BUILT_INS = {"min": _extreme(operator.lt), "max": _extreme(operator.gt)}
+_NEEDLESS_PASSES = "InlineClosureLikes", "NopythonRewrites", "WithLifting"  # for code with no closures or arrays
+
+
+class _Lean(compiler.Compiler):
+    """Does less on the way to the same code, which shortens the first run by a quarter."""
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes[:] = [each for each in pipeline.passes if each[0].__name__ not in _NEEDLESS_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+    def compile_extra(self, func: Any) -> Any:
+        twin = FunctionType(func.__code__, _BUILT_INS | func.__globals__, None, func.__defaults__, func.__closure__)
+        twin.__qualname__, collects = func.__qualname__, gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(twin)
+        finally:
+            if collects:
+                gc.enable()
+
+
+class _Helper(_Lean):
     """numba would make machine code for every helper on its own, which takes a third of the first run."""
 
     def compile_extra(self, func: Callable[..., Any]) -> Any:
@@ -65,14 +112,14 @@ def compile_helper(function: Callable[..., Any], *, inline: bool) -> Any:
 
 def compile_entry(function: Callable[..., Any]) -> Any:
     """A cached dispatcher that Python can call."""
-    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(no_cfunc_wrapper=True, pipeline_class=_Lean, **_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
     return dispatcher
 
 
 def compile_callback(function: Callable[..., Any], signature: Any) -> Any:
     """A cached C function, with its `address`."""
-    compiled = ccallback.CFunc(function, sigutils.normalize_signature(signature), locals={}, options=_OPTIONS)
+    compiled = ccallback.CFunc(function, sigutils.normalize_signature(signature), {}, _OPTIONS, _Lean)
     compiled._cache = _Cache(function)
     compiled.compile()
     return compiled

@@ -89,7 +89,7 @@ def _learn(
     issued, in_gm, values = core.pending[start + PARTS - 1 :: PARTS], None, (*args, *named.values())
     if issued and GM in (spaces := [*map(getattr, values, SPACE, NOTHING)]):
         which, last = spaces.index(GM), issued.pop()
-        operands = [(place - HEADER, *rest) for place, *rest in operands_in_gm(core, bytes(HEADER) + last)]
+        operands = [(place - HEADER, view, at) for place, view, at in operands_in_gm(core, bytes(HEADER) + last)]
         is_alone = spaces.count(GM) == len(operands) == 1 and all(record[0] == Op.BARRIER for record in issued)
         if not (is_alone and operands[0][1:] == (values[which].view, values[which].address)):
             return

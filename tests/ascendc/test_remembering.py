@@ -6,7 +6,7 @@ from cpp import compiled, issued
 
 import npusim
 from npusim import asc
-from npusim.ascendc import core
+from npusim.ascendc import core, running
 
 KERNELS = """
 __global__ __vector__ void add(__gm__ float* x, __gm__ float* z, int tiles)
@@ -116,7 +116,7 @@ def test_remembering_changes_no_record_and_saves_most_questions(name, monkeypatc
     kernel, z = getattr(compiled(KERNELS), name)[3], np.zeros_like(X)
     remembering, few = kernel(X, z, TILES), len(asked)
     assert np.array_equal(z, 2 * X)
-    monkeypatch.setattr(core, "MOST_EFFECTS", 0)
+    monkeypatch.setattr(running, "MOST_EFFECTS", 0)
     assert issued(kernel(X, z, TILES)) == issued(remembering)
     assert few < (len(asked) - few) / 4
 
@@ -133,6 +133,6 @@ def test_loads_are_remembered_until_their_memory_is_written(monkeypatch):
 
     remembering, few = launch(), len(asked)
     assert remembering[0] == [100] * 6 + [1099] * 2
-    monkeypatch.setattr(core, "MOST_EFFECTS", 0)
+    monkeypatch.setattr(running, "MOST_EFFECTS", 0)
     assert launch() == remembering
     assert few < len(asked) - few - 400

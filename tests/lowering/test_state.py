@@ -118,6 +118,7 @@ OTHER = {
     "scalar_atomics": (1, 0),
     "pad_value": np.float32(2).tobytes(),
     "compare_mask_used": True,
+    "holds_scratch": True,
     "deq_scale": np.float32(2).tobytes(),
     "hf32": False,
     "hf32_ties_to_zero": True,
@@ -133,6 +134,7 @@ OTHER = {
 UNSEEN = {
     "scalar_atomics",
     "compare_mask_used",
+    "holds_scratch",
     "map_boundary",
     "quant_table",
 }  # by the records and faults of the calls above

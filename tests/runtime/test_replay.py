@@ -66,7 +66,7 @@ def test_a_stream_that_spills_to_a_file_is_the_same(monkeypatch):
 
 def test_repeated_calls_issue_what_fresh_ones_do(monkeypatch):
     remembered = attention()
-    monkeypatch.setattr(memo, "_learn", lambda core, key, values, issue: issue())
+    monkeypatch.setattr(memo, "_learn", lambda core, key, lower, args, named: lower(core, *args, **named))
     assert attention() == remembered
 
 
