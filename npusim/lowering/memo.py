@@ -5,9 +5,10 @@ the core's registers, so those are the key. Only the address in GM, which seldom
 """
 
 import functools
+import operator
 import struct
 from collections.abc import Callable, Iterator
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
@@ -32,6 +33,7 @@ OPERANDS = struct.Struct(
 )
 """A record's opcode, and the view and address of each operand."""
 SYNC_OPS, GM = {op for op in Op if IS_SYNC[op]}, Space.GM
+EACH_GM = repeat(GM)
 REMEMBERED: set[Callable[..., Any]] = set()
 """The calls whose records follow from their arguments and the registers."""
 SIGNED = object()  # in place of an entry whose key holds a floating-point zero, since 0.0 equals -0.0
@@ -87,16 +89,21 @@ def _learn(
     if core.impurities != impurities or executor.stream.staged != staged or core.stalled:
         return
     issued, in_gm, values = core.pending[start + PARTS - 1 :: PARTS], None, (*args, *named.values())
-    if issued and GM in (spaces := [*map(getattr, values, SPACE, NOTHING)]):
-        which, last = spaces.index(GM), issued.pop()
+    if issued and (tensors := tensors_in_gm(values)):
+        which, last = next(i for i, value in enumerate(values) if value is tensors[0]), issued.pop()
         operands = [(place - HEADER, view, at) for place, view, at in operands_in_gm(core, bytes(HEADER) + last)]
-        is_alone = spaces.count(GM) == len(operands) == 1 and all(record[0] == Op.BARRIER for record in issued)
+        is_alone = len(tensors) == len(operands) == 1 and all(record[0] == Op.BARRIER for record in issued)
         if not (is_alone and operands[0][1:] == (values[which].view, values[which].address)):
             return
         in_gm = which, last[: operands[0][0]], last[operands[0][0] + ADDRESS.size :]
     if any(map(isinstance, key, FLOATS)) and (signs := _signs(key)) and type(key[-1]) is not str:
         known[key], key = SIGNED, (*key, *signs)
     core.cores.remember(known, key, (issued, core.registers, core.known, in_gm))
+
+
+def tensors_in_gm(values: tuple[Any, ...]) -> list[Any]:
+    """Those among a call's arguments."""
+    return [*compress(values, map(operator.is_, map(getattr, values, SPACE, NOTHING), EACH_GM))]
 
 
 def operands_in_gm(core: Core, issued: bytes) -> Iterator[tuple[int, View, int]]:

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from npusim import asc
 from npusim.asc.language.core.struct import Field, Struct
 from npusim.asc.runtime.config import KernelType
+from npusim.kernels.arithmetic import larger, smaller
 
 T = 8
 SEEN = []
@@ -131,5 +132,6 @@ def expression(draw, depth, leaves=("i", "i", "i", "n", "wide", "turn", "1", "3"
     forms = [f"({a} + {b})", f"({a} - {b})", f"({a} * {b})", f"({a} * {small})", f"(-{a})", f"({a} * 40000000)"]
     forms += [f"({a} {operator} {small})" for operator in ("//", "%", "&", ">>", "<<", "|")]
     forms += [f"({a} if {a} {draw.choice(['<', '>=', '==', '!='])} {b} else {small})"]
+    forms += [f"{name}({a}, {b})" for name in ("smaller", "larger")]
     forms += [f"asc.number({a}, asc.{draw.choice(['int8', 'uint8', 'int64', 'uint32'])})", f"asc.ceildiv({a}, {small})"]
     return draw.choice(forms)

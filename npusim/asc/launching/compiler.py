@@ -122,7 +122,7 @@ class JITFunction:
     @property
     def has_run(self) -> bool:
         """False only if it has not, in its present form."""
-        return self in _COMPILED
+        return "_compiled" in vars(self)
 
     def _drop_if_stale(self) -> None:
         if not self._assumptions.hold():

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from npusim.asc.python.core import here
 from npusim.asc.python.effects import repeatable
 from npusim.lowering.core import Core
-from npusim.lowering.memo import recall
+from npusim.lowering.memo import recall, tensors_in_gm
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,10 +26,9 @@ def instruction(issue: Callable[Concatenate[Core, P], None]) -> Callable[P, None
     """From a function that takes the running core first. A repeated call skips even the choice among its forms."""
 
     def public(*args: P.args, **named: P.kwargs) -> None:
-        if not (lead := (core := here()).lead):
+        if not (lead := (core := here()).lead) or not (in_gm := tensors_in_gm((*args, *named.values()))):
             return recall(core, issue, args, named)
-        in_gm: list[Any] = [value for value in (*args, *named.values()) if hasattr(type(value), "shift")]
-        first = lead.issued if in_gm else 0
+        first = lead.issued
         recall(core, issue, args, named)
         return lead.note(first, in_gm[0].shift) if len(in_gm) == 1 else None
 

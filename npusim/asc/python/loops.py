@@ -46,7 +46,7 @@ def span(*bounds: Any) -> tuple[builtins.range, Term | None]:
         left, right = (end or turns.stop, first or turns.start)[:: 1 if turns.step > 0 else -1]
         most = len(turns) * abs(turns.step)
         least = most - abs(turns.step) + 1 if turns else -FAR
-        term.formula.derive("sub", left, right, least, most)
+        term.formula.derive("sub", left, right).keep_within(least, most)
     return turns, first
 
 

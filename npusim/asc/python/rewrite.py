@@ -26,6 +26,7 @@ HELPERS = {
     ".Scalar": scalars.Scalar,
     ".without_drift": scalars.without_drift,
     ".pinned": structs.pinned,
+    ".chosen": scalars.chosen,
     ".operate": scalars.operate,
     ".update": scalars.update,
     ".logical": scalars.logical,
@@ -50,6 +51,7 @@ OPERATORS: dict[type, str] = {
     },
     **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
 }
+EXTREMES = {"lt": "min", "le": "min", "gt": "max", "ge": "max"}
 NUMBER_METHODS = ("ceildiv", "cast", "logical_and", "logical_or", "dtype")
 
 
@@ -386,6 +388,18 @@ class _Rewriter(ast.NodeTransformer, Names):
         deciding = ast.Constant(isinstance(node.op, ast.Or))
         values = map(self.visit, node.values)
         return functools.reduce(lambda a, b: ast.copy_location(_call(".logical", deciding, a, b), node), values)
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        match node:
+            case ast.IfExp(ast.Compare(ast.Name(a) as left, [op], [ast.Name(b) as right]), ast.Name(c), ast.Name(d)):
+                test, is_free = OPERATORS.get(type(op), ""), not (self.escapes or self.constant(left))
+                if (a, b) == (c, d) and test in EXTREMES and is_free:
+                    choice = _call(".chosen", ast.Constant(EXTREMES[test]), ast.Constant(test), left, right)
+                    is_boxed = ast.BoolOp(ast.Or(), [_is_boxed(left), _is_boxed(right)])
+                    is_traced = ast.BoolOp(ast.And(), [_ledger("leads", ast.Load()), is_boxed])
+                    self.generic_visit(node)
+                    return ast.copy_location(ast.IfExp(is_traced, choice, node), node)
+        return self.generic_visit(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         return self.operation(node, node.op, node.left, node.right)

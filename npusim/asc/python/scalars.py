@@ -369,6 +369,19 @@ def _exact(value: int, taint: Taint | None) -> int:
     return taint.exact if isinstance(taint, Wrapped) else value
 
 
+def chosen(name: str, test: str, left: Any, right: Any) -> Any:
+    """The smaller or the larger of two numbers, where a conditional expression would pick it after this test.
+
+    Runs that pick different sides can then share a script.
+    """
+    x, y = term_of(left), term_of(right)
+    if (term := x or y) and not (_drift_of(left) or _drift_of(right)):
+        a, b = own_value(left), own_value(right)
+        if type(a) is int is type(b) and (term := term.formula.combine(name, a, x, b, y, int32)):
+            return with_term(term.value, int32, term)
+    return left if operate(test, left, right, False) else right
+
+
 def loop_step(step: Any) -> Any:
     """The step of a range, where it is known only at run time."""
     if step < 0 and in_kernel():

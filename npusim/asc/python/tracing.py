@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from npusim.asc.python.effects import LEDGER, REWRITTEN
-from npusim.asc.python.terms import FAR, Formula, Term
+from npusim.asc.python.terms import CONSTANT, FAR, GIVEN, READ, Formula, Term
 from npusim.isa.machine import Space
 from npusim.isa.records import SIZE
 from npusim.isa.stream import Buffer, View
@@ -143,8 +143,7 @@ class Lead:
 
     def index(self, modulus: int) -> Term:
         """For a call of the language that gives the core's index, or what is left of it."""
-        index, modulus = self.inputs[0], modulus or FAR
-        term = self.formula.add("mod", index, modulus, index.value % modulus, index.sample % modulus)
+        term = self.formula.derive("mod", self.inputs[0], modulus or FAR)
         if not self._is_followed():
             term.pin()
         return term
@@ -174,7 +173,7 @@ class Lead:
 
     def bind(self, view: View, offset: Term) -> Shift:
         """That of a tensor whose view has just been made."""
-        self.bindings.append((view, offset, number := self.formula.add("given", 0, 0, view.id, view.id)))
+        self.bindings.append((view, offset, number := self.formula.add((GIVEN, CONSTANT, 0, CONSTANT, 0), view.id, 0)))
         return Shift(offset, number)
 
     def _element(self, view: View, address: int) -> int:
@@ -193,9 +192,13 @@ class Lead:
             self.note_reads([(view, address)])
             return None
         buffer, size = view.buffer, dtype.sizeof()
-        place = formula.derive("add", shift.offset, address - shift.offset.value, buffer.start, buffer.end - size)
-        source: Any = int(memories.table["values"][buffer.memory]), -size if _is_signed(dtype) else size
-        term = formula.add("read", place, source, self._element(view, address), self._element(view, place.sample))
+        place = formula.derive("add", shift.offset, address - shift.offset.value)
+        wrapped = (place.sample - buffer.start) % (buffer.end - buffer.start)  # so it stays in its column of a table
+        place.sample = min(buffer.start + wrapped, buffer.end - size)
+        place.keep_within(buffer.start, buffer.end - size)
+        host, size = int(memories.table["values"][buffer.memory]), -size if _is_signed(dtype) else size
+        step = READ, place.number, host, CONSTANT, size
+        term = formula.add(step, self._element(view, address), self._element(view, place.sample))
         self._reads.append(Read(view, place, term, number))
         if not self._is_followed():
             term.pin()

@@ -2,27 +2,41 @@
 
 from array import array
 from collections.abc import Sequence
-from enum import IntEnum
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from npusim.asc.python.terms import (
+    ADD,
+    AND,
+    EQ,
+    FLOORDIV,
+    GE,
+    GT,
+    INPUT,
+    LE,
+    LSHIFT,
+    LT,
+    MAX,
+    MIN,
+    MOD,
+    MUL,
+    OR,
+    READ,
+    RSHIFT,
+    SUB,
+    XOR,
+)
 from npusim.isa import records
 from npusim.isa.cache_lines import fill_in_line
 from npusim.isa.tables import int64_struct
 from npusim.jit.compiling import entry, inline
 from npusim.jit.native import move, pointer, struct_at
 
-Operation = IntEnum(
-    "Operation", "constant input given read add sub mul floordiv mod lshift rshift and or xor lt le gt ge eq ne"
-)
-CONSTANT, INPUT, GIVEN, READ, ADD, SUB, MUL, FLOORDIV, MOD, LSHIFT, RSHIFT, AND, OR, XOR, LT, LE, GT, GE, EQ, NE = map(
-    int, Operation
-)
-# `left` and `right` are the numbers of earlier steps. A read is of the element at `left` from the host address `right`,
-# and has `size` bytes: a negative number if it is signed. Python fills in what is given.
-STEP = int64_struct("operation", "left", "right", "size", "low", "high", "value")
+# As a Term has it. An input's place is in `a`. A read is at the host address `a` plus the value of `left`, and has `b`
+# bytes: a negative number if it is signed. Python fills in what is given.
+STEP = int64_struct("operation", "left", "a", "right", "b", "low", "high", "value")
 # The operand's address at `place` in the records is the value of a step plus `distance`. Its view's number, just before
 # that, is the value of `view_step`, unless that is -1.
 PATCH = int64_struct("place", "step", "distance", "view_step")
@@ -72,6 +86,8 @@ def _operate(operation: int, a: int, b: int) -> int:
         return a // b if operation == FLOORDIV else a % b if operation == MOD else a >> b
     if operation <= XOR:
         return a & b if operation == AND else a | b if operation == OR else a ^ b
+    if operation <= MAX:
+        return min(a, b) if operation == MIN else max(a, b)
     if operation <= GE:
         return a < b if operation == LT else a <= b if operation == LE else a > b if operation == GT else a >= b
     return (a == b) == (operation == EQ)
@@ -82,10 +98,12 @@ def _holds(program: Any, inputs: np.ndarray) -> bool:
     for at in range(program.steps, program.steps + program.step_count * STEP_SIZE, STEP_SIZE):
         step = struct_at(at, STEP)
         if step.operation == INPUT:
-            step.value = inputs[step.size]
-        elif step.operation >= READ:
-            a, b = _value(program, step.left), _value(program, step.right)
-            step.value = _element(a + b, step.size) if step.operation == READ else _operate(step.operation, a, b)
+            step.value = inputs[step.a]
+        elif step.operation == READ:
+            step.value = _element(step.a + _value(program, step.left), step.b)
+        elif step.operation > READ:
+            a = _value(program, step.left) if step.left >= 0 else step.a
+            step.value = _operate(step.operation, a, _value(program, step.right) if step.right >= 0 else step.b)
         if not step.low <= step.value <= step.high:
             return False
     return True

@@ -8,17 +8,16 @@ import numpy as np
 from npusim.asc.python.core import PythonCore
 from npusim.asc.python.effects import LEDGER, Traits, is_plain_struct, with_helpers
 from npusim.asc.python.structs import Struct
-from npusim.asc.python.terms import FAR, Term
+from npusim.asc.python.terms import CONSTANT, GIVEN, Term
 from npusim.asc.python.tracing import Lead, Rehearsal
 from npusim.asc.repeats import programs
 from npusim.asc.repeats.keys import can_key
-from npusim.asc.repeats.programs import Operation, Program
+from npusim.asc.repeats.programs import Program
 from npusim.isa.records import ANY, OPERANDS, SIZE, Op
 from npusim.lowering.dtypes import BY_CODE
 from npusim.lowering.numbers import Word, decode
 from npusim.runtime.executor import BATCH
 
-OPERATIONS = {operation.name: int(operation) for operation in Operation}
 T = TypeVar("T")
 
 
@@ -39,10 +38,8 @@ class Script:
     """`rows` has the records with an operand in GM, by its name. `results` are numbers that the run leaves."""
 
     def __init__(self, lead: Lead, rows: dict[str, list[int]], results: Sequence[Term | int]) -> None:
-        self._steps: list[tuple[int, ...]] = []
-        self._numbers: dict[Term | int, int] = {}
-        for term in lead.formula.terms:
-            self._add(term)
+        self._formula = lead.formula
+        self._steps = [(*term.step, term.low, term.high, term.value) for term in lead.formula.terms]
         reads = [read for stretch in lead.stretches for read in stretch.reads]
         lines = [
             (read.number * SIZE, (buffer := read.view.buffer).start, buffer.end, buffer.memory)
@@ -65,29 +62,16 @@ class Script:
             tables = {read.view.buffer.memory for read in reads}
             self._stretches.append((parts, tables, slice(first, first + len(reads)), *rest))
             first += len(reads)
-        del self._steps, self._numbers
+        del self._steps, self._formula
         lead.formula.close()
-
-    def _add(self, term: Term) -> None:
-        operation, left, right, size = OPERATIONS[term.operation], 0, 0, 0
-        if operation == programs.INPUT:
-            size = term.left  # type: ignore[assignment]
-        elif operation == programs.READ:
-            host, size = term.right  # type: ignore[misc]
-            left, right = self._step(term.left), self._step(host)
-        elif operation != programs.GIVEN:
-            left, right = self._step(term.left), self._step(term.right)
-        low, high = (-FAR, FAR) if operation == programs.GIVEN else (term.low, term.high)
-        self._numbers[term] = len(self._steps)
-        self._steps.append((operation, left, right, size, low, high, term.value))
 
     def _step(self, term: Term | int) -> int:
         """Anything but a term of this lead is a constant."""
-        if (number := self._numbers.get(term)) is None:
-            number, value = len(self._steps), term if isinstance(term, int) else term.value
-            self._numbers[term] = number
-            self._steps.append((programs.CONSTANT, 0, 0, 0, value, value, value))
-        return number
+        if isinstance(term, Term) and term.formula is self._formula:
+            return term.number
+        value = term if isinstance(term, int) else term.value
+        self._steps.append((GIVEN, CONSTANT, 0, CONSTANT, 0, value, value, value))
+        return len(self._steps) - 1
 
     def _patches(self, lead: Lead, rows: dict[str, list[int]]) -> list[tuple[int, int, int, int]]:
         patches, issued = [], np.frombuffer(lead.records, ANY.dtype)

@@ -185,10 +185,10 @@ class _Loop:
         assert before
         least = len(every) * blocks_ahead(core) + 10 * len(before.scripts.entries)  # a poor sample is not used again
         distance = next(n for n in count(least) if all(n % prime for prime in (2, 3, 5, 7)))
+        toggles = [name in self.body.carried for name in before.types]  # if 0 or 1, they mostly choose a buffer
+        samples = [n if toggle and n in (0, 1) else 2 * n + 1 for n, toggle in zip(self.integers, toggles, strict=True)]
         self.catch_up()
-        lead = Lead(
-            core, [(counter, counter + distance * every.step), *((each, 2 * each + 1) for each in self.integers)]
-        )
+        lead = Lead(core, [(counter, counter + distance * every.step), *zip(self.integers, samples, strict=True)])
         for term, dtype in zip(lead.inputs[1:], (int32, *before.types.values()), strict=True):
             term.keep_within(dtype.low, dtype.high)
         yield self.turn(counter, lead.inputs[1:])
