@@ -25,7 +25,7 @@ from npusim.isa.records import SIZE
 from npusim.lowering.dtypes import DataType, int32
 
 LEAST_TURNS = 8  # of a loop that is worth watching
-LEAST_RECORDS = 12  # of a turn: below that, running it is as quick
+LEAST_WORK = 16  # records and operations on terms in a turn: below that, running it is as quick
 MOST_SCRIPTS = 32  # for one state
 MOST_BYTES = 1 << 25  # in all the scripts of one loop
 # A loop learns nothing without credit, and is given up once it owes CREDIT. One with many turns starts with more.
@@ -53,8 +53,8 @@ class _Site:
         self.periods, self.room = periods.Record(body), MOST_BYTES
         self.credit = min(max(turns // 2, CREDIT), 4 * CREDIT)
         self.states: dict[Hashable, Shelf[_Top]] = {}
-        self.numbers: dict[Hashable, int] = {}
-        """Stand for the long keys of the variables that turns leave alone."""
+        self.keys: dict[Hashable, int] = {}
+        """Short ones for the long keys of the variables that turns leave alone."""
 
     def forget(self) -> None:
         """Its cycles would otherwise wait for a collection."""
@@ -98,6 +98,8 @@ class _Loop:
 
     def __init__(self, core: PythonCore, frame: FrameType, body: Body, site: _Site) -> None:
         self.core, self.frame, self.body, self.site = core, frame, body, site
+        self.numbers = body.run_time
+        """The variables that may be integers."""
         self.queues: dict[str, TQueBind] = {}
         self.fixed: int | None = None
         self.effects = 0
@@ -134,15 +136,15 @@ class _Loop:
     def look(self) -> list[Any]:
         """Find `top` and `integers` from the core and its variables. Returns those that are integers."""
         core, held, self.top = self.core, self.frame.f_locals, None
-        found = {name: held.get(name) for name in self.body.run_time}
+        found = {name: held.get(name) for name in self.numbers}
         integers = {name: own for name, value in found.items() if _is_integer(own := own_value(value))}
         types = {name: int32 if type(own) is int else own.dtype for name, own in integers.items()}
-        rest = {name: held.get(name) for name in self.body.inputs if name not in integers}
-        others = {name: rest[name] for name in self.body.carried if name in rest and name in held}
+        others = {name: held[name] for name in self.body.carried if name in held and name not in integers}
+        self.numbers = [name for name in self.numbers if name in integers or name in self.body.carried]
         self.integers = [own if type(own) is int else own.value for own in integers.values()]
         try:
             if self.fixed is None or self.effects != LEDGER.effects:
-                self.classify(rest)
+                self.classify({name: held.get(name) for name in self.body.inputs if name not in self.numbers})
             state = state_of(core, [*others.values(), *self.queues.values()])
         except Unkeyable:
             self.site.credit -= FOR_A_FAILURE
@@ -154,12 +156,12 @@ class _Loop:
             self.top = _Top(scripts, types, others, LEDGER.escapes, core.registers, core.flags.save(), queues)
         return [found[name] for name in integers]
 
-    def classify(self, variables: dict[str, Any]) -> None:
-        """Those that are neither queues nor assigned in the loop can be changed only by an effect."""
-        self.fixed, steady = None, {name: value for name, value in variables.items() if name not in self.body.carried}
+    def classify(self, steady: dict[str, Any]) -> None:
+        """For the variables that the loop does not assign. But for queues, only an effect can change them."""
+        self.fixed = None
         self.queues = {name: steady.pop(name) for name, value in [*steady.items()] if isinstance(value, TQueBind)}
         key = *self.queues, key_with_addresses([*steady.values()]), *steady
-        self.fixed, self.effects = self.site.numbers.setdefault(key, len(self.site.numbers)), LEDGER.effects
+        self.fixed, self.effects = self.site.keys.setdefault(key, len(self.site.keys)), LEDGER.effects
 
     def catch_up(self) -> None:
         """Bring the core up to date."""
@@ -194,7 +196,7 @@ class _Loop:
         yield self.turn(counter, lead.inputs[1:])
         lead.finish()
         results = [term_of(each) or own for each, own in zip(self.look(), self.integers, strict=False)]
-        is_worth_it = not lead.has_effect and len(lead.records) >= LEAST_RECORDS * SIZE
+        is_worth_it = not lead.has_effect and len(lead.records) // SIZE + lead.formula.uses >= LEAST_WORK
         if is_worth_it and self.top and self.top.escapes == before.escapes:
             inputs = [*map(self.frame.f_locals.get, self.body.inputs)]
             if reads_plain_data(core, self.body.traits, inputs) and (script := script_of(lead, results)):
