@@ -163,7 +163,8 @@ class Executor:
         return self.stream.recent(self.stream.count - 1)
 
     def _stage(self) -> None:
-        machine, stream, batch = self.machine, self.stream, b"".join(self.pending)
+        machine, stream, is_whole = self.machine, self.stream, self._uncounted and len(self.pending) == PARTS
+        batch = self.pending[0] if is_whole else b"".join(self.pending)
         if stream.staged > MOST_RECORDS:
             self._catch_up()  # an earlier fault comes first
             record = stream.recent(stream.staged - 1)

@@ -12,6 +12,7 @@ from npusim.lowering.system import sub_block_index
 
 LEAST_CORES = 3  # of a kind that are yet to start, for a lead to be worth its cost
 CREDIT = 2  # cores of a kind that may lead; each that follows allows one more
+DEAR = 100  # terms, with which a lead counts as two
 MOST_SCRIPTS = 8  # for each kind of core
 
 
@@ -40,7 +41,7 @@ class Crew:
             kind = self._kinds[place] = _Kind(core.launch.grid.blocks)
         kind.unstarted -= 1
         if found := kind.scripts.find([core.name.number]):
-            kind.credit += 1
+            kind.credit = max(kind.credit, 0) + 1
             return self._kernel(core) if found[0].follow(core) is None else None
         if kind.has_lead or kind.credit <= 0 or kind.unstarted < LEAST_CORES:
             return self._kernel(core)
@@ -48,7 +49,7 @@ class Crew:
         self._kernel(core)
         if core.lead:
             lead.finish()
-        arguments = self._arguments()
+        arguments, kind.credit = self._arguments(), kind.credit - (len(lead.formula.terms) >= DEAR)
         if lead.formula.is_open and can_key(tuple(arguments)) and reads_plain_data(core, self._traits, arguments):
             if script := script_of(lead):
                 kind.scripts.add(script, None)
