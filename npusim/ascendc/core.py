@@ -157,6 +157,7 @@ class CppCore(Core):
             self.forget_calls((self.site, function, *values))
         if self._is_renumbered:
             self._catch_up(before)
+            self.note_ub_end()
             self._renumber()
 
     def _call(self, function: Callable[..., Any], needs: Needs, values: list[Value], before: States) -> None:

@@ -53,7 +53,7 @@ _NEEDLESS_PASSES = "InlineClosureLikes", "NopythonRewrites", "WithLifting"  # fo
 
 
 class _Lean(compiler.Compiler):
-    """Does less on the way to the same code, which shortens the first run by a quarter."""
+    """Does less on the way to the same code, which shortens the first run."""
 
     def define_pipelines(self) -> list[Any]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)

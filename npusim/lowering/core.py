@@ -163,8 +163,7 @@ class Core(Issuer):
             return buffer
         if space == UB and end > self.ub_end:
             self.ub_end = end
-            if end > launch.memories.capacity[UB] - SCRATCH_BYTES:
-                self.set(holds_scratch=True)
+            self.note_ub_end()
         if buffer in self.buffers:
             return buffer
         if end > launch.memories.capacity[space] and (self.id, space) not in launch.reporter.postponed:
@@ -172,6 +171,11 @@ class Core(Issuer):
         launch.reserve(self.id, buffer, launch.executor.issued)
         self.mark(RESERVE, launch.memories.view(buffer, start, BYTES, None).id)
         return buffer
+
+    def note_ub_end(self) -> None:
+        """Bring the registers up to date with it."""
+        if self.ub_end > self.launch.memories.capacity[UB] - SCRATCH_BYTES:
+            self.set(holds_scratch=True)
 
     def _overfill(self, buffer: Buffer) -> None:
         """The kernel runs on until it uses the missing bytes, so that the advice can count its later buffers too."""

@@ -26,7 +26,6 @@ def compiling_ahead() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    from npusim.check.cache import follow_cache
     from npusim.engine.routines import DRIVERS
     from npusim.isa.footprint import footprint_routine
     from npusim.isa.records import Op
@@ -36,8 +35,7 @@ if __name__ == "__main__":
 
     validation_routine()
     footprint_routine()
-    for op in (Op.REDUCE, Op.VECTOR, Op.FIXPIPE, Op.LOAD_TRANSPOSED, Op.BRCB, Op.COPY, Op.ND2NZ):
+    for op in (Op.REDUCE, Op.VECTOR, Op.FIXPIPE, Op.LOAD_TRANSPOSED):
         routine(DRIVERS[op])
-    routine(follow_cache)
     tasks.prepare.compile((int64,))
     events.simulate.compile((int64,))

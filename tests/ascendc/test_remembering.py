@@ -75,6 +75,41 @@ __global__ __vector__ void table(__gm__ int32_t* numbers, __gm__ int32_t* sums)
         numbers[99] = 1000;
     }
 }
+
+template <class T>
+__aicore__ float Element(__gm__ uint8_t* bytes, int index)
+{
+    GlobalTensor<T> tensor;
+    tensor.SetGlobalBuffer((__gm__ T*)bytes + 1);
+    return static_cast<float>(tensor.GetValue(index));
+}
+
+// All cores set up alike and read elements of each kind. Only some go on to make a call of their own.
+__global__ __vector__ void elements(__gm__ uint8_t* bytes, __gm__ float* z, int count)
+{
+    TPipe pipe;
+    TQue<TPosition::VECOUT, 1> out;
+    TBuf<> spare;
+    pipe.InitBuffer(out, 2, 256);
+    pipe.InitBuffer(spare, 64);
+    GlobalTensor<float> zGm;
+    zGm.SetGlobalBuffer(z);
+    float sum = 0;
+    for (int i = GetBlockIdx(); i < count; i += 8) {
+        sum += Element<int8_t>(bytes, i) + Element<uint16_t>(bytes, i) + Element<int32_t>(bytes, i) / 1e6F;
+        sum += Element<float>(bytes, i) + Element<half>(bytes, i) + Element<int64_t>(bytes, i) / 1e16F;
+    }
+    LocalTensor<float> tile = out.AllocTensor<float>();
+    Duplicate(tile, GetBlockIdx() % 3 == 2 ? sum : 0.0F, 64);
+    if (GetBlockIdx() == 6) {
+        pipe.InitBuffer(spare, 128);
+        Duplicate(spare.Get<float>(), 1.0F, 32);
+    }
+    out.EnQue(tile);
+    tile = out.DeQue<float>();
+    DataCopy(zGm[64 * GetBlockIdx()], tile, 64);
+    out.FreeTensor(tile);
+}
 """
 TILES = 200
 X = np.arange(3 * 64 * TILES, dtype=np.float32)
@@ -136,3 +171,23 @@ def test_loads_are_remembered_until_their_memory_is_written(monkeypatch):
     monkeypatch.setattr(running, "MOST_EFFECTS", 0)
     assert launch() == remembering
     assert few < len(asked) - few - 400
+
+
+@pytest.mark.parametrize("count", [120, 140])
+def test_reads_and_set_up_are_shared_between_cores(count, monkeypatch):
+    """With 140, the widest elements are read past the end of the table."""
+    asked, answer = [], core.CppCore._answer
+    monkeypatch.setattr(core.CppCore, "_answer", lambda self, address: asked.append(answer(self, address)))
+    table = np.random.default_rng(3).choice(np.uint8([0x11, 0x3C, 0xB8, 0xC1]), 1024)
+
+    def launch():
+        z = np.zeros((8, 64), np.float32)
+        with npusim.Device(keep_going=True):
+            run = compiled(KERNELS).elements[8](table, z, count)
+        return z.tobytes(), issued(run), [*map(str, run.findings)], run.peak_bytes
+
+    remembering, few = launch(), len(asked)
+    assert bool(remembering[2]) == (count == 140)
+    monkeypatch.setattr(running, "MOST_EFFECTS", 0)
+    assert launch() == remembering
+    assert few < (len(asked) - few) / 2
