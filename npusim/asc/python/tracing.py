@@ -80,7 +80,7 @@ class Lead:
     """
 
     def __init__(self, core: Any, inputs: Sequence[tuple[int, int]] = ()) -> None:
-        index = core.name.number, core.name.number + blocks_ahead(core) * system.task_ratio(core)
+        index = core.name.number, core.name.number + (blocks_ahead(core) + 1) * system.task_ratio(core) - 1
         self.core, self.formula, self._impurities = core, Formula([index, *inputs]), core.impurities
         self.inputs = self.formula.inputs
         self.records = bytearray()

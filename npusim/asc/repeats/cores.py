@@ -8,7 +8,6 @@ from npusim.asc.python.effects import LEDGER, Traits
 from npusim.asc.python.tracing import Lead
 from npusim.asc.repeats.keys import can_key, must_run
 from npusim.asc.repeats.scripts import Shelf, reads_plain_data, script_of
-from npusim.lowering.system import sub_block_index
 
 LEAST_CORES = 3  # of a kind that are yet to start, for a lead to be worth its cost
 CREDIT = 2  # cores of a kind that may lead; each that follows allows one more
@@ -17,7 +16,7 @@ MOST_SCRIPTS = 8  # for each kind of core
 
 
 class _Kind:
-    """The cores that have the same place in their blocks."""
+    """The cube cores of a launch, or its vector cores."""
 
     def __init__(self, cores: int) -> None:
         self.unstarted, self.credit, self.has_lead = cores, CREDIT, False
@@ -31,14 +30,14 @@ class Crew:
         self, kernel: Callable[[PythonCore], None], traits: Traits | None, arguments: Callable[[], list[Any]]
     ) -> None:
         self._kernel, self._traits, self._arguments, self._escapes = kernel, traits, arguments, LEDGER.escapes
-        self._kinds: dict[tuple[bool, int], _Kind] = {}
+        self._kinds: dict[bool, _Kind] = {}
 
     def run(self, core: PythonCore) -> None:
         """Issue all the records of a core."""
         if not self._traits or LEDGER.escapes != self._escapes or must_run(core):
             return self._kernel(core)
-        if (kind := self._kinds.get(place := (core.cube, sub_block_index(core)))) is None:
-            kind = self._kinds[place] = _Kind(core.launch.grid.blocks)
+        if (kind := self._kinds.get(core.cube)) is None:
+            kind = self._kinds[core.cube] = _Kind(len(core.launch.cores_of_kind(core.cube)))
         kind.unstarted -= 1
         if found := kind.scripts.find([core.name.number]):
             kind.credit = max(kind.credit, 0) + 1
