@@ -14,31 +14,22 @@ from itertools import compress
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from npusim.asc.python import effects, loops, scalars, structs, turns
+from npusim.asc.python import effects, loops, scalars, turns
 from npusim.asc.python.assumptions import Assumptions
+from npusim.asc.python.fragments import (
+    HELPERS,
+    between,
+    call,
+    is_boxed,
+    ledger,
+    load,
+    start_of,
+    take_over,
+    without_drift,
+)
 from npusim.asc.python.names import Names
 from npusim.asc.python.scalars import SMALL
 
-# Names that no author can write, for what the new code needs.
-HELPERS = {
-    ".type": type,
-    ".int": int,
-    ".Scalar": scalars.Scalar,
-    ".without_drift": scalars.without_drift,
-    ".pinned": structs.pinned,
-    ".chosen": scalars.chosen,
-    ".operate": scalars.operate,
-    ".update": scalars.update,
-    ".logical": scalars.logical,
-    ".ceildiv": scalars.ceildiv_at_run_time,
-    ".boxed": scalars.boxed,
-    ".step": scalars.loop_step,
-    ".range": loops.traced_range,
-    ".Turn": turns.Turn,
-    ".timed": loops.timed,
-    ".Watch": loops.Watch,
-    ".ledger": effects.LEDGER,
-}
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
     **{
@@ -75,12 +66,12 @@ def recompile(
     inner = copy.deepcopy(definition)
     traits = effects.survey(inner.body, rewriter)
     effects.note_defaults(traits, function)
-    start, inner.body = _start(inner.body[0]), rewriter.block(inner.body)
-    entry = [_without_drift(name) for name in sorted(constants & rewriter.locals)]
+    start, inner.body = start_of(inner.body[0]), rewriter.block(inner.body)
+    entry = [without_drift(name) for name in sorted(constants & rewriter.locals)]
     if traits.attributes or traits.outer:
         cells[".traits"] = CellType(traits)
-        enter = ast.Attribute(_ledger("entered", ast.Load()), "add", ast.Load())
-        entry.append(ast.Expr(ast.Call(enter, [_load(".traits")], [])))
+        enter = ast.Attribute(ledger("entered", ast.Load()), "add", ast.Load())
+        entry.append(ast.Expr(ast.Call(enter, [load(".traits")], [])))
     inner.body[:0] = [ast.copy_location(statement, start) for statement in entry]
     vars(inner).update(name=".kernel", decorator_list=[], type_params=[])  # those of `def f[T]` are among the cells
     outer = ast.parse("def outer(): pass").body[0]
@@ -98,51 +89,6 @@ def recompile(
 
 def _code_named(parent: CodeType, name: str) -> CodeType:
     return next(code for code in parent.co_consts if isinstance(code, CodeType) and code.co_name == name)
-
-
-def _start(statement: ast.stmt) -> ast.stmt:
-    """The place of what we put before a statement, so that a debugger stops at no other line."""
-    line, column = statement.lineno, statement.col_offset
-    return ast.Pass(lineno=line, col_offset=column, end_lineno=line, end_col_offset=column)
-
-
-def _load(name: str) -> ast.expr:
-    return ast.Name(name, ast.Load())
-
-
-def _call(helper: str, *arguments: ast.expr) -> ast.expr:
-    return ast.Call(_load(helper), list(arguments), [])
-
-
-def _ledger(field: str, context: ast.expr_context) -> ast.Attribute:
-    return ast.Attribute(_load(".ledger"), field, context)
-
-
-def _is_boxed(value: ast.expr) -> ast.expr:
-    return ast.Compare(_call(".type", value), [ast.Is()], [_load(".Scalar")])
-
-
-def _without_drift(name: str) -> ast.stmt:
-    """Python does the arithmetic of a ConstExpr parameter, even one that was given a loop's counter."""
-    still = ast.Assign([ast.Name(name, ast.Store())], _call(".without_drift", _load(name)))
-    return ast.If(_is_boxed(_load(name)), [still], [])
-
-
-def _take_over(body: turns.Body) -> ast.stmt:
-    """The first statement of a loop whose counter may come as a Turn."""
-    turn = _load(body.counter)
-
-    def assign(name: str) -> ast.stmt:
-        return ast.Assign([ast.Name(name, ast.Store())], ast.Subscript(turn, ast.Constant(name), ast.Load()))
-
-    others = [ast.If(ast.Compare(ast.Constant(name), [ast.In()], [turn]), [assign(name)], []) for name in body.run_time]
-    is_turn = ast.Compare(_call(".type", turn), [ast.Is()], [_load(".Turn")])
-    done = ast.If(ast.Attribute(turn, "is_done", ast.Load()), [assign(body.counter), ast.Continue()], [])
-    return ast.If(is_turn, [*others, done, assign(body.counter)], [])
-
-
-def _between(low: int, value: ast.expr, high: int) -> ast.expr:
-    return ast.Compare(ast.Constant(low), [ast.LtE(), ast.LtE()], [value, ast.Constant(high)])
 
 
 def _assigned(nodes: Iterable[ast.AST]) -> set[str]:
@@ -206,8 +152,8 @@ class _Rewriter(ast.NodeTransformer, Names):
         for statement in statements:
             for counter, trait in (("effects", "has_effect"), ("escapes", "escapes")):
                 if getattr(statement, trait, False):
-                    count = ast.AugAssign(_ledger(counter, ast.Store()), ast.Add(), ast.Constant(1))
-                    block.append(ast.copy_location(count, _start(statement)))
+                    count = ast.AugAssign(ledger(counter, ast.Store()), ast.Add(), ast.Constant(1))
+                    block.append(ast.copy_location(count, start_of(statement)))
             self.escapes = getattr(statement, "escapes", outer) or self.nested
             parts = self.visit(statement)
             block += parts if isinstance(parts, list) else [parts]
@@ -217,7 +163,7 @@ class _Rewriter(ast.NodeTransformer, Names):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         """Code that is not ours must never meet a term."""
         if self.escapes and isinstance(node.ctx, ast.Load) and not self.constant(node):
-            return ast.copy_location(ast.IfExp(_ledger("leads", ast.Load()), _call(".pinned", node), node), node)
+            return ast.copy_location(ast.IfExp(ledger("leads", ast.Load()), call(".pinned", node), node), node)
         return node
 
     def operand(self, node: ast.expr) -> ast.expr:
@@ -230,8 +176,8 @@ class _Rewriter(ast.NodeTransformer, Names):
             return self.visit(node)
         first = value = self.visit(node)
         if not isinstance(value, ast.Name):
-            first, value = ast.NamedExpr(ast.Name(".operand", ast.Store()), value), _load(".operand")
-        return ast.copy_location(ast.IfExp(_is_boxed(first), _call(".pinned", value), value), node)
+            first, value = ast.NamedExpr(ast.Name(".operand", ast.Store()), value), load(".operand")
+        return ast.copy_location(ast.IfExp(is_boxed(first), call(".pinned", value), value), node)
 
     def visit_List(self, node: ast.List) -> ast.AST:
         node.elts = [*map(self.operand if isinstance(node.ctx, ast.Load) else self.visit, node.elts)]
@@ -273,7 +219,7 @@ class _Rewriter(ast.NodeTransformer, Names):
             if part and not isinstance(part, ast.Slice) and any(isinstance(n, ast.Call) for n in ast.walk(part)):
                 self.locals.add(name := f".{field}")
                 steps.append(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], part), part))
-                setattr(node.target, field, ast.copy_location(_load(name), part))
+                setattr(node.target, field, ast.copy_location(load(name), part))
         old = copy.deepcopy(node.target)
         old.ctx = ast.Load()
         value = ast.copy_location(ast.BinOp(old, node.op, node.value), node)
@@ -301,16 +247,16 @@ class _Rewriter(ast.NodeTransformer, Names):
             if counts and not (unrolled or self.nested or node.iter.keywords):
                 body = turns.body_of(node, self.definition, self, self.constants)
             steps = node.iter.args[2:]
-            node.iter.args[2:] = [s if self.constant(s) else ast.copy_location(_call(".step", s), s) for s in steps]
+            node.iter.args[2:] = [s if self.constant(s) else ast.copy_location(call(".step", s), s) for s in steps]
         node.iter = self.generic_visit(node.iter) if counts and not is_scalar else self.visit(node.iter)  # type: ignore[assignment]
         if isinstance(node.iter, ast.Call) and body:
             self.cells[name := f".body{node.lineno}"] = CellType(body)
-            node.iter.func = ast.copy_location(_load(".long_range"), node.iter.func)
-            node.iter.args.insert(0, ast.copy_location(_load(name), node.iter.func))
+            node.iter.func = ast.copy_location(load(".long_range"), node.iter.func)
+            node.iter.args.insert(0, ast.copy_location(load(name), node.iter.func))
         elif isinstance(node.iter, ast.Call) and (counts or (callee == "range" and "range" not in self.locals)):
-            node.iter.func = ast.copy_location(_load(".range"), node.iter.func)
+            node.iter.func = ast.copy_location(load(".range"), node.iter.func)
         if is_scalar:
-            node.iter = ast.copy_location(_call(".timed", node.iter), node.iter)
+            node.iter = ast.copy_location(call(".timed", node.iter), node.iter)
         self.bind(node.target, unrolled)
         if unrolled:  # a dry run finds the names that stop being constant on the way round
             before = set(self.constants)
@@ -319,20 +265,20 @@ class _Rewriter(ast.NodeTransformer, Names):
         else:
             self.constants -= _assigned(node.body)
         entering = set(self.constants)
-        start, node.body, node.orelse = _start(node.body[0]), self.block(node.body), self.block(node.orelse)
+        start, node.body, node.orelse = start_of(node.body[0]), self.block(node.body), self.block(node.orelse)
         if body:
-            node.body.insert(0, ast.copy_location(_take_over(body), start))
+            node.body.insert(0, ast.copy_location(take_over(body), start))
         self.constants &= entering
         return node
 
     def visit_While(self, node: ast.While) -> list[ast.stmt]:
         self.constants -= _assigned(node.body)
         entering, watch = set(self.constants), f".watch{node.lineno}"
-        turn = ast.copy_location(_call(watch), node.test)
+        turn = ast.copy_location(call(watch), node.test)
         node.test = ast.copy_location(ast.BoolOp(ast.And(), [turn, self.visit(node.test)]), node.test)
         node.body, node.orelse = self.block(node.body), self.block(node.orelse)
         self.constants &= entering
-        return [ast.copy_location(ast.Assign([ast.Name(watch, ast.Store())], _call(".Watch")), node.test), node]
+        return [ast.copy_location(ast.Assign([ast.Name(watch, ast.Store())], call(".Watch")), node.test), node]
 
     def visit_With(self, node: ast.With) -> ast.AST:
         """`with matmul.iterate() as count:` is a loop."""
@@ -359,11 +305,11 @@ class _Rewriter(ast.NodeTransformer, Names):
         if isinstance(node.ctx, ast.Load) and isinstance(self.resolve(node.value), EnumType):
             if isinstance(member := self.resolve(node), Enum):  # looking one up takes as long as three calls
                 self.cells[name := f".{ast.unparse(node)}"] = CellType(member)
-                return ast.copy_location(_load(name), node)
+                return ast.copy_location(load(name), node)
         box = node.attr in NUMBER_METHODS and isinstance(node.ctx, ast.Load) and not self.constant(node.value)
         self.generic_visit(node)
         if box:
-            node.value = ast.copy_location(_call(".boxed", node.value), node.value)
+            node.value = ast.copy_location(call(".boxed", node.value), node.value)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -373,7 +319,7 @@ class _Rewriter(ast.NodeTransformer, Names):
         if callee is scalars.ceildiv and len(node.args) == 2 and not self.constant(node):
             is_arithmetic = True
             node.args.append(ast.Constant(self.constant(node.args[0])))
-            node.func = ast.copy_location(_load(".ceildiv"), node.func)
+            node.func = ast.copy_location(load(".ceildiv"), node.func)
         visit = self.visit if is_helper or reads or is_arithmetic or effects.is_plain_struct(callee) else self.operand
         node.func, node.args = self.visit(node.func), [*map(visit, node.args)]
         for keyword in node.keywords:
@@ -387,16 +333,16 @@ class _Rewriter(ast.NodeTransformer, Names):
             return self.generic_visit(node)
         deciding = ast.Constant(isinstance(node.op, ast.Or))
         values = map(self.visit, node.values)
-        return functools.reduce(lambda a, b: ast.copy_location(_call(".logical", deciding, a, b), node), values)
+        return functools.reduce(lambda a, b: ast.copy_location(call(".logical", deciding, a, b), node), values)
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         match node:
             case ast.IfExp(ast.Compare(ast.Name(a) as left, [op], [ast.Name(b) as right]), ast.Name(c), ast.Name(d)):
                 test, is_free = OPERATORS.get(type(op), ""), not (self.escapes or self.constant(left))
                 if (a, b) == (c, d) and test in EXTREMES and is_free:
-                    choice = _call(".chosen", ast.Constant(EXTREMES[test]), ast.Constant(test), left, right)
-                    is_boxed = ast.BoolOp(ast.Or(), [_is_boxed(left), _is_boxed(right)])
-                    is_traced = ast.BoolOp(ast.And(), [_ledger("leads", ast.Load()), is_boxed])
+                    choice = call(".chosen", ast.Constant(EXTREMES[test]), ast.Constant(test), left, right)
+                    has_box = ast.BoolOp(ast.Or(), [is_boxed(left), is_boxed(right)])
+                    is_traced = ast.BoolOp(ast.And(), [ledger("leads", ast.Load()), has_box])
                     self.generic_visit(node)
                     return ast.copy_location(ast.IfExp(is_traced, choice, node), node)
         return self.generic_visit(node)
@@ -425,27 +371,27 @@ class _Rewriter(ast.NodeTransformer, Names):
         operands = [self.visit(left), self.visit(right)]
         self.depth -= 1
         if self.nested or name == "pow":  # an inner scope cannot always have temporaries
-            return ast.copy_location(_call(helper, ast.Constant(name), *operands, left_is_constant), node)
+            return ast.copy_location(call(helper, ast.Constant(name), *operands, left_is_constant), node)
         types = []
         for i, operand in enumerate(operands):
             if not isinstance(operand, ast.Name | ast.Constant):
-                operands[i] = _load(f".{self.depth}.{i}")
+                operands[i] = load(f".{self.depth}.{i}")
                 operand = ast.NamedExpr(ast.Name(f".{self.depth}.{i}", ast.Store()), operand)
             if not (isinstance(operand, ast.Constant) and type(operand.value) is int):
-                types.append(_call(".type", operand))
+                types.append(call(".type", operand))
         a, b = operands
-        tests: list[ast.expr] = [ast.Compare(types[0], [ast.Is()] * len(types), [*types[1:], _load(".int")])]
+        tests: list[ast.expr] = [ast.Compare(types[0], [ast.Is()] * len(types), [*types[1:], load(".int")])]
         quick: ast.expr
         if isinstance(op, ast.cmpop | ast.Div | ast.FloorDiv | ast.Mod | ast.RShift):  # the result would not show it
-            tests += [_between(-SMALL, operand, SMALL) for operand in compress(operands, may_be_wide)]
+            tests += [between(-SMALL, operand, SMALL) for operand in compress(operands, may_be_wide)]
         if isinstance(op, ast.cmpop):
             quick = ast.Compare(a, [op], [b])
         elif name in ("truediv", "floordiv", "mod"):
             tests.append(ast.Compare(a, [ast.GtE(), ast.Lt()], [ast.Constant(0), b]))
             quick = ast.BinOp(a, ast.Mod() if name == "mod" else ast.FloorDiv(), b)
         else:
-            tests += [_between(0, b, 31)] * name.endswith("shift")
-            tests.append(_between(-SMALL, ast.NamedExpr(ast.Name(".result", ast.Store()), ast.BinOp(a, op, b)), SMALL))
-            quick = _load(".result")
-        slow = _call(helper, ast.Constant(name), a, b, left_is_constant)
+            tests += [between(0, b, 31)] * name.endswith("shift")
+            tests.append(between(-SMALL, ast.NamedExpr(ast.Name(".result", ast.Store()), ast.BinOp(a, op, b)), SMALL))
+            quick = load(".result")
+        slow = call(helper, ast.Constant(name), a, b, left_is_constant)
         return ast.copy_location(ast.IfExp(ast.BoolOp(ast.And(), tests) if tests[1:] else tests[0], quick, slow), node)

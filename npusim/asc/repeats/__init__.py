@@ -1,1 +1,1 @@
-"""Issues a helper's call, or the turns of a loop, without running their Python, where an earlier run proves it safe."""
+"""Issues a helper's call, a loop's turns or a whole core without their Python, where an earlier run proves it safe."""
