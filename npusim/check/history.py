@@ -178,9 +178,8 @@ def _successor(state: Any, head: int, entry: Any, host: int, block: int, mask: i
     """Judge an access against one block's list, and return the list that follows from it."""
     index, depth, changed, rest, racing, covered = head, 0, 0, head, False, mask
     strangers = table(state, ALONE_SINCE)[0] if entry.kind == READ else 0
-    while (
-        index and node_at(state, index).newest >= strangers
-    ):  # reads by cores that it knows nothing of stay as they are
+    # Reads by cores that it knows nothing of stay as they are.
+    while index and node_at(state, index).newest >= strangers:
         node, depth = node_at(state, index), depth + 1
         if node.number == entry.number and node.kind == entry.kind and node.traits == entry.traits:
             covered |= node.mask  # another piece of this record
