@@ -120,9 +120,11 @@ class CppCore(Core):
             self.asking, self._exchange = address, memoryview(Exchange.from_address(address)).cast("B")
             self._renumber()
         exchange = self._exchange
-        name, mark, count, records, length, registers, flags, depth = HEAD.unpack_from(exchange)
+        name, mark, count, records, length, reads, read_bytes, registers, flags, depth = HEAD.unpack_from(exchange)
         if length:
             self.emit_whole(native.bytes_at(records, length))
+        if read_bytes:
+            self.launch.scheduler.have_read(memoryview(native.bytes_at(reads, read_bytes)).cast("q").tolist())
         self.site = self.running.site_of(exchange[CHAIN_AT : CHAIN_AT + 8 * depth].tobytes())
         given = exchange[VALUES_AT + mark * VALUE.size : VALUES_AT + count * VALUE.size].tobytes()
         (function, needs), before = function_at(name), (registers, flags)

@@ -18,6 +18,8 @@ class Exchange(ctypes.Structure):
         ("count", c_uint64),
         ("records", c_uint64),
         ("record_bytes", c_uint64),
+        ("reads", c_uint64),
+        ("read_bytes", c_uint64),
         ("states", c_uint64 * 2),
         ("answer", c_uint64 * ANSWER_WORDS),
         ("depth", c_uint64),
@@ -26,7 +28,7 @@ class Exchange(ctypes.Structure):
     )
 
 
-HEAD = struct.Struct(f"<7Q{8 * ANSWER_WORDS}xQ")
+HEAD = struct.Struct(f"<9Q{8 * ANSWER_WORDS}xQ")
 """An Exchange up to its chain, but for the answer. Through these and its bytes, Python reads it quickest."""
 STATES, ANSWER, VALUE = struct.Struct("<2Q"), struct.Struct(f"<{ANSWER_WORDS}Q"), struct.Struct(f"<{VALUE_WORDS}Q")
 STATES_AT, ANSWER_AT = Exchange.states.offset, Exchange.answer.offset

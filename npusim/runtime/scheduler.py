@@ -21,7 +21,7 @@ class Scheduler:
         self._idle: list[greenlet] = []
         self._current = 0
         self.turns = 0
-        self._first_reads: list[int] = []  # of this turn, too few to be worth counting
+        self._first_reads: list[int] = []  # of this turn, and not yet worth counting
         self._reads = Counter[int]()
         self.finished: list[int] = []
         self.spinning: dict[int, int] = {}
@@ -78,7 +78,7 @@ class Scheduler:
             return self._first_reads.append(address)
         self._count_first_reads()
         self._reads[address] += 1
-        if self._reads[address] == REREADS:
+        if self._reads[address] >= REREADS:
             self.pause()
         elif len(self._reads) > MOST_ELEMENTS:
             self._reads.clear()
@@ -95,6 +95,14 @@ class Scheduler:
         for address in addresses:
             self.polled(address)
         return True
+
+    def have_read(self, addresses: list[int]) -> None:
+        """As `polled`, for reads that are over. Their caller has seen to it that none was one too many."""
+        if len(self._reads) + len(self._first_reads) + len(addresses) <= MOST_ELEMENTS:
+            self._first_reads += addresses
+        else:
+            for address in addresses:
+                self.polled(address)
 
     def _count_first_reads(self) -> None:
         if self._first_reads:

@@ -34,6 +34,29 @@ __global__ __vector__ void add(__gm__ float* x, __gm__ float* z, int tiles)
     }
 }
 
+// It reads one element so often that other cores get turns, which the order of the sum shows.
+__global__ __vector__ void sum(__gm__ int32_t* tiling, __gm__ float* x, __gm__ float* z, int tiles)
+{
+    TPipe pipe;
+    TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> queue;
+    pipe.InitBuffer(queue, 2, 32);
+    GlobalTensor<int32_t> tilingGm;
+    GlobalTensor<float> xGm, zGm;
+    tilingGm.SetGlobalBuffer(tiling);
+    xGm.SetGlobalBuffer(x);
+    zGm.SetGlobalBuffer(z);
+    SetAtomicAdd<float>();
+    for (int i = 0; i < tiles; ++i) {
+        LocalTensor<float> a = queue.AllocTensor<float>();
+        DataCopy(a, xGm[(GetBlockIdx() * tiles + i) * tilingGm.GetValue(0)], 8);
+        queue.EnQue(a);
+        a = queue.DeQue<float>();
+        DataCopy(zGm, a, 8);
+        queue.FreeTensor(a);
+    }
+    SetAtomicNone();
+}
+
 // The wait comes first, so its pipe stalls. Each core also takes other event ids.
 __global__ __vector__ void stall(__gm__ float* x, __gm__ float* z, int tiles)
 {
@@ -191,3 +214,15 @@ def test_reads_and_set_up_are_shared_between_cores(count, monkeypatch):
     monkeypatch.setattr(running, "MOST_EFFECTS", 0)
     assert launch() == remembering
     assert few < (len(asked) - few) / 2
+
+
+def test_reads_that_the_runtime_answers_count_towards_a_turn_for_other_cores(monkeypatch):
+    x = np.random.default_rng(0).standard_normal(4 * 100 * 8).astype(np.float32)
+
+    def launch():
+        run = compiled(KERNELS).sum[4](np.full(8, 8, np.int32), x, z := np.zeros(8, np.float32), 100)
+        return z.tobytes(), issued(run)
+
+    remembering = launch()
+    monkeypatch.setattr(running, "MOST_EFFECTS", 0)
+    assert launch() == remembering

@@ -11,6 +11,7 @@ import npusim
 from npusim.asc.python.core import PythonCore
 from npusim.isa.records import ANY, FLAG, OPERANDS, Op
 
+TABLE = np.arange(1024, dtype=np.int32) * 37 % 101 - 3
 PRELUDE = """
 from dataclasses import dataclass
 from npusim import asc
@@ -105,7 +106,7 @@ def share_skipped(work):
     return skipped * 128 / len(truth[0])
 
 
-def launching(folder, body, helpers="", n=60, cores=2):
+def launching(folder, body, helpers="", n=60, cores=2, table=TABLE):
     """A body that calls `meet` gets a mixed kernel, whose vector cores come in pairs."""
     kind, blocks = ("MIX_AIC_1_2", cores // 2) if "meet()" in body else ("MIX_AIV_1_0", cores)
     file = folder / f"k{len([*folder.iterdir()])}.py"
@@ -118,7 +119,7 @@ def launching(folder, body, helpers="", n=60, cores=2):
         module.SEEN.clear()
         module.T, module.SHARED.a = 8, 0
         x, z = np.arange(4096, dtype=np.float32), np.zeros(4096 * cores, np.float32)
-        module.kernel[blocks](x, z, np.arange(1024, dtype=np.int32) * 37 % 101 - 3, n, np.int64(16))
+        module.kernel[blocks](x, z, table.copy(), n, np.int64(16))
         return z.tobytes(), [(type(value), repr(value)) for value in module.SEEN]
 
     return work

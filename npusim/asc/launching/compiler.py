@@ -131,6 +131,7 @@ class JITFunction:
             del self._compiled
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        LEDGER.escapes += 1  # its caller is plain Python, which may have changed anything since the last call
         return self._compiled(*args, **kwargs)
 
     def __getitem__(self, where: int | tuple[Any, ...]) -> Callable[..., Run]:

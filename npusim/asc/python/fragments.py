@@ -1,13 +1,25 @@
 """The pieces of syntax that the rewriter puts into a kernel, and the helpers that they name."""
 
 import ast
+from typing import Any
 
 from npusim.asc.python import effects, loops, scalars, structs, turns
+from npusim.asc.python.assumptions import is_ours
+
+
+def _index_for(method: Any, index: Any) -> Any:
+    """Our `get_value` follows terms, and an author's does not."""
+    return index if is_ours(method) else structs.pinned(index)
+
 
 # Names that no author can write, for what the new code needs.
 HELPERS = {
     ".type": type,
     ".int": int,
+    ".isinstance": isinstance,
+    ".BOXES": structs.BOXES,
+    ".NameError": NameError,
+    ".index_for": _index_for,
     ".Scalar": scalars.Scalar,
     ".without_drift": scalars.without_drift,
     ".pinned": structs.pinned,
@@ -48,10 +60,22 @@ def is_boxed(value: ast.expr) -> ast.expr:
     return ast.Compare(call(".type", value), [ast.Is()], [load(".Scalar")])
 
 
-def without_drift(name: str) -> ast.stmt:
-    """Python does the arithmetic of a ConstExpr parameter, even one that was given a loop's counter."""
-    still = ast.Assign([ast.Name(name, ast.Store())], call(".without_drift", load(name)))
-    return ast.If(is_boxed(load(name)), [still], [])
+def may_hold_terms(value: ast.expr) -> ast.expr:
+    return ast.BoolOp(ast.And(), [call(".isinstance", value, load(".BOXES")), ledger("leads", ast.Load())])
+
+
+def as_constant(name: str) -> ast.stmt:
+    """For a variable whose arithmetic Python does from here on, although it may have a drift or terms."""
+    still = ast.Assign([ast.Name(name, ast.Store())], call(".pinned", call(".without_drift", load(name))))
+    return ast.If(ast.BoolOp(ast.Or(), [is_boxed(load(name)), may_hold_terms(load(name))]), [still], [])
+
+
+def if_bound(statement: ast.stmt) -> ast.stmt:
+    return ast.Try([statement], [ast.ExceptHandler(load(".NameError"), None, [ast.Pass()])], [], [])
+
+
+def count(counter: str) -> ast.stmt:
+    return ast.AugAssign(ledger(counter, ast.Store()), ast.Add(), ast.Constant(1))
 
 
 def take_over(body: turns.Body) -> ast.stmt:

@@ -16,6 +16,8 @@ class Names:
     def __init__(self, function: FunctionType, assumptions: Assumptions) -> None:
         code, self.assumptions = function.__code__, assumptions
         self.globals, self.locals = function.__globals__, {*code.co_varnames, *code.co_cellvars}
+        self.shared = self.locals if {"locals", "vars", "eval"} & {*code.co_names} else {*code.co_cellvars}
+        """The local variables that can be read where their names do not stand."""
         self.cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
 
     def resolve(self, node: ast.expr) -> Any:

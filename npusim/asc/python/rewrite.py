@@ -18,14 +18,17 @@ from npusim.asc.python import effects, loops, scalars, turns
 from npusim.asc.python.assumptions import Assumptions
 from npusim.asc.python.fragments import (
     HELPERS,
+    as_constant,
     between,
     call,
+    count,
+    if_bound,
     is_boxed,
     ledger,
     load,
+    may_hold_terms,
     start_of,
     take_over,
-    without_drift,
 )
 from npusim.asc.python.names import Names
 from npusim.asc.python.scalars import SMALL
@@ -67,7 +70,7 @@ def recompile(
     traits = effects.survey(inner.body, rewriter)
     effects.note_defaults(traits, function)
     start, inner.body = start_of(inner.body[0]), rewriter.block(inner.body)
-    entry = [without_drift(name) for name in sorted(constants & rewriter.locals)]
+    entry = [as_constant(name) for name in sorted(constants & rewriter.locals)]
     if traits.attributes or traits.outer:
         cells[".traits"] = CellType(traits)
         enter = ast.Attribute(ledger("entered", ast.Load()), "add", ast.Load())
@@ -152,9 +155,10 @@ class _Rewriter(ast.NodeTransformer, Names):
         for statement in statements:
             for counter, trait in (("effects", "has_effect"), ("escapes", "escapes")):
                 if getattr(statement, trait, False):
-                    count = ast.AugAssign(ledger(counter, ast.Store()), ast.Add(), ast.Constant(1))
-                    block.append(ast.copy_location(count, start_of(statement)))
+                    block.append(ast.copy_location(count(counter), start_of(statement)))
             self.escapes = getattr(statement, "escapes", outer) or self.nested
+            if self.escapes and isinstance(statement, ast.For | ast.While) and not self.is_over_range(statement):
+                vars(statement.body[0]).update(escapes=True)  # its head runs again before each turn
             parts = self.visit(statement)
             block += parts if isinstance(parts, list) else [parts]
         self.escapes = outer
@@ -166,18 +170,21 @@ class _Rewriter(ast.NodeTransformer, Names):
             return ast.copy_location(ast.IfExp(ledger("leads", ast.Load()), call(".pinned", node), node), node)
         return node
 
-    def operand(self, node: ast.expr) -> ast.expr:
-        """Visit one whose taker does not follow terms."""
+    def operand(self, node: ast.expr, reader: str | None = None) -> ast.expr:
+        """Visit one whose taker does not follow terms; or does if the method in the variable `reader` is ours."""
         if isinstance(node, ast.Tuple):
             node.elts = [*map(self.operand, node.elts)]
             return node
-        is_slice = isinstance(node.slice if isinstance(node, ast.Subscript) else node, ast.Slice | ast.Starred)
-        if self.escapes or is_slice or self.constant(node):
+        if isinstance(node, ast.Starred):
+            node.value = self.operand(node.value)
+            return node
+        if self.escapes or isinstance(node, ast.Slice) or self.constant(node):
             return self.visit(node)
         first = value = self.visit(node)
         if not isinstance(value, ast.Name):
             first, value = ast.NamedExpr(ast.Name(".operand", ast.Store()), value), load(".operand")
-        return ast.copy_location(ast.IfExp(is_boxed(first), call(".pinned", value), value), node)
+        plain = call(".index_for", load(reader), value) if reader else call(".pinned", value)
+        return ast.copy_location(ast.IfExp(may_hold_terms(first), plain, value), node)
 
     def visit_List(self, node: ast.List) -> ast.AST:
         node.elts = [*map(self.operand if isinstance(node.ctx, ast.Load) else self.visit, node.elts)]
@@ -233,14 +240,26 @@ class _Rewriter(ast.NodeTransformer, Names):
         taken, self.constants = self.constants, before
         node.orelse = self.block(node.orelse)
         unset = _assigned(node.body) ^ _assigned(node.orelse)  # a name that one branch alone gives keeps its nature
-        self.constants = (taken & self.constants | (taken | self.constants) & unset - before) - changed
+        other, self.constants = (
+            self.constants,
+            (taken & self.constants | (taken | self.constants) & unset - before) - changed,
+        )
+        for branch, own in ((node.body, taken), (node.orelse, other)):
+            start = start_of(branch[0] if branch else node)
+            branch[:0] = [
+                ast.copy_location(if_bound(as_constant(name)), start) for name in sorted(self.constants - own)
+            ]
         return node
+
+    def is_over_range(self, loop: ast.For | ast.While) -> bool:
+        turns = getattr(loop, "iter", None)
+        return isinstance(turns, ast.Call) and self.resolve(turns.func) in (range, loops.range)
 
     def visit_For(self, node: ast.For) -> ast.AST:
         callee = ast.unparse(node.iter.func) if isinstance(node.iter, ast.Call) else ""
         unrolled = self.constant(node.iter) and callee.rpartition(".")[2] != "range"
         is_scalar, body, counts = False, None, False
-        if isinstance(node.iter, ast.Call) and self.resolve(node.iter.func) in (range, loops.range):
+        if isinstance(node.iter, ast.Call) and self.is_over_range(node):
             counts = callee.rpartition(".")[2] == "range"
             inside = (part for statement in node.body for part in ast.walk(statement))
             is_scalar = not unrolled and not any(isinstance(part, ast.Call | ast.Break | ast.Return) for part in inside)
@@ -320,11 +339,15 @@ class _Rewriter(ast.NodeTransformer, Names):
             is_arithmetic = True
             node.args.append(ast.Constant(self.constant(node.args[0])))
             node.func = ast.copy_location(load(".ceildiv"), node.func)
-        visit = self.visit if is_helper or reads or is_arithmetic or effects.is_plain_struct(callee) else self.operand
+        reader = f".reader{node.lineno}.{node.col_offset}" if reads and not self.escapes else None
+        follows = is_helper or is_arithmetic or effects.is_plain_struct(callee)
+        visit = self.visit if follows else functools.partial(self.operand, reader=reader)
         node.func, node.args = self.visit(node.func), [*map(visit, node.args)]
+        if reader:
+            node.func = ast.copy_location(ast.NamedExpr(ast.Name(reader, ast.Store()), node.func), node.func)
         for keyword in node.keywords:
             keyword.value = visit(keyword.value)
-        if is_helper:
+        if is_helper and not self.nested:
             node.func = ast.copy_location(ast.Attribute(node.func, "_direct", ast.Load()), node.func)
         return node
 

@@ -248,7 +248,7 @@ def number(value: Any, dtype: DataType) -> Any:
 def argument(name: str, value: Any, dtype: DataType, in_struct: bool = False) -> Any:
     """The number that a launch argument or a struct's field holds."""
     result = number(value, dtype)
-    if type(result) is Scalar and isinstance(taint := result.taint, Wrapped) and type(value) is not Scalar:
+    if type(result) is Scalar and isinstance(taint := result.taint, Wrapped) and type(own_value(value)) is not Scalar:
         result.taint = replace(taint, name=name, in_struct=in_struct)
     return result
 

@@ -115,16 +115,29 @@ class Struct:
 
 
 BOXES = Scalar, Struct, tuple
+LONG, MOST_LONG = 32, 16
+_long: dict[int, tuple[Any, Any]] = {}
+"""The latest long tuples, each with its pinned form, so that a loop over one does not search it in every turn."""
 
 
 def pinned(value: Any) -> Any:
     """As `scalars.pinned`, also for the two things that can hold a term: a tuple, and a struct, which is changed."""
-    if type(value) is tuple and any(map(isinstance, value, repeat(BOXES))):
-        return tuple(map(pinned, value))
+    if type(value) is tuple:
+        if len(value) < LONG:
+            return _pinned_tuple(value)
+        if (known := _long.get(id(value))) is None:
+            if len(_long) >= MOST_LONG:
+                _long.clear()
+            known = _long[id(value)] = value, _pinned_tuple(value)
+        return known[1]
     if isinstance(value, Struct):
         own = vars(value)
         own |= {name: pinned(own[name]) for name in compress(own, map(isinstance, own.values(), repeat(BOXES)))}
     return scalars.pinned(value)
+
+
+def _pinned_tuple(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(pinned, values)) if any(map(isinstance, values, repeat(BOXES))) else values
 
 
 class Array:

@@ -198,7 +198,7 @@ class Lead:
         place.keep_within(buffer.start, buffer.end - size)
         host, size = int(memories.table["values"][buffer.memory]), -size if _is_signed(dtype) else size
         step = READ, place.number, host, CONSTANT, size
-        term = formula.add(step, self._element(view, address), self._element(view, place.sample))
+        term = formula.add(step, self._element(view, address), self._element(view, place.sample), -FAR * (size < 0))
         self._reads.append(Read(view, place, term, number))
         if not self._is_followed():
             term.pin()

@@ -43,7 +43,7 @@ def body_of(loop: ast.For, function: ast.FunctionDef, names: Names, constants: s
     start, end = loop.lineno, loop.end_lineno or loop.lineno
     later = [statement for statement in function.body if (statement.end_lineno or 0) >= start]
     read_later, _ = _flow(later, set(), lambda node: node.lineno > end, loop)
-    if kept & read_later:
+    if kept & read_later or _names([loop], ast.Store) & names.shared:
         return None
     own, assigned = sorted(inputs & names.locals), _names(loop.body, ast.Store)
     run_time = [name for name in own if name in assigned or name not in constants]
@@ -75,5 +75,6 @@ def _flow(
             updated = [statement.target] if isinstance(statement, ast.AugAssign) else []
             read |= (_names([statement], ast.Load) | _names(updated, ast.Store)) - assigned
             if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value and counts(statement):
-                assigned = assigned | _names([statement], ast.Store)
+                targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+                assigned = assigned | _names(targets, ast.Store)
     return read, assigned

@@ -30,7 +30,7 @@ class Reading:
         self.pins = pins
         """Whether a lead has made a call that put no term into an address or a result. Leads then pin its terms."""
         self._readers = [reader for each in traits for reader in each.outer.values()]
-        self._per_core = PER_CORE in traits
+        self.per_core = PER_CORE in traits
         self._attributes = set[str]().union(*(each.attributes for each in traits))
         self._fields: dict[type, list[str]] = {}
 
@@ -46,7 +46,7 @@ class Reading:
             if len(held) != len(kind.struct_fields):
                 raise Unkeyable
             data += map(pinned, map(held.get, fields)) if core.lead and self.pins else map(held.get, fields)
-        return self, self._per_core and core.id, key_of(tuple(data))
+        return self, self.per_core and core.id, key_of(tuple(data))
 
 
 Addresses = list[tuple[int, int, int]]
@@ -107,6 +107,8 @@ def remembering(helper: Callable[..., Any], traits: Traits) -> Callable[..., Any
             reading.credit += FOR_A_REPEAT
             if core.recordings:
                 LEDGER.entered |= reading.traits
+            if core.lead and reading.per_core:
+                core.lead.index(0).pin()
             return outcome.result
         work = functools.partial(helper, *args, **named)
         return _learn(core, site, state, shape, values, work) if state else work()

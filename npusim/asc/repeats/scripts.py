@@ -91,16 +91,18 @@ class Script:
     def follow(self, core: PythonCore) -> list[int] | None:
         """Issue it, for the inputs for which its program has just held, and return its results.
 
-        None if the core's Python has to run after all: a read may give another value by now, or other cores a turn.
+        None if the core's Python has to run after all: a read may give another value by now, or other cores a turn; or
+        host code has run during a signal.
         """
         launch, values, batch = core.launch, self.program.values, np.empty(self._length, np.uint8)
         for number, offset, base, view in self._bindings:
             values[number] = launch.memories.view(view.buffer, base + int(values[offset]), view.dtype, view.site).id
         programs.write_records(self.program.address, batch, core.id)
         whole, found, count = batch.data, values[self._wanted].tolist(), len(self._types)
-        unwritten = launch.memories.unwritten.keys()
+        unwritten, escapes = launch.memories.unwritten.keys(), LEDGER.escapes
         for done, (parts, tables, reads, buffers, spaces, signal) in enumerate(self._stretches):
-            if tables and not (unwritten >= tables and launch.scheduler.poll_quietly(found[reads])):
+            is_current = LEDGER.escapes == escapes and unwritten >= tables
+            if not is_current or (tables and not launch.scheduler.poll_quietly(found[reads])):
                 if done:
                     elements = zip(found[count : count + reads.start], self._types, strict=False)
                     core.rehearsal = Rehearsal(core, done, [Word(decode(*element)) for element in elements])

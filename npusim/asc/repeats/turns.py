@@ -23,6 +23,7 @@ from npusim.asc.repeats.keys import Unkeyable, is_data, key_with_addresses, must
 from npusim.asc.repeats.scripts import Shelf, reads_plain_data, script_of
 from npusim.isa.records import SIZE
 from npusim.lowering.dtypes import DataType, int32
+from npusim.lowering.scalar import use_cache
 
 LEAST_TURNS = 8  # of a loop that is worth watching
 LEAST_WORK = 16  # records and operations on terms in a turn: below that, running it is as quick
@@ -30,6 +31,7 @@ MOST_SCRIPTS = 32  # for one state
 MOST_BYTES = 1 << 25  # in all the scripts of one loop
 # A loop learns nothing without credit, and is given up once it owes CREDIT. One with many turns starts with more.
 CREDIT, FOR_A_REPEAT, FOR_A_MISS, FOR_A_SCRIPT, FOR_A_FAILURE = 160, 2, 1, 4, 40
+WORK_OF_A_SCRIPT = 400  # what learning one costs at the least, so a short turn needs more repeats to pay for it
 
 
 def turns(body: Body, *bounds: Any) -> Iterable[Any]:
@@ -88,6 +90,7 @@ class _Top(NamedTuple):
     others: dict[str, Any]
     """The other variables that turns change."""
     escapes: int
+    uses_cache: bool
     registers: Any
     flags: Any
     queues: list[Any]
@@ -153,7 +156,8 @@ class _Loop:
             key = LEDGER.escapes, core.cube, core.uses_cache, self.fixed, state, *others, *types.items()
             scripts = self.site.states.get(key) or self.site.states.setdefault(key, Shelf(MOST_SCRIPTS))
             queues = [each._queue.save() for each in self.queues.values()]
-            self.top = _Top(scripts, types, others, LEDGER.escapes, core.registers, core.flags.save(), queues)
+            saved = core.uses_cache, core.registers, core.flags.save(), queues
+            self.top = _Top(scripts, types, others, LEDGER.escapes, *saved)
         return [found[name] for name in integers]
 
     def classify(self, steady: dict[str, Any]) -> None:
@@ -167,6 +171,8 @@ class _Loop:
         """Bring the core up to date."""
         if self.is_behind and (top := self.top):
             self.is_behind = False
+            if top.uses_cache:
+                use_cache(self.core)
             self.core.load(top.registers)
             self.core.flags.load(top.flags)
             for queue, saved in zip(self.queues.values(), top.queues, strict=True):
@@ -196,12 +202,13 @@ class _Loop:
         yield self.turn(counter, lead.inputs[1:])
         lead.finish()
         results = [term_of(each) or own for each, own in zip(self.look(), self.integers, strict=False)]
-        is_worth_it = not lead.has_effect and len(lead.records) // SIZE + lead.formula.uses >= LEAST_WORK
-        if is_worth_it and self.top and self.top.escapes == before.escapes:
+        work = len(lead.records) // SIZE + lead.formula.uses
+        if work >= LEAST_WORK and not lead.has_effect and self.top and self.top.escapes == before.escapes:
             inputs = [*map(self.frame.f_locals.get, self.body.inputs)]
             if reads_plain_data(core, self.body.traits, inputs) and (script := script_of(lead, results)):
                 before.scripts.add(script, self.top)
-                site.credit, site.room = site.credit - FOR_A_SCRIPT, site.room - len(lead.records)
+                site.credit -= max(FOR_A_SCRIPT, FOR_A_REPEAT * WORK_OF_A_SCRIPT // work)
+                site.room -= len(lead.records)
                 return
         lead.formula.close()
         site.credit -= FOR_A_FAILURE

@@ -126,6 +126,7 @@ void AskPython(Context& context, size_t mark)
         Memory& memory = Remembered(); // Python takes the records before any other core runs
         exchange.records = memory.batch.data();
         exchange.recordBytes = std::exchange(memory.batchBytes, 0);
+        HandOverReads(exchange);
     } else {
         fflush(nullptr); // what the program has printed comes before what Python does
     }

@@ -36,6 +36,8 @@ struct Exchange {
     uint64_t count;
     const char* records; // of the remembered calls since Python was last asked
     uint64_t recordBytes;
+    const int64_t* reads; // the addresses of the scalar reads among them, for the scheduler
+    uint64_t readBytes;
     uint64_t states[2]; // the numbers of the core's modes and of its flags and queues; 0 while they have none
     uint64_t answer[kAnswerWords];
     Chain chain;
@@ -117,6 +119,9 @@ void Trace(const Context& context, Chain& chain, const void* frame);
 // calls.cpp
 void Ask(Context& context, const char* name, size_t mark);
 char* Issue(const Context& context, const char* records, size_t size); // returns where their copy lies
+
+// reads.cpp
+void HandOverReads(Exchange& exchange);
 
 // loops.cpp
 void ReportTurns(Context& context);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include <unordered_map>
+#include <vector>
 
 #include "context.h"
 #include "key.h"
@@ -33,6 +34,7 @@ struct Reader {
 std::unordered_map<uint64_t, Reader> readers; // by the hash of the key
 std::unordered_map<uint64_t, uint32_t> rereads;
 const Context* rereader;
+std::vector<int64_t> answered, handedOver; // addresses
 
 // A tensor and an index, or an address and a size.
 bool MakeKey(const Exchange& exchange, Key& made)
@@ -48,6 +50,13 @@ bool MakeKey(const Exchange& exchange, Key& made)
     return true;
 }
 
+uint64_t PointerOf(const Exchange& exchange, const Table& table)
+{
+    const Value* values = exchange.values + exchange.mark;
+    return values[0].first + values[1].first * table.scale;
+}
+
+// Counts the read.
 bool MayBePolling(const Context& context, uint64_t pointer)
 {
     if (rereader != &context || rereads.size() == kMostElements) {
@@ -74,13 +83,14 @@ bool ReadConstant(Context& context, Key& key)
     }
     const Table& table = found->second.table;
     const Value* values = exchange.values + exchange.mark;
-    const uint64_t pointer = values[0].first + values[1].first * table.scale;
+    const uint64_t pointer = PointerOf(exchange, table);
     const auto address = static_cast<int64_t>(pointer - table.origin);
     const bool isNear = table.scale == 0 || values[1].first >> kWindowBits == 0;
     if (!isNear || address < table.start || address > table.end - table.size || address % table.size != 0 ||
         MayBePolling(context, pointer)) {
         return false;
     }
+    answered.push_back(address);
     char* record = Issue(context, table.record, kRecordBytes);
     memcpy(record + table.addressOffset, &address, sizeof(address));
     table.fillInLine(record, table.start, table.end, table.memory);
@@ -96,13 +106,23 @@ bool ReadConstant(Context& context, Key& key)
     return true;
 }
 
+void HandOverReads(Exchange& exchange)
+{
+    handedOver.swap(answered);
+    answered.clear();
+    exchange.reads = handedOver.data();
+    exchange.readBytes = handedOver.size() * sizeof(int64_t);
+}
+
 // Python calls this while it answers such a read.
 NPUSIM_EXPORT void npusim_remember_read(Exchange* exchange, const Table* table)
 {
     static Key key;
     if (MakeKey(*exchange, key)) {
         readers[key.Hash()] = {key.Words(), *table};
-        reinterpret_cast<Context*>(exchange)->hasRead = true;
+        Context& context = *reinterpret_cast<Context*>(exchange);
+        context.hasRead = true;
+        MayBePolling(context, PointerOf(*exchange, *table));
     }
 }
 

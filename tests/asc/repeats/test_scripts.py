@@ -35,6 +35,56 @@ HELPERS = """
             move(first, x, queue)
             move(second, x, queue, 2.0)
 
+    def half_of(pair):
+        return pair[0] / 2
+
+    def half_a(pair):
+        return pair.a / 2 * asc.get_block_num()
+
+    def half_first(pair):
+        return pair[0] / 2 * asc.get_block_num()
+
+    def ratio(a, b):
+        return a / b * asc.get_block_num()
+
+    class Small(Struct):
+        a = Field(asc.int8)
+
+    class Lookup:
+        def get_value(self, i):
+            return (i + 1) / 2
+
+    LOOKUP = Lookup()
+
+    @asc.jit
+    def share(core):
+        return core * 4, core * 4 + 4
+
+    @asc.jit
+    def by_shape(z, x, queue, shape: asc.ConstExpr):
+        move(z, x, queue, shape[0] / 2)
+
+    @asc.jit
+    def own_part(dst, src, queue):
+        for _ in range(1):
+            move(dst, src[asc.get_block_idx() * T :], queue)
+            move(dst[1024:], src, queue)
+
+    def steps():
+        for k in range(3):
+            SHARED.a = 100 * k
+            yield k
+
+    @asc.jit
+    def sweep(z, x, table, queue, n, k):
+        for i in range(n):
+            move(z[k * 1024 + i * T :], x[8 + SHARED.a + table.get_value(i) :], queue)
+            move(z[3072 + i * T :], x, queue)
+
+    def driver(*args):
+        for k in steps():
+            sweep(*args, k)
+
     @asc.jit
     def meet():
         asc.cross_core_set_flag(0, 1, asc.PipeID.PIPE_MTE3)
@@ -48,8 +98,8 @@ def no_repeated_helpers(monkeypatch):
     monkeypatch.setattr("npusim.asc.repeats.helpers.Reading.__init__.__defaults__", (frozenset(), 0, False))
 
 
-def on_cores(folder, body, cores=12, n=60):
-    return share_skipped(launching(folder, f"core = asc.get_block_idx()\n{body}", HELPERS, n, cores))
+def on_cores(folder, body, cores=12, n=60, **table):
+    return share_skipped(launching(folder, f"core = asc.get_block_idx()\n{body}", HELPERS, n, cores, **table))
 
 
 ALIKE = {
@@ -90,6 +140,17 @@ asc.duplicate(own, 1.0, 8)""",
     "a square": "for _ in range(core * core % 5):\n    move(z, x, queue)",
     "a tuple": "move(z, x[OFFSETS[core % 3] :], queue)",
     "a dict": "move(z, x, queue, NAMED[core // 6])",
+    "a struct for plain Python": "move(z, x, queue, half_a(Pair(a=core + 1, b=0)))",
+    "a tuple for plain Python": "pair = core + 1, 0\nmove(z, x, queue, half_first(pair))",
+    "a slice of a tuple for plain Python": "pair = 0, core + 1\nmove(z, x, queue, half_first(pair[1:]))",
+    "starred arguments": "pair = core + 1, 2\nmove(z, x, queue, ratio(*pair))",
+    "starred bounds": "total = 0\nfor i in range(*share(core)):\n    total += i\nmove(z, x[total:], queue)",
+    "a list of tuples": "parts = [share(core + 1)]\nSEEN.append(half_of(*parts) / 3)",
+    "a long tuple": "many = (core + 1,) * 40\nmove(z, x, queue, half_first(many) + half_first(many))",
+    "a tuple as a ConstExpr": "by_shape(z, x, queue, (core + 1, 2))",
+    "the author's get_value": "move(z, x, queue, LOOKUP.get_value(core))",
+    "a field that overflows": "small = Small(a=core + 200)\nmove(z, x[128 + small.a :], queue)",
+    "a variable that a branch makes constant": "k = core + 1\nif k > 100:\n    k = 100\nmove(z, x, queue, k / 2)",
     "a test of membership": "move(z, x, queue, 2.0 if core in (3, 7.0) else 1.0)",
     "a list": "move(z, x[[core, 5][core % 2] :], queue)",
     "plain Python that asks": "move(z, x, queue, half_the_index())",
@@ -128,6 +189,55 @@ def test_a_helper_is_not_repeated_for_tensors_that_coincide_on_the_lead(tmp_path
     assert on_cores(tmp_path, "for k in range(3):\n    twice(z[k * core * T :], z[1024:], x[core:], queue)") > 0.5
 
 
+def test_an_unsigned_element_is_not_taken_for_a_negative_one(tmp_path):
+    table = np.arange(1024, dtype=np.uint64)
+    table[7] = 2**64 - 1
+    assert on_cores(tmp_path, "move(z, x[core + table.get_value(core) :], queue)", table=table) > 0.5
+
+
+def test_a_repeated_helper_that_asks_for_the_index_ties_a_turn_to_its_core(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    body = """
+z.set_global_buffer(z_address)
+for i in range(n):
+    own_part(z[core * 4096 + i * T :], x[8 + table.get_value(i) :], queue)"""
+    assert on_cores(tmp_path, body, cores=3) > 0.5
+
+
+def test_a_core_whose_only_reads_are_in_scripts_writes_its_cache_back(tmp_path):
+    body = """
+z.set_global_buffer(z_address)
+for i in range(n):
+    move(z[core * 4096 + i * T :], x[8 + table.get_value(core * n + i) :], queue)
+    move(z[core * 4096 + 1024 + i * T :], x, queue)"""
+    assert on_cores(tmp_path, body, n=10) > 0.5
+
+
+SWEEP = """
+for i in range(n):
+    at = 8 + table.get_value(i)
+    move(z[i * T :], x[at:], queue)
+    move(z[1024 + i * T :], x, queue)
+"""
+AROUND_LOOPS = {
+    "a generator changes a global": "for k in steps():\n    sweep(z, x, table, queue, n, k)",
+    "a comprehension does": "[sweep(z, x, table, queue, n, k) for k in steps()]",
+    "a plain caller does": "driver(z, x, table, queue, n)",
+    "a closure reads a variable": f"last = lambda: at{SWEEP}SEEN.append(last())",
+    "a comprehension has its name": f"{SWEEP}ones = [1 for at in range(2)]\nSEEN.append(at)",
+    "locals() has it": f"{SWEEP}SEEN.append(locals()['at'])",
+}
+
+
+@pytest.mark.parametrize("name", AROUND_LOOPS)
+def test_host_code_around_a_loop(name, tmp_path):
+    assert on_cores(tmp_path, AROUND_LOOPS[name], cores=1) < 1
+
+
+def test_a_global_that_changes_while_a_script_waits(tmp_path):
+    assert on_cores(tmp_path, "if core == 7:\n    SHARED.a = 8\nmeet()\nmove(z, x[SHARED.a :], queue)") < 0.9
+
+
 TURNS = {
     "a table": "move(z[i * T :], x[8 + table.get_value(core * n + i) :], queue)",
     "a sum": "total += table.get_value(i) & 7\n    move(z[i * T :], x[total:], queue)",
@@ -154,7 +264,8 @@ def loop(turn, after=""):
 
 
 @pytest.mark.parametrize("name", TURNS)
-def test_turns_that_are_alike(name, tmp_path):
+def test_turns_that_are_alike(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("npusim.asc.repeats.turns.WORK_OF_A_SCRIPT", 0)  # these are too short for many to be learnt
     more = "    asc.pipe_barrier(asc.PipeID.PIPE_V)\n" * 4
     after = "SEEN.append((i, at, core))" if "at =" in TURNS[name] else "move(z[2048:], x[core + n :], queue)"
     assert on_cores(tmp_path, loop(TURNS[name], more + after), cores=4) > 0.4
