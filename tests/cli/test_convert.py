@@ -50,6 +50,8 @@ def test_every_pair_of_file_kinds(convert, source, target):
 @pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
 def test_types_that_numpy_lacks_pass_through_npy_and_safetensors(convert, name):
     torch = pytest.importorskip("torch")
+    if name != "bfloat16":
+        pytest.importorskip("safetensors", minversion="0.4.2")  # the first whose torch side writes float8
     from safetensors.torch import load_file, save_file
 
     x = torch.from_numpy(X.copy()).view(getattr(torch, name))

@@ -77,7 +77,7 @@ def clean(operator, *args, **arguments):
 def agree(results, arguments, lse_bound=1e-4):
     out, lse = reference.infer_attention(**arguments)
     reference.assert_close(results[0], out)
-    np.testing.assert_allclose(npusim.tensors.as_array(results[1]), lse, rtol=1e-6, atol=lse_bound, strict=False)
+    np.testing.assert_allclose(npusim.tensors.as_array(results[1]), lse, rtol=1e-6, atol=lse_bound)
     assert results[1].shape == lse.shape
 
 
