@@ -21,8 +21,7 @@ class Outcome(NamedTuple):
 
     def repeat(self, core: Core) -> None:
         """On another core."""
-        for buffer, distance in self.buffers:
-            core.launch.reserve(core.id, buffer, core.launch.executor.issued + distance)
+        core.reserve_again(self.buffers)
         if self.records:
             core.emit_whole(core.stamped(self.records))
 
@@ -56,5 +55,4 @@ class Watch:
         core = self._core
         if core.stalled or self._counts != self._count(core):
             return None
-        buffers = [(buffer, since - self._issued) for buffer, since in [*core.buffers.items()][self._buffers :]]
-        return Outcome(b"".join(core.pending[self._start :]), buffers)
+        return Outcome(b"".join(core.pending[self._start :]), core.reserved_after(self._buffers, self._issued))

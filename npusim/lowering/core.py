@@ -172,6 +172,15 @@ class Core(Issuer):
         self.mark(RESERVE, launch.memories.view(buffer, start, BYTES, None).id)
         return buffer
 
+    def reserved_after(self, count: int, first: int) -> list[tuple[Buffer, int]]:
+        """Its buffers but for the first `count`, each with how many records from number `first` on come before it."""
+        return [(buffer, since - first) for buffer, since in [*self.buffers.items()][count:]]
+
+    def reserve_again(self, buffers: list[tuple[Buffer, int]]) -> None:
+        """What `reserved_after` gave on another core, whose records this one is about to issue."""
+        for buffer, distance in buffers:
+            self.launch.reserve(self.id, buffer, self.launch.executor.issued + distance)
+
     def note_ub_end(self) -> None:
         """Bring the registers up to date with it."""
         if self.ub_end > self.launch.memories.capacity[UB] - SCRATCH_BYTES:

@@ -91,7 +91,7 @@ class Executor:
     @property
     def issued(self) -> int:
         """How many records have been issued, run or not."""
-        return self.stream.staged + len(self.pending) // PARTS + self._uncounted
+        return self.stream.staged + self.waiting
 
     @property
     def waiting(self) -> int:
@@ -113,10 +113,13 @@ class Executor:
 
     def take(self, batch: bytes | bytearray | memoryview) -> None:
         """Issue whole records."""
+        self._append(batch)
+        if self.waiting >= BATCH:
+            self.submit()
+
+    def _append(self, batch: bytes | bytearray | memoryview) -> None:
         self.pending += batch, b"", b""
         self._uncounted += len(batch) // SIZE - 1
-        if len(self.pending) // PARTS + self._uncounted >= BATCH:
-            self.submit()
 
     def flush(self) -> None:
         """Run all that has been issued."""
@@ -128,7 +131,7 @@ class Executor:
     def run(self, issued: memoryview) -> None:
         """Run whole records, however many."""
         for start in range(0, len(issued), BATCH * SIZE):
-            self.take(issued[start : start + BATCH * SIZE])
+            self._append(issued[start : start + BATCH * SIZE])
             self.flush()
 
     def then(self, action: Callable[[], None]) -> None:

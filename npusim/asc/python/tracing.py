@@ -126,8 +126,7 @@ class Lead:
             self.formula.close()
         if self.formula.is_open:
             self.records += b"".join([*self._copies, *core.pending])[self._before * SIZE :]
-            start, reserved = self._origin + self._first, [*core.buffers.items()][self._buffers :]
-            buffers = [(buffer, since - start) for buffer, since in reserved]
+            buffers = core.reserved_after(self._buffers, self._origin + self._first)
             spaces = launch.memories.open_on(core.id) if len(launch.memories.opened) != self._opened else []
             issued = range(self._first, len(self.records) // SIZE)
             self.stretches.append(Stretch(issued, self._reads, buffers, spaces, signal))

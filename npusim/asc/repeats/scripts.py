@@ -109,8 +109,7 @@ class Script:
                 return None
             for space in spaces:
                 launch.memories.open(core.id, space)
-            for buffer, distance in buffers:
-                launch.reserve(core.id, buffer, launch.executor.issued + distance)
+            core.reserve_again(buffers)
             for part in parts:
                 core.emit_whole(whole[part])
             if signal:
